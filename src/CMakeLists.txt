@@ -1,0 +1,35 @@
+pkg_check_modules(TLS REQUIRED IMPORTED_TARGET gnutls hogweed nettle)
+set(dependencies PkgConfig::TLS Threads::Threads m)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+
+if(COVEY_QUIC)
+  pkg_check_modules(NGTCP2 IMPORTED_TARGET libngtcp2>=0.12 libngtcp2_crypto_gnutls)
+endif()
+if(COVEY_QUIC AND NGTCP2_FOUND)
+  list(FILTER sources EXCLUDE REGEX "/link/quic/absent\\.c$")
+  list(APPEND dependencies PkgConfig::NGTCP2)
+  set(have_quic 1)
+else()
+  message(STATUS "Building without QUIC; TCP will carry everything between hosts")
+  list(FILTER sources EXCLUDE REGEX "/link/quic/[^/]*$")
+  list(APPEND sources link/quic/absent.c)
+  set(have_quic 0)
+endif()
+
+add_library(covey_objects OBJECT ${sources})
+set_target_properties(covey_objects PROPERTIES POSITION_INDEPENDENT_CODE ON
+                                               C_VISIBILITY_PRESET hidden)
+target_include_directories(covey_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
+target_compile_definitions(covey_objects PUBLIC CV_HAVE_QUIC=${have_quic})
+target_link_libraries(covey_objects PUBLIC ${dependencies})
+
+add_library(covey SHARED $<TARGET_OBJECTS:covey_objects>)
+add_library(covey_static STATIC $<TARGET_OBJECTS:covey_objects>)
+set_target_properties(covey PROPERTIES VERSION ${PROJECT_VERSION}
+                                       SOVERSION ${PROJECT_VERSION_MAJOR})
+set_target_properties(covey_static PROPERTIES OUTPUT_NAME covey)
+foreach(library covey covey_static)
+  target_include_directories(${library} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(${library} PRIVATE ${dependencies})
+endforeach()

@@ -1,0 +1,19 @@
+/* The options object. */
+#ifndef CV_API_OPTIONS_H
+#define CV_API_OPTIONS_H
+
+#include "base/settings.h"
+
+struct covey_options {
+    cv_settings settings;
+    cv_log log;
+    covey_allgather_fn allgather;
+    void *allgather_context;
+};
+
+/* Copies `options` (NULL: the defaults) and completes the copy from the environment. The copy may
+ * hold the key's text, so the caller wipes it. */
+CV_MUST_USE covey_status cv_options_resolve(const covey_options *options, covey_options *resolved,
+                                            cv_error *error);
+
+#endif

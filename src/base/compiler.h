@@ -1,0 +1,31 @@
+/* Attributes and small macros that every layer uses. */
+#ifndef CV_BASE_COMPILER_H
+#define CV_BASE_COMPILER_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define CV_MUST_USE __attribute__((warn_unused_result))
+#define CV_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+#define CV_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+#define CV_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define CV_CONTAINER(pointer, type, field) ((type *)((char *)(pointer)-offsetof(type, field)))
+
+#define CV_KIB ((size_t)1 << 10)
+#define CV_MIB ((size_t)1 << 20)
+
+/* Two 64-byte lines: Apple's lines are this long, and x86 prefetches lines in pairs. */
+#define CV_CACHE_LINE 128
+
+static inline uint64_t cv_min(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t cv_max(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+#endif

@@ -1,0 +1,25 @@
+#include "base/cursor.h"
+
+void cv_put_text(cv_writer *writer, const char *text)
+{
+    size_t length = strlen(text);
+    if (length > UINT16_MAX)
+        writer->failed = true;
+    cv_put_u16(writer, (uint16_t)length);
+    cv_put_bytes(writer, text, length);
+}
+
+void cv_get_text(cv_reader *reader, char *out, size_t capacity)
+{
+    size_t length = cv_get_u16(reader);
+    if (length >= capacity || length > reader->left) {
+        reader->failed = true;
+        length = 0;
+    }
+    cv_get_bytes(reader, out, length);
+    out[length] = '\0';
+    for (size_t i = 0; i < length; i++) {
+        if ((unsigned char)out[i] < ' ' || out[i] == '\x7f')
+            out[i] = '?';
+    }
+}

@@ -1,0 +1,58 @@
+#include "base/error.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+
+void cv_error_set(cv_error *error, covey_status status, int rank, const char *format, ...)
+{
+    char text[CV_ERROR_CAPACITY];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+
+    error->status = status;
+    error->rank = rank;
+    memcpy(error->text, text, strlen(text) + 1);
+}
+
+covey_status cv_fail_errno(cv_error *error, int code, const char *format, ...)
+{
+    char text[CV_ERROR_CAPACITY];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+
+    bool ran_out =
+        code == ENOMEM || code == EMFILE || code == ENFILE || code == ENOBUFS || code == ENOSPC;
+    covey_status status = ran_out ? COVEY_ERR_RESOURCE : COVEY_ERR_SYSTEM;
+    return cv_fail(error, status, "%s: %s", text, strerror(code));
+}
+
+const char *cv_status_name(covey_status status)
+{
+#define NAME(constant)                                                                             \
+    case constant:                                                                                 \
+        return #constant
+    switch (status) {
+        NAME(COVEY_OK);
+        NAME(COVEY_ERR_ARGUMENT);
+        NAME(COVEY_ERR_CONFIG);
+        NAME(COVEY_ERR_AUTH);
+        NAME(COVEY_ERR_TIMEOUT);
+        NAME(COVEY_ERR_PEER_LOST);
+        NAME(COVEY_ERR_MISMATCH);
+        NAME(COVEY_ERR_TRUNCATED);
+        NAME(COVEY_ERR_ABORTED);
+        NAME(COVEY_ERR_NO_QUORUM);
+        NAME(COVEY_ERR_EVICTED);
+        NAME(COVEY_ERR_RESOURCE);
+        NAME(COVEY_ERR_SYSTEM);
+    }
+#undef NAME
+    return "unknown status";
+}

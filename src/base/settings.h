@@ -1,0 +1,108 @@
+/* The settings of one rank, and the one table that names, parses and describes them. */
+#ifndef CV_BASE_SETTINGS_H
+#define CV_BASE_SETTINGS_H
+
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/time.h"
+
+#define CV_MAX_RANKS 65536
+#define CV_JOB_CAPACITY 128
+#define CV_HOST_CAPACITY 256
+#define CV_PATH_CAPACITY 4096
+#define CV_ALGORITHM_CAPACITY 256
+
+#define CV_SEGMENT_MIN ((size_t)64)
+#define CV_SEGMENT_MAX CV_MIB
+
+typedef enum cv_link_kind {
+    CV_LINK_SHM,
+    CV_LINK_TCP,
+    CV_LINK_QUIC,
+    CV_LINK_KINDS
+} cv_link_kind;
+
+#define CV_LINK_BIT(kind) (1U << (kind))
+#define CV_ALL_LINKS (CV_LINK_BIT(CV_LINK_KINDS) - 1)
+
+/* "shm", "tcp" or "quic". */
+const char *cv_link_kind_name(cv_link_kind kind);
+
+typedef enum cv_setting_id {
+    CV_SETTING_SEED,
+    CV_SETTING_SIZE,
+    CV_SETTING_RANK,
+    CV_SETTING_PORT,
+    CV_SETTING_ADVERTISE,
+    CV_SETTING_JOB,
+    CV_SETTING_KEY,
+    CV_SETTING_KEY_FILE,
+    CV_SETTING_LINKS,
+    CV_SETTING_ENCRYPT,
+    CV_SETTING_TIMEOUT,
+    CV_SETTING_LATE_TIMEOUT,
+    CV_SETTING_DEAD_AFTER,
+    CV_SETTING_ALGORITHM,
+    CV_SETTING_SEGMENT,
+    CV_SETTING_LOG,
+    CV_SETTINGS
+} cv_setting_id;
+
+typedef enum cv_origin {
+    CV_FROM_DEFAULT,
+    CV_FROM_ENVIRONMENT,
+    CV_FROM_OPTIONS
+} cv_origin;
+
+typedef struct cv_host_port {
+    char host[CV_HOST_CAPACITY]; /* a name or a numeric address, without brackets; "" if unset */
+    uint16_t port;               /* 0 if none was given */
+} cv_host_port;
+
+typedef struct cv_settings {
+    cv_host_port seed;
+    int size;
+    int rank;
+    int port; /* 0: the seed's on rank 0, else any */
+    cv_host_port advertise;
+    char job[CV_JOB_CAPACITY];
+    char key[COVEY_KEY_CAPACITY];
+    char key_file[CV_PATH_CAPACITY];
+    unsigned links; /* CV_LINK_BITs */
+    bool encrypt;
+    cv_time timeout;      /* 0: none */
+    cv_time late_timeout; /* 0: none */
+    cv_time dead_after;
+    char algorithm[CV_ALGORITHM_CAPACITY]; /* interpreted by coll/ */
+    size_t segment;
+    covey_log_level log;
+
+    cv_origin origin[CV_SETTINGS];
+} cv_settings;
+
+/* All defaults: rank 0 of 1. */
+void cv_settings_init(cv_settings *settings);
+
+/* Sets one by name, as from the options; a NULL value restores the default. */
+CV_MUST_USE covey_status cv_settings_set(cv_settings *settings, const char *name, const char *value,
+                                         cv_error *error);
+
+/*
+ * Takes what the options left unset from `environment` ("NAME=value" strings, then NULL), and works
+ * out the defaults that depend on other settings. Warns of unknown COVEY_ variables through `log`,
+ * whose level it sets first.
+ */
+CV_MUST_USE covey_status cv_settings_load(cv_settings *settings, char *const *environment,
+                                          cv_log *log, cv_error *error);
+
+static inline bool cv_settings_has(const cv_settings *settings, cv_setting_id id)
+{
+    return settings->origin[id] != CV_FROM_DEFAULT;
+}
+
+/* The table's row for `index`, or NULL past its end. */
+const covey_setting *cv_setting_at(size_t index);
+
+#endif

@@ -1,0 +1,147 @@
+/*
+ * The interface of every link.
+ *
+ * A link opens pipes. A pipe is an ordered, two-way run of bytes to one process that has proved
+ * that it holds the job's key, and carries one lane: a TCP connection, a QUIC stream, a pair of
+ * shared rings. No pipe's backlog delays another's. Framing, identity and recovery from a broken
+ * pipe are the engine's, so they are the same on every link.
+ *
+ * Every call and event happens under the job's lock, and none blocks. Events are raised only from
+ * `poll` or from a poller's dispatch, never from inside another operation. An event's handler may
+ * call any operation but `poll`, `flush`, `prepare_sleep` and `destroy`, on any pipe.
+ */
+#ifndef CV_LINK_LINK_H
+#define CV_LINK_LINK_H
+
+#include <stdbool.h>
+#include <sys/uio.h>
+
+#include "base/error.h"
+#include "base/settings.h"
+#include "base/time.h"
+#include "os/address.h"
+
+/* In order of priority. These values cross the wire. */
+typedef enum cv_lane {
+    CV_LANE_CONTROL, /* heartbeats and membership */
+    CV_LANE_URGENT,  /* small messages, and the notes that set up large ones */
+    CV_LANE_BULK,
+    CV_LANES
+} cv_lane;
+
+/* The most pieces in one write. */
+#define CV_WRITE_PIECES 32
+
+typedef struct cv_link cv_link;
+
+/* The part of a pipe that its user sees. The link embeds it in its own state. */
+typedef struct cv_pipe {
+    cv_link *link;
+    cv_lane lane;      /* an accepted pipe's is CV_LANE_CONTROL until its user learns better */
+    cv_address remote; /* for messages; CV_FAMILY_NONE if unknown */
+    void *user;        /* NULL until the user sets it */
+} cv_pipe;
+
+/* Zero-filled memory that processes of one host map together. */
+typedef struct cv_segment {
+    void *base; /* aligned to CV_CACHE_LINE at least */
+    size_t bytes;
+} cv_segment;
+
+typedef enum cv_close_reason {
+    CV_CLOSE_BROKEN,      /* closed, reset, garbled or timed out: says nothing of the peer */
+    CV_CLOSE_REFUSED,     /* the host answered that nothing listens there */
+    CV_CLOSE_UNREACHABLE, /* there is no route to that address */
+    CV_CLOSE_WRONG_KEY    /* something answered, but does not hold this key */
+} cv_close_reason;
+
+typedef struct cv_link_events {
+    /* The pipe is authenticated and takes writes. If `pipe->user` is NULL, the peer dialled it;
+     * then the event may wait for the peer's first bytes, so a dialler must speak first. */
+    void (*opened)(void *owner, cv_pipe *pipe);
+
+    /* The next bytes, all of which the user takes. */
+    void (*received)(cv_pipe *pipe, const void *bytes, size_t length);
+
+    /* Where the user would copy the next bytes, and how many at most; 0 if it has no such place.
+     * A link may put them there itself, and must then pass `*place` to `received` at once. */
+    size_t (*landing)(cv_pipe *pipe, void **place);
+
+    /* A write was cut short, and there is room again. */
+    void (*writable)(cv_pipe *pipe);
+
+    /* A dial failed or an open pipe ended. The link frees the pipe after this returns. */
+    void (*closed)(cv_pipe *pipe, cv_close_reason reason, const char *detail);
+
+    /* A caller was turned away because its key differs. */
+    void (*wrong_key)(void *owner, const cv_address *caller);
+
+    /* The end of a `fetch`: the segment, or NULL and the reason. */
+    void (*fetched)(void *owner, uint64_t label, cv_segment *segment, const char *detail);
+} cv_link_events;
+
+/* What only a link within one host can do. */
+typedef struct cv_sharing_ops {
+    /* Creates a segment that holders of the key can fetch by `label`, until it is retracted. */
+    covey_status (*publish)(cv_link *link, uint64_t label, size_t bytes, cv_segment **segment,
+                            cv_error *error);
+    void (*retract)(cv_link *link, cv_segment *segment);
+
+    /* Asks for a segment of exactly `bytes`, and waits if the owner has not yet published it.
+     * Unless this call fails, `fetched` follows within the link's time limit for a handshake. */
+    covey_status (*fetch)(cv_link *link, const cv_address *owner, uint64_t label, size_t bytes,
+                          cv_error *error);
+
+    /* Retracts and unmaps; other processes keep their mappings. Comes before `destroy`. */
+    void (*release)(cv_link *link, cv_segment *segment);
+
+    /* Ends the current or next sleep of the process at `address`. Needs no pipe. */
+    void (*nudge)(cv_link *link, const cv_address *address);
+} cv_sharing_ops;
+
+typedef struct cv_link_ops {
+    /* Fails only for lack of local resources. Otherwise `opened` or `closed` follows, within the
+     * link's time limit for a handshake. */
+    covey_status (*dial)(cv_link *link, const cv_address *address, cv_lane lane, cv_pipe **pipe,
+                         cv_error *error);
+
+    /* Takes as many bytes as it has room for, and keeps no pointer to them. If it takes fewer than
+     * all, `writable` or `closed` follows. The next write may offer any bytes. */
+    size_t (*write)(cv_pipe *pipe, const struct iovec *pieces, int count);
+
+    /* Ends a pipe in any state; no event for it follows. Bytes in flight may be lost. */
+    void (*close)(cv_pipe *pipe);
+
+    /* Optional: stops encrypting. Each end calls it at the same point of the conversation: the
+     * acceptor after writing its answer to the dialler's greeting, and the dialler from the
+     * `received` that completes that answer. */
+    void (*go_clear)(cv_pipe *pipe);
+
+    /* Does the work that no descriptor announces, and returns whether there was any. It runs in
+     * spin loops: when idle it makes no system call. `now` may be a few milliseconds old. */
+    bool (*poll)(cv_link *link, cv_time now);
+
+    /* Optional: sends what writes have gathered. Called after each batch of them. */
+    void (*flush)(cv_link *link);
+
+    /* Makes sure that new work will wake the poller, and returns when `poll` is next due: 0 if it
+     * has work now, CV_NEVER if it has no timer. */
+    cv_time (*prepare_sleep)(cv_link *link);
+
+    /* Closes every pipe, without events, and frees the link. */
+    void (*destroy)(cv_link *link);
+
+    const cv_sharing_ops *sharing; /* NULL between hosts */
+} cv_link_ops;
+
+struct cv_link {
+    const cv_link_ops *ops;
+    cv_link_kind kind;
+    cv_address address; /* where it listens: a local name, or a port on every address */
+
+    /* Set by the link's user before it first polls. */
+    const cv_link_events *events;
+    void *owner;
+};
+
+#endif

@@ -1,0 +1,27 @@
+/* Creating the real links. Each listens from the moment that it exists. */
+#ifndef CV_LINK_LINKS_H
+#define CV_LINK_LINKS_H
+
+#include "base/log.h"
+#include "link/link.h"
+#include "link/tls/key.h"
+#include "os/poller.h"
+
+/* The link copies this struct. What it points to outlives the link. */
+typedef struct cv_link_config {
+    cv_poller *poller;
+    const cv_key *key;
+    const cv_log *log;
+    uint16_t port;           /* TCP and QUIC, on IPv4 and IPv6; 0: any free one */
+    cv_time handshake_limit; /* for a connection to authenticate, in either direction; not 0 */
+} cv_link_config;
+
+/* A port that is in use or forbidden is COVEY_ERR_CONFIG, as is QUIC in a build without it. */
+CV_MUST_USE covey_status cv_shm_create(const cv_link_config *config, cv_link **link,
+                                       cv_error *error);
+CV_MUST_USE covey_status cv_tcp_create(const cv_link_config *config, cv_link **link,
+                                       cv_error *error);
+CV_MUST_USE covey_status cv_quic_create(const cv_link_config *config, cv_link **link,
+                                        cv_error *error);
+
+#endif

@@ -1,0 +1,25 @@
+/* Who and where this process is. */
+#ifndef CV_OS_HOST_H
+#define CV_OS_HOST_H
+
+#include <stdint.h>
+
+#define CV_HOST_NAME_CAPACITY 65
+#define CV_CORE_WORDS 4
+
+typedef struct cv_host {
+    char name[CV_HOST_NAME_CAPACITY];
+    uint32_t pid;
+    uint32_t user;
+    uint64_t machine;              /* equal for processes under one running kernel */
+    uint64_t network;              /* equal for those that also share a loopback and a host name */
+    uint64_t cores[CV_CORE_WORDS]; /* the cores that it may run on: bit (number mod 256) */
+    uint32_t core_quota;           /* its container's limit in cores, rounded up; 0: none */
+} cv_host;
+
+void cv_host_describe(cv_host *host);
+
+/* The process's "NAME=value" strings, then NULL. */
+char *const *cv_host_environment(void);
+
+#endif

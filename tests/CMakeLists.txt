@@ -1,0 +1,58 @@
+# Every tests/SUITE/test_NAME.c or .py is the test SUITE.NAME, labelled SUITE. A suite's other .c
+# files are linked into each of its tests, and tests/support into all. Each tests/programs/NAME.c
+# is a user of the public API that the Python tests start.
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
+
+add_library(test_base INTERFACE)
+target_include_directories(test_base INTERFACE .
+  $<TARGET_PROPERTY:covey_objects,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_definitions(test_base INTERFACE
+  $<TARGET_PROPERTY:covey_objects,INTERFACE_COMPILE_DEFINITIONS>)
+target_link_libraries(test_base INTERFACE covey_static PkgConfig::CMOCKA)
+
+# Makes the library helpers_FOLDER from the folder's files that are not tests.
+function(add_helpers folder)
+  file(GLOB helpers CONFIGURE_DEPENDS ${folder}/*.c)
+  list(FILTER helpers EXCLUDE REGEX "/test_[^/]*$")
+  if(helpers)
+    add_library(helpers_${folder} STATIC ${helpers})
+    target_link_libraries(helpers_${folder} PUBLIC ${ARGN})
+  else()
+    add_library(helpers_${folder} INTERFACE)
+    target_link_libraries(helpers_${folder} INTERFACE ${ARGN})
+  endif()
+endfunction()
+add_helpers(support test_base)
+
+file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.c */test_*.py)
+foreach(file ${tests})
+  string(REGEX MATCH "^(.*)/test_(.*)\\.(c|py)$" matched ${file})
+  set(suite ${CMAKE_MATCH_1})
+  set(name ${suite}.${CMAKE_MATCH_2})
+  if(CMAKE_MATCH_3 STREQUAL "c")
+    if(NOT TARGET helpers_${suite})
+      add_helpers(${suite} helpers_support)
+    endif()
+    add_executable(${name} ${file})
+    target_link_libraries(${name} PRIVATE helpers_${suite})
+    add_test(NAME ${name} COMMAND ${name})
+  else()
+    add_test(NAME ${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+  endif()
+  # A test never sees the user's own key file.
+  set(environment TEST_BUILD=${PROJECT_BINARY_DIR} TEST_SANITIZE=${COVEY_SANITIZE}
+                  PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}
+                  XDG_CONFIG_HOME=${PROJECT_BINARY_DIR}/tests/config)
+  set_tests_properties(${name} PROPERTIES LABELS ${suite} TIMEOUT 240 SKIP_RETURN_CODE 77
+                                          ENVIRONMENT "${environment}")
+endforeach()
+
+file(GLOB programs CONFIGURE_DEPENDS programs/*.c)
+foreach(file ${programs})
+  get_filename_component(name ${file} NAME_WE)
+  add_executable(${name} ${file})
+  target_link_libraries(${name} PRIVATE helpers_support)
+endforeach()
