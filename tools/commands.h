@@ -1,0 +1,7 @@
+/* The commands. Each takes its own name as argv[0], and returns the exit status. */
+#ifndef TOOLS_COMMANDS_H
+#define TOOLS_COMMANDS_H
+
+int cmd_help(int argc, char **argv);
+
+#endif

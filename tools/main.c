@@ -1,0 +1,76 @@
+/* The table of commands, and the choice among them. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <covey.h>
+
+#include "cli.h"
+#include "commands.h"
+
+typedef struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+} command;
+
+static const command commands[] = {
+    {"help", cmd_help, "Explain a command"},
+};
+
+static const command *find_command(const char *name)
+{
+    const char *names[CLI_COUNT_OF(commands)];
+    for (size_t i = 0; i < CLI_COUNT_OF(commands); i++)
+        names[i] = commands[i].name;
+    return &commands[cli_choose("command", name, names, CLI_COUNT_OF(commands))];
+}
+
+static void describe(char *text, size_t capacity)
+{
+    snprintf(text, capacity, "Collectives and messages between processes.\n\nCommands:");
+    for (size_t i = 0; i < CLI_COUNT_OF(commands); i++) {
+        size_t used = strlen(text);
+        snprintf(text + used, capacity - used, "\n  %-10s %s", commands[i].name,
+                 commands[i].summary);
+    }
+}
+
+static int dispatch(int argc, char **argv)
+{
+    char about[2048];
+    describe(about, sizeof about);
+    const char *version = NULL;
+    const cli_flag flags[] = {
+        {0, "version", NULL, "Show the version", &version},
+        {0},
+    };
+    const cli_syntax syntax = {
+        .usage = "COMMAND [ARGUMENT...]", .about = about, .flags = flags, .takes_program = true};
+    int words = cli_parse(&syntax, argc, argv);
+
+    if (version) {
+        printf("covey %s\n", COVEY_VERSION);
+        return EXIT_SUCCESS;
+    }
+    if (words == 0)
+        cli_usage_error("no command given");
+    return find_command(argv[0])->run(words, argv);
+}
+
+int cmd_help(int argc, char **argv)
+{
+    const cli_flag flags[] = {{0}};
+    const cli_syntax syntax = {.usage = "help [COMMAND]",
+                               .about = "Lists the commands, or explains one.",
+                               .flags = flags,
+                               .max_operands = 1};
+    if (cli_parse(&syntax, argc, argv) == 0)
+        return dispatch(2, (char *[]){"covey", "--help", NULL});
+    return find_command(argv[0])->run(2, (char *[]){argv[0], "--help", NULL});
+}
+
+int main(int argc, char **argv)
+{
+    return cli_finish(dispatch(argc, argv));
+}
