@@ -1,0 +1,55 @@
+#include "os/thread.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "os/timespec.h"
+
+covey_status cv_thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
+                             void *argument, cv_error *error)
+{
+    /* A thread inherits its creator's mask, so it is never open to a signal. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int code = pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+
+    if (code == EAGAIN)
+        return cv_fail(error, COVEY_ERR_RESOURCE, "cannot start thread %s: %s", name,
+                       strerror(code));
+    if (code != 0)
+        return cv_fail_errno(error, code, "cannot start thread %s", name);
+
+    char short_name[16]; /* the kernel refuses a longer one */
+    snprintf(short_name, sizeof short_name, "%s", name);
+    pthread_setname_np(*thread, short_name);
+    return COVEY_OK;
+}
+
+void cv_cond_init(pthread_cond_t *cond)
+{
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(cond, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
+void cv_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, cv_time deadline)
+{
+    if (deadline == CV_NEVER) {
+        pthread_cond_wait(cond, mutex);
+        return;
+    }
+    struct timespec until = cv_timespec(deadline);
+    pthread_cond_timedwait(cond, mutex, &until);
+}
+
+void cv_thread_yield(void)
+{
+    sched_yield();
+}
