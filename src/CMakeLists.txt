@@ -24,7 +24,21 @@ target_include_directories(covey_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_compile_definitions(covey_objects PUBLIC CV_HAVE_QUIC=${have_quic})
 target_link_libraries(covey_objects PUBLIC ${dependencies})
 
-add_library(covey SHARED $<TARGET_OBJECTS:covey_objects>)
+if(COVEY_LTO)
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT have_lto)
+endif()
+if(have_lto)
+  # Compiled a second time: objects for link-time optimisation suit only the compiler that made
+  # them, so the static library must not hold any.
+  add_library(covey SHARED ${sources})
+  set_target_properties(covey PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON C_VISIBILITY_PRESET hidden)
+  target_include_directories(covey PRIVATE .)
+  target_compile_definitions(covey PRIVATE CV_HAVE_QUIC=${have_quic})
+  target_link_options(covey PRIVATE -ffp-contract=off)
+else()
+  add_library(covey SHARED $<TARGET_OBJECTS:covey_objects>)
+endif()
 add_library(covey_static STATIC $<TARGET_OBJECTS:covey_objects>)
 set_target_properties(covey PROPERTIES VERSION ${PROJECT_VERSION}
                                        SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# Part of ./dev: the test command.
+
+# The folders of tests/ that hold a test, on one line.
+suites() {
+    find tests -mindepth 2 -maxdepth 2 \( -name 'test_*.c' -o -name 'test_*.py' \) |
+        cut -d / -f 2 | sort -u | xargs
+}
+
+# ctest lists the tests that were skipped whole. This lists cases skipped inside one that passed.
+list_skipped_cases() {
+    awk 'function show(what) { if (!shown++) print "Skipped cases:"; print "  " test ": " what }
+         /^[0-9]+\/[0-9]+ Test: / { test = $3 }
+         /^\[  SKIPPED \] [^ ]+$/ && !seen[test $4]++ { show($4) }
+         / \.\.\. skipped |^OK \(.*skipped=/ { show($0) }' "$1/Testing/Temporary/LastTest.log"
+}
+
+# Older sanitizer runtimes cannot start under the address randomisation of newer kernels.
+sanitizer_needs_fixed_addresses() {
+    has setarch && setarch -R true 2>/dev/null &&
+        [[ $(cat /proc/sys/vm/mmap_rnd_bits 2>/dev/null || echo 32) -gt 28 ]]
+}
+
+command_test() {
+    local variant=test labels='' options=(-DCOVEY_TESTS=ON) ctest=(ctest)
+    local needs=("${BUILD_NEEDS[@]}" cmocka python c++ iproute2 nftables aarch64-gcc qemu)
+    case ${1:-} in
+    asan) options+=('-DCOVEY_SANITIZE=address,undefined') ;;
+    tsan) options+=(-DCOVEY_SANITIZE=thread) ;;
+    noquic) options+=(-DCOVEY_QUIC=OFF) labels='link|api' ;;
+    esac
+    if [[ ${#options[@]} != 1 ]]; then
+        variant=$1
+        shift
+    fi
+    [[ $# -le 1 ]] || misuse "test takes one suite"
+    if [[ $# == 1 ]]; then
+        labels=${1#tests/} labels=${labels%/}
+        [[ $labels != *' '* && " $(suites) " == *" $labels "* ]] ||
+            die "there is no suite '$1'. There are: $(suites); and asan, tsan and noquic"
+    fi
+    if [[ $variant == ?san ]]; then
+        needs+=(sanitizers)
+        if sanitizer_needs_fixed_addresses; then ctest=(setarch -R ctest); fi
+    fi
+
+    provide "${needs[@]}"
+    configure "build/$variant" "${options[@]}"
+    compile "build/$variant"
+    ctest+=(--test-dir "build/$variant" -j 2 --output-on-failure --no-tests=error)
+    if [[ -n $labels ]]; then ctest+=(-L "^($labels)\$"); fi
+    UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1} "${ctest[@]}"
+    list_skipped_cases "build/$variant"
+}
