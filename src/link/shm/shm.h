@@ -1,0 +1,22 @@
+/* The state of the shared-memory link, which its files share. All of it needs the job's lock. */
+#ifndef CV_LINK_SHM_SHM_H
+#define CV_LINK_SHM_SHM_H
+
+#include "link/shm/call.h"
+#include "os/doorbell.h"
+
+typedef struct cv_shm {
+    cv_link link;
+    cv_list pipes;
+    cv_list published; /* segments that may be fetched */
+    cv_switchboard board;
+    cv_doorbell bell;
+    cv_watch bell_watch;
+} cv_shm;
+
+static inline cv_shm *cv_shm_of(cv_link *link)
+{
+    return CV_CONTAINER(link, cv_shm, link);
+}
+
+#endif
