@@ -21,6 +21,12 @@ static const char *const op_names[CV_OPS] = {
 };
 
 static const cv_kernels *const sets[] = {
+#if defined(__x86_64__)
+    &cv_kernels_avx512,
+    &cv_kernels_avx2,
+#elif defined(__AARCH64EL__)
+    &cv_kernels_neon,
+#endif
     &cv_kernels_scalar,
 };
 

@@ -1,0 +1,60 @@
+/* The kernels for x86-64 with AVX-512 F, BW and DQ. Any thread. */
+#include "reduce/kernels.h"
+
+#if defined(__x86_64__)
+
+#include <immintrin.h>
+
+#include "reduce/short.h"
+#include "reduce/x86.h"
+
+#define BLOCK_BYTES 64
+#define TARGET __attribute__((target("avx512f,avx512bw,avx512dq")))
+#include "reduce/vector.h"
+
+INLINE __mmask64 first_lanes(size_t count)
+{
+    return ((__mmask64)1 << count) - 1;
+}
+
+/*
+ * A masked access can pull in the next cache line, and is not forwarded from a store to a load.
+ * The shortest reductions are the ones that would notice, so they use plain words.
+ */
+SHARED block load_part(const char *from, size_t bytes)
+{
+    if (bytes <= sizeof(cv_words))
+        return (block)_mm512_zextsi128_si512((__m128i)cv_load_short(from, bytes));
+    return (block)_mm512_maskz_loadu_epi8(first_lanes(bytes), from);
+}
+
+SHARED void store_part(char *to, block value, size_t bytes)
+{
+    if (bytes <= sizeof(cv_words))
+        cv_store_short(to, (cv_words)_mm512_castsi512_si128((__m512i)value), bytes);
+    else
+        _mm512_mask_storeu_epi8(to, first_lanes(bytes), (__m512i)value);
+}
+
+INLINE widened widen_f16(block value)
+{
+    return (widened){_mm512_cvtph_ps(_mm512_castsi512_si256((__m512i)value)),
+                     _mm512_cvtph_ps(_mm512_extracti64x4_epi64((__m512i)value, 1))};
+}
+
+INLINE block narrow_f16(widened value)
+{
+    __m256i first = _mm512_cvtps_ph(value.first, _MM_FROUND_TO_NEAREST_INT);
+    __m256i second = _mm512_cvtps_ph(value.second, _MM_FROUND_TO_NEAREST_INT);
+    return (block)_mm512_inserti64x4(_mm512_castsi256_si512(first), second, 1);
+}
+
+const cv_kernels cv_kernels_avx512 = {
+    .name = "avx512",
+    .supported = cv_x86_has_avx512,
+    .divide = divide,
+    .copy_streaming = cv_x86_copy_streaming,
+    .combine = CV_COMBINE_TABLE,
+};
+
+#endif
