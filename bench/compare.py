@@ -1,0 +1,111 @@
+"""Runs one timing loop on Covey, Open MPI and MPICH, and judges Covey against its targets.
+
+Times are for a checked float32 sum, out of place, on the slowest rank: the median over rounds in
+which the libraries take turns. `speed` is how many times as fast as the fastest rival Covey was.
+The exit status is 1 if a run failed or gave a wrong result; a missed target leaves it 0.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+import platform
+import re
+import signal
+import sys
+from pathlib import Path
+
+import report
+from contenders import SOURCES, Covey, Peers, cores
+from scenarios import GIB, KIB, MIB, SCENARIOS, SIZES, Bench
+
+SCENARIO_HELP = """scenarios (default: all):
+  shm2, shm4, shm8  allreduce in shared memory with that many ranks
+  tcp               allreduce over loopback: TCP in the clear, TCP with TLS, and QUIC
+  quic              QUIC one way between two network namespaces, against iperf3's TCP
+  memory            what a 1 GiB allreduce adds to a rank on each link (needs 4 GiB)
+  idle              an idle rank's CPU use on each link
+"""
+
+
+def parse_scenario(text: str) -> str:
+    if text not in SCENARIOS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(SCENARIOS)}")
+    return text
+
+
+def parse_sizes(text: str) -> list[int]:
+    sizes = set()
+    for word in text.split(","):
+        match = re.fullmatch(r"([0-9]+)(?:([KMG])(?:IB)?|B)?", word.strip().upper())
+        size = int(match[1]) * {None: 1, "K": KIB, "M": MIB, "G": GIB}[match[2]] if match else 0
+        if size % 4 or not 0 < size <= GIB:
+            raise argparse.ArgumentTypeError(f"{word!r} is not a multiple of 4 bytes, up to 1G")
+        sizes.add(size)
+    return sorted(sizes)
+
+
+def parse_rounds(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]*", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="./dev bench",
+        description=__doc__,
+        epilog=SCENARIO_HELP,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("scenarios", nargs="*", type=parse_scenario, metavar="SCENARIO", help="see below")
+    add("--sizes", type=parse_sizes, default=SIZES, help="default: 8,1K,16K,256K,4M,64M")
+    add("--rounds", type=parse_rounds, default=5, help="default: 5")
+    add("--covey-only", action="store_true", help="neither fetch nor run the peers")
+    add("--json", action="store_true", help="print one JSON object, with every sample")
+    add("--build", type=Path, default=SOURCES.parent / "build", help=argparse.SUPPRESS)
+    add("--check-arguments", action="store_true", help=argparse.SUPPRESS)
+    return parser.parse_intermixed_args()
+
+
+def describe_machine() -> str:
+    processor = platform.machine()
+    with contextlib.suppress(OSError):
+        if model := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
+            processor = model[1]
+    return f"{processor}, {cores()} CPUs, {platform.system()} {platform.release()}"
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    if arguments.check_arguments:
+        return 0
+    covey = Covey(arguments.build)
+    peers = Peers(arguments.build, enabled=not arguments.covey_only)
+    bench = Bench(covey, peers, arguments.sizes, arguments.rounds)
+
+    tables = []
+    for name in dict.fromkeys(arguments.scenarios or SCENARIOS):
+        tables.append(SCENARIOS[name](bench))
+        if not arguments.json:
+            print(f"\n{report.as_text(tables[-1])}\n", flush=True)
+
+    machine, versions = describe_machine(), peers.versions()
+    if arguments.json:
+        context = {"machine": machine, "peers": versions, "settings": covey.settings}
+        results = [report.as_json(table) for table in tables]
+        print(json.dumps({**context, "rounds": arguments.rounds, "tables": results}, indent=2))
+    else:
+        facts = [machine, *(f"{package} {version}" for package, version in versions.items())]
+        facts += [f"{name}={value}" for name, value in covey.settings.items()]
+        print(f"{'; '.join(facts)}; rounds: {arguments.rounds}.\n{report.summary(tables)}")
+    return 1 if any(table.failures for table in tables) else 0
+
+
+if __name__ == "__main__":
+    # Unwinding ends the children and removes the namespaces.
+    for signal_number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(signal_number, lambda number, _frame: sys.exit(128 + number))
+    sys.exit(main())
