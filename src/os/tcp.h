@@ -1,0 +1,35 @@
+/*
+ * TCP sockets: non-blocking, close-on-exec, without Nagle's delay and without SIGPIPE. Any thread
+ * may call these. Those that return an int return 0 or an errno.
+ */
+#ifndef CV_OS_TCP_H
+#define CV_OS_TCP_H
+
+#include <sys/uio.h>
+
+#include "os/address.h"
+
+/* Listens on every address, with IPv4 alone if the host has no IPv6. `*port` may be 0 for any, and
+ * becomes the real one. A port that is in use or forbidden is COVEY_ERR_CONFIG. */
+CV_MUST_USE covey_status cv_tcp_listen(uint16_t *port, int *fd, cv_error *error);
+
+int cv_tcp_accept(int listener, int *fd, cv_address *caller);
+
+/* Starts to connect. Once the socket is writable, cv_tcp_connect_result tells how it went. */
+int cv_tcp_connect(const cv_address *address, int *fd);
+
+/* A socket that has connected to itself counts as ECONNREFUSED. */
+int cv_tcp_connect_result(int fd);
+
+/* Each is one system call. A full or empty socket moves 0 bytes, and is no failure. The end of the
+ * peer's bytes is EPIPE. */
+int cv_tcp_send(int fd, const struct iovec *pieces, int count, size_t *sent);
+int cv_tcp_receive(int fd, const struct iovec *pieces, int count, size_t *received);
+
+/* Ends both directions, so that a poller reports the socket. */
+void cv_tcp_shut_down(int fd);
+
+/* How many descriptors the process may have open. */
+size_t cv_descriptor_limit(void);
+
+#endif
