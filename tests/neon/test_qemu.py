@@ -19,7 +19,7 @@ WARNINGS = ["-Wall", "-Wextra", "-Wshadow", "-Wmissing-prototypes", "-Werror"]
 
 def sources() -> list[Path]:
     checks = [path for path in ROOT.glob("tests/reduce/*.c") if not path.name.startswith("test_")]
-    return sorted([*ROOT.glob("src/reduce/*.c"), *checks, ROOT / "tests/neon/main.c"])
+    return sorted([*ROOT.glob("src/reduce/*.c"), *checks, ROOT / "tests/neon/run_checks.c"])
 
 
 class Neon(unittest.TestCase):
