@@ -15,6 +15,8 @@ typedef struct command {
 } command;
 
 static const command commands[] = {
+    {"key", cmd_key, "Make, show or import the key that ranks share"},
+    {"settings", cmd_settings, "List the settings, and check those in the environment"},
     {"help", cmd_help, "Explain a command"},
 };
 
