@@ -363,12 +363,17 @@ static void go_clear_when_answered(end *self)
     self->pipe->link->ops->go_clear(self->pipe);
 }
 
-void rig_go_clear(rig *r, end *dialler, end *acceptor)
+void end_answer_and_go_clear(end *acceptor, end *dialler)
 {
     end_write(acceptor, 40);
     acceptor->pipe->link->ops->go_clear(acceptor->pipe);
     dialler->awaited = acceptor->sent.length;
     dialler->on.received = go_clear_when_answered;
+}
+
+void rig_go_clear(rig *r, end *dialler, end *acceptor)
+{
+    end_answer_and_go_clear(acceptor, dialler);
     end_write(acceptor, 1000);
 
     /* Room that the acceptor has not yet heard of must not let clear bytes go first. */

@@ -100,7 +100,7 @@ end *rig_connect_via(rig *r, node *from, const cv_address *address, node *to, cv
 /* Runs until both goals are met and all has arrived, and compares the bytes. */
 void rig_exchange(rig *r, end *one, end *other);
 
-/* Answers the dialler, calls go_clear where link.h says, and writes right behind the answer. */
+/* Takes both ends into the clear, with a write right behind the acceptor's answer. */
 void rig_go_clear(rig *r, end *dialler, end *acceptor);
 
 cv_address node_address(const node *self, cv_family family);
@@ -120,6 +120,9 @@ size_t end_write_bytes(end *self, const void *bytes, size_t length);
 
 /* Writes until the link takes nothing. The peer must not be reading. */
 void end_fill(end *self);
+
+/* Goes clear where link.h says: the acceptor now, and the dialler when the answer arrives. */
+void end_answer_and_go_clear(end *acceptor, end *dialler);
 
 void end_offer_landing(end *self);
 void end_close(end *self);
