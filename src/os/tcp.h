@@ -16,7 +16,7 @@ CV_MUST_USE covey_status cv_tcp_listen(uint16_t *port, int *fd, cv_error *error)
 int cv_tcp_accept(int listener, int *fd, cv_address *caller);
 
 /* Starts to connect. Once the socket is writable, cv_tcp_connect_result tells how it went. */
-int cv_tcp_connect(const cv_address *address, int *fd);
+int cv_tcp_connect(const cv_address *address, int *connecting);
 
 /* A socket that has connected to itself counts as ECONNREFUSED. */
 int cv_tcp_connect_result(int fd);

@@ -1,6 +1,7 @@
 /* The TCP link: its listener, its time limits and its table of operations. Needs the job's lock. */
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "link/tcp/tcp.h"
 #include "os/clock.h"
@@ -32,7 +33,7 @@ static bool drop_slow_caller(cv_tcp_link *link)
     cv_tcp_pipe *caller = oldest(&link->callers);
     if (cv_clock_now() - caller->started < CALLER_GRACE)
         return false;
-    cv_tcp_pipe_fail(caller, CV_CLOSE_BROKEN, "it was slow to authenticate, and room is short");
+    cv_tcp_pipe_give_up(caller, "it was slow to authenticate, and room is short");
     return true;
 }
 
@@ -65,9 +66,8 @@ static bool expire_oldest(cv_tcp_link *link, cv_list *pipes, cv_time now)
         return false;
     cv_tcp_pipe *pipe = oldest(pipes);
     bool connected = pipe->state != CV_TCP_CONNECTING;
-    cv_tcp_pipe_fail(pipe, CV_CLOSE_BROKEN,
-                     connected ? "it connected, but the TLS handshake timed out"
-                               : "the connection timed out");
+    cv_tcp_pipe_give_up(pipe, connected ? "it connected, but the TLS handshake timed out"
+                                        : "the connection timed out");
     return true;
 }
 
@@ -76,7 +76,7 @@ static bool report_stillborn(cv_tcp_link *link)
     if (cv_list_empty(&link->stillborn))
         return false;
     cv_tcp_pipe *pipe = oldest(&link->stillborn);
-    cv_tcp_pipe_fail_errno(pipe, pipe->failure);
+    cv_tcp_pipe_give_up(pipe, strerror(pipe->failure));
     return true;
 }
 

@@ -40,11 +40,9 @@ void cv_tcp_pipe_close(cv_tcp_pipe *pipe)
 void cv_tcp_pipe_fail(cv_tcp_pipe *pipe, cv_close_reason reason, const char *detail)
 {
     cv_tcp_link *link = pipe->link;
-    cv_tcp_pipe *was_serving = link->serving;
     bool stranger = is_stranger(pipe);
     release(pipe);
 
-    link->serving = pipe;
     if (!stranger)
         link->base.events->closed(&pipe->base, reason, detail);
     else if (reason == CV_CLOSE_WRONG_KEY)
@@ -52,10 +50,6 @@ void cv_tcp_pipe_fail(cv_tcp_pipe *pipe, cv_close_reason reason, const char *det
     else
         cv_debug(link->config.log, "dropped a TCP caller from %s: %s",
                  cv_address_format(&pipe->base.remote).text, detail);
-    link->serving = was_serving;
-
-    if (was_serving != pipe)
-        free(pipe);
 }
 
 static cv_close_reason reason_for(int code)
@@ -79,6 +73,15 @@ void cv_tcp_pipe_fail_errno(cv_tcp_pipe *pipe, int code)
 {
     cv_close_reason reason = pipe->state == CV_TCP_OPEN ? CV_CLOSE_BROKEN : reason_for(code);
     cv_tcp_pipe_fail(pipe, reason, code == EPIPE ? "the other end closed it" : strerror(code));
+}
+
+void cv_tcp_pipe_give_up(cv_tcp_pipe *pipe, const char *detail)
+{
+    cv_tcp_link *link = pipe->link;
+    link->serving = pipe;
+    cv_tcp_pipe_fail(pipe, reason_for(pipe->failure), detail);
+    link->serving = NULL;
+    free(pipe);
 }
 
 static void become_open(cv_tcp_pipe *pipe)

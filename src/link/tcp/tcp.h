@@ -89,9 +89,12 @@ int cv_tcp_pipe_accept(cv_tcp_link *link, int fd, const cv_address *caller);
 
 void cv_tcp_pipe_close(cv_tcp_pipe *pipe);
 
-/* Closes the pipe, and raises `closed` if the user knows of it. */
+/* Ends the pipe that is being served, and raises `closed` if the user knows of it. */
 void cv_tcp_pipe_fail(cv_tcp_pipe *pipe, cv_close_reason reason, const char *detail);
 void cv_tcp_pipe_fail_errno(cv_tcp_pipe *pipe, int code);
+
+/* The same from outside a dispatch, for a pipe that never opened. Frees it. */
+void cv_tcp_pipe_give_up(cv_tcp_pipe *pipe, const char *detail);
 
 /* send.c */
 
