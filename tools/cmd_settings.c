@@ -17,8 +17,8 @@ extern char **environ;
 
 /* What the environment says about one setting. */
 typedef struct given {
-    char *value;     /* safe to show; NULL if unset */
-    char error[512]; /* "" if the value is good */
+    char value[4096]; /* safe to show; "" if unset */
+    char error[512];  /* "" if the value is good */
 } given;
 
 static bool is_blank(const char *text)
@@ -38,19 +38,16 @@ static void make_printable(char *text)
     json_decref(as_json);
 }
 
-/* False if memory ran out. The caller frees `found->value`. */
-static bool look_up(const covey_setting *setting, covey_options *scratch, given *found)
+static void look_up(const covey_setting *setting, covey_options *scratch, given *found)
 {
     *found = (given){0};
     const char *value = getenv(setting->variable);
     if (!value || is_blank(value))
-        return true;
+        return;
     if (covey_options_set(scratch, setting->name, value) != COVEY_OK)
         snprintf(found->error, sizeof found->error, "%s", covey_last_error());
-    found->value = strdup(setting->secret ? HIDDEN : value);
-    if (found->value)
-        make_printable(found->value);
-    return found->value != NULL;
+    snprintf(found->value, sizeof found->value, "%s", setting->secret ? HIDDEN : value);
+    make_printable(found->value);
 }
 
 static void print_wrapped(const char *text)
@@ -72,7 +69,7 @@ static void print_setting(const covey_setting *setting, const given *found)
     printf("%s (%s, %s)\n", setting->name, setting->variable, setting->kind);
     print_wrapped(setting->meaning);
     printf(INDENT "Default: %s\n", setting->fallback);
-    if (found->value)
+    if (found->value[0])
         printf(INDENT "Set to:  %s%s\n", found->value, found->error[0] ? " (not valid)" : "");
 }
 
@@ -80,8 +77,9 @@ static json_t *setting_as_json(const covey_setting *setting, const given *found)
 {
     return json_pack("{ss ss ss ss ss sb ss? ss?}", "name", setting->name, "variable",
                      setting->variable, "kind", setting->kind, "default", setting->fallback,
-                     "meaning", setting->meaning, "secret", setting->secret, "value", found->value,
-                     "error", found->error[0] ? found->error : NULL);
+                     "meaning", setting->meaning, "secret", setting->secret, "value",
+                     found->value[0] ? found->value : NULL, "error",
+                     found->error[0] ? found->error : NULL);
 }
 
 /* Prints each setting, or appends it to `rows` if that is not NULL. */
@@ -91,15 +89,13 @@ static int list_settings(covey_options *scratch, json_t *rows)
     const covey_setting *setting;
     for (size_t i = 0; (setting = covey_setting_at(i)); i++) {
         given found;
-        if (!look_up(setting, scratch, &found))
-            return cli_fail("out of memory");
+        look_up(setting, scratch, &found);
         if (!rows)
             print_setting(setting, &found);
         else if (json_array_append_new(rows, setting_as_json(setting, &found)) != 0)
             status = cli_fail("out of memory");
         if (found.error[0])
             status = cli_fail("%s: %s", setting->variable, found.error);
-        free(found.value);
     }
     return status;
 }
