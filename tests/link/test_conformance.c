@@ -10,6 +10,7 @@
 #include "link/rig.h"
 
 static const link_row links[] = {
+    {"shm", cv_shm_create, 0},
     {"tcp", cv_tcp_create, SOCK_STREAM},
 };
 
