@@ -15,6 +15,11 @@ static char program[WORD_CAPACITY] = "covey";
 
 static const cli_flag help_flag = {'h', "help", NULL, "Show this help", NULL};
 
+const char *cli_program(void)
+{
+    return program;
+}
+
 /* One write, so that the errors of several ranks do not mix. */
 CLI_PRINTF(1, 0) static void print_error(const char *format, va_list arguments)
 {
@@ -132,6 +137,21 @@ int64_t cli_integer(const char *name, const char *text, int64_t least, int64_t m
         cli_usage_error("--%s takes a whole number from %" PRId64 " to %" PRId64 ", not '%s'", name,
                         least, most, text);
     return (int64_t)number;
+}
+
+double cli_seconds(const char *name, const char *text)
+{
+    static const struct {
+        const char *name;
+        double seconds;
+    } units[] = {{"", 1}, {"s", 1}, {"ms", 1e-3}, {"m", 60}};
+
+    char *unit;
+    double number = strtod(text, &unit);
+    for (size_t i = 0; i < CLI_COUNT_OF(units); i++)
+        if (unit != text && number >= 0 && number < 1e9 && strcmp(unit, units[i].name) == 0)
+            return number * units[i].seconds;
+    cli_usage_error("--%s takes a duration such as 0.5, 30s or 5m, not '%s'", name, text);
 }
 
 /* The power of two that a unit such as "M", "MB" or "MiB" stands for, or -1. */

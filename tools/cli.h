@@ -40,10 +40,14 @@ int cli_parse(const cli_syntax *syntax, int argc, char **argv);
 
 /* These parse the value of the flag `--name`, and exit if it is wrong. */
 int64_t cli_integer(const char *name, const char *text, int64_t least, int64_t most);
-size_t cli_size(const char *name, const char *text); /* 4096, 4K, 64M, 64MiB; powers of 1024 */
+double cli_seconds(const char *name, const char *text); /* 30, 0.5, 30s, 500ms, 5m */
+size_t cli_size(const char *name, const char *text);    /* 4096, 4K, 64M, 64MiB; powers of 1024 */
 
 /* The index of `word` among `names`. Otherwise exits, and says which `kind` of word is unknown. */
 size_t cli_choose(const char *kind, const char *word, const char *const *names, size_t count);
+
+/* What messages start with: "covey run". */
+const char *cli_program(void);
 
 /* Prints "covey COMMAND: ..." on stderr, and returns EXIT_FAILURE. */
 int cli_fail(const char *format, ...) CLI_PRINTF(1, 2);

@@ -2,6 +2,7 @@
 #ifndef TOOLS_COMMANDS_H
 #define TOOLS_COMMANDS_H
 
+int cmd_run(int argc, char **argv);
 int cmd_key(int argc, char **argv);
 int cmd_settings(int argc, char **argv);
 int cmd_help(int argc, char **argv);

@@ -15,6 +15,7 @@ typedef struct command {
 } command;
 
 static const command commands[] = {
+    {"run", cmd_run, "Start the ranks of a job on this machine"},
     {"key", cmd_key, "Make, show or import the key that ranks share"},
     {"settings", cmd_settings, "List the settings, and check those in the environment"},
     {"help", cmd_help, "Explain a command"},
@@ -52,7 +53,7 @@ static int dispatch(int argc, char **argv)
     int words = cli_parse(&syntax, argc, argv);
 
     if (version) {
-        printf("covey %s\n", COVEY_VERSION);
+        printf("covey %s\n", covey_version());
         return EXIT_SUCCESS;
     }
     if (words == 0)

@@ -1,0 +1,35 @@
+/*
+ * Runs a job's ranks on this machine.
+ *
+ *     launcher            the process that the user started; passes signals on, and waits
+ *       keeper            in a session of its own; relays output, and ends the job
+ *         rank 0, 1, ...  each in a process group of its own
+ *
+ * There are two processes so that when either is killed, the other is left to end the ranks. The
+ * session keeps the terminal from signalling the ranks a second time, and from stopping one that
+ * reads it.
+ */
+#ifndef TOOLS_RUN_LAUNCH_H
+#define TOOLS_RUN_LAUNCH_H
+
+#include <stdbool.h>
+
+#define LAUNCH_MAX_RANKS 4096
+
+typedef struct launch_plan {
+    int size;
+    char *const *argv;
+    bool tagged;
+    double grace;      /* seconds from a failure, or from the last rank's end, to SIGTERM */
+    double kill_after; /* seconds from any signal to stop, to SIGKILL */
+} launch_plan;
+
+static inline launch_plan launch_defaults(int size, char *const *argv)
+{
+    return (launch_plan){.size = size, .argv = argv, .grace = 2, .kill_after = 5};
+}
+
+/* Returns the job's exit status. Call it once, before starting any thread, and then exit. */
+int launch(const launch_plan *plan);
+
+#endif

@@ -1,0 +1,209 @@
+/*
+ * A dying process closes its sockets before its parent hears of it, so the ranks that fail because
+ * of it are often reaped first. To learn the true order, each rank inherits the write end of a
+ * pipe, its lifeline, under a high number: the kernel releases descriptors from the highest down,
+ * so the lifeline hangs up before any peer can notice.
+ */
+#include "run/ranks.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "clock.h"
+#include "os.h"
+
+#define LIFELINE_FD 1023
+#define DESCRIPTORS_PER_RANK 3
+#define SPARE_DESCRIPTORS 32
+
+/* A rank that outlives its lifeline by so many seconds closed it on purpose. */
+#define LONGEST_EXIT 1.0
+
+/* The seconds by which news of a kill may trail the failures that it caused. */
+#define KILL_HEAD_START 0.25
+
+bool ranks_init(rank_set *set, int size)
+{
+    *set = (rank_set){0};
+    if (getrlimit(RLIMIT_NOFILE, &set->descriptors) != 0)
+        return false;
+    struct rlimit raised = {set->descriptors.rlim_max, set->descriptors.rlim_max};
+    rlim_t limit = setrlimit(RLIMIT_NOFILE, &raised) ? set->descriptors.rlim_cur : raised.rlim_cur;
+    if (limit < (rlim_t)size * DESCRIPTORS_PER_RANK + SPARE_DESCRIPTORS) {
+        errno = EMFILE;
+        return false;
+    }
+    set->hangups = os_hangups_create();
+    set->child_alarm = os_child_alarm();
+    set->ranks = calloc((size_t)size, sizeof *set->ranks);
+    return set->hangups >= 0 && set->child_alarm >= 0 && set->ranks;
+}
+
+typedef struct inheritance {
+    pid_t keeper;
+    int out, err, lifeline;
+} inheritance;
+
+/* In the child. Returns only if it fails. */
+static void become_rank(const rank_set *set, char *const *argv, const inheritance *from)
+{
+    os_die_with_parent();
+    if (getppid() != from->keeper || setpgid(0, 0) != 0)
+        return;
+    if (dup2(from->out, STDOUT_FILENO) < 0 || dup2(from->err, STDERR_FILENO) < 0)
+        return;
+    if (set->started > 0 && (close(STDIN_FILENO) != 0 || open("/dev/null", O_RDONLY) < 0))
+        return;
+    if (fcntl(from->lifeline, F_DUPFD, LIFELINE_FD) < 0)
+        fcntl(from->lifeline, F_SETFD, 0);
+
+    char rank[16];
+    snprintf(rank, sizeof rank, "%d", set->started);
+    if (setenv("COVEY_RANK", rank, 1) != 0 || setrlimit(RLIMIT_NOFILE, &set->descriptors) != 0)
+        return;
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    execvp(argv[0], argv);
+}
+
+/* Waits for the exec, which closes a pipe that otherwise carries its errno. */
+static int spawn(rank_set *set, char *const *argv, const inheritance *from)
+{
+    int report[2];
+    if (os_pipe(report) != 0)
+        return EXIT_FAILURE;
+    pid_t pid = fork();
+    if (pid == 0) {
+        become_rank(set, argv, from);
+        int cause = errno;
+        _exit(write(report[1], &cause, sizeof cause) < 0 ? EXIT_FAILURE : 126);
+    }
+    int cause = errno;
+    close(report[1]);
+    bool failed = pid < 0 || read(report[0], &cause, sizeof cause) > 0;
+    close(report[0]);
+    errno = cause;
+    if (pid < 0)
+        return EXIT_FAILURE;
+    if (failed)
+        return cause == ENOENT || cause == ENOTDIR ? 127 : 126;
+
+    set->ranks[set->started++] = (rank_process){.pid = pid, .running = true};
+    set->running++;
+    return 0;
+}
+
+int ranks_start(rank_set *set, char *const *argv, int out, int err)
+{
+    int lifeline[2];
+    if (os_pipe(lifeline) != 0)
+        return EXIT_FAILURE;
+    int status = EXIT_FAILURE;
+    if (os_hangups_watch(set->hangups, lifeline[0], set->started) == 0)
+        status = spawn(set, argv, &(inheritance){getpid(), out, err, lifeline[1]});
+    int cause = errno;
+    close(lifeline[1]);
+    errno = cause;
+    return status;
+}
+
+static rank_process *find_running(const rank_set *set, pid_t pid)
+{
+    for (int i = 0; i < set->started; i++)
+        if (set->ranks[i].running && set->ranks[i].pid == pid)
+            return &set->ranks[i];
+    return NULL;
+}
+
+typedef struct delivery {
+    const rank_set *set;
+    int number;
+} delivery;
+
+static void signal_stray(void *context, pid_t pid, pid_t group)
+{
+    const delivery *what = context;
+    if (!find_running(what->set, group))
+        kill(pid, what->number);
+}
+
+void ranks_signal(const rank_set *set, int number)
+{
+    os_each_offspring(getpid(), signal_stray, &(delivery){set, number});
+    for (int i = 0; i < set->started; i++)
+        if (set->ranks[i].running)
+            kill(-set->ranks[i].pid, number);
+}
+
+/* The time, but always later than the last stamp, so that stamps keep their order. */
+static double stamp(rank_set *set)
+{
+    double now = clock_seconds();
+    set->last_stamp = now > set->last_stamp ? now : set->last_stamp + 1e-6;
+    return set->last_stamp;
+}
+
+static void stamp_hangups(rank_set *set)
+{
+    for (int rank; (rank = os_hangups_next(set->hangups)) >= 0;)
+        if (set->ranks[rank].running)
+            set->ranks[rank].ended_at = stamp(set);
+}
+
+bool ranks_reap(rank_set *set)
+{
+    os_child_alarm_clear(set->child_alarm);
+    for (;;) {
+        int status;
+        pid_t pid = waitpid(-1, &status, WNOHANG);
+        stamp_hangups(set);
+        if (pid <= 0)
+            return pid == 0;
+        rank_process *rank = find_running(set, pid);
+        if (!rank)
+            continue;
+        rank->running = false;
+        rank->status = status;
+        if (rank->ended_at == 0 || clock_seconds() - rank->ended_at > LONGEST_EXIT)
+            rank->ended_at = stamp(set);
+        set->running--;
+        set->failed += status != 0;
+    }
+}
+
+/*
+ * Whether a rank's end was hardly caused by another's, and may have been seen late: it was killed
+ * from outside, or it is a shell whose child died of a signal. SIGABRT and SIGPIPE are how programs
+ * react to a lost peer.
+ */
+static bool was_struck(int status)
+{
+    if (WIFSIGNALED(status))
+        return WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM;
+    int number = WEXITSTATUS(status) - 128;
+    return number > 0 && number < 32 && number != SIGABRT && number != SIGPIPE;
+}
+
+int ranks_first_failure(const rank_set *set, double signalled_at)
+{
+    int first = -1;
+    double first_at = 0;
+    for (int i = 0; i < set->started; i++) {
+        const rank_process *rank = &set->ranks[i];
+        if (rank->running || rank->status == 0)
+            continue;
+        bool struck = rank->ended_at < signalled_at && was_struck(rank->status);
+        double at = rank->ended_at - (struck ? KILL_HEAD_START : 0);
+        if (first < 0 || at < first_at) {
+            first = i;
+            first_at = at;
+        }
+    }
+    return first;
+}
