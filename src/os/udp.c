@@ -45,12 +45,10 @@ static bool configure(const cv_udp *udp)
 }
 
 /* The socket works without any of these. */
-static void tune(cv_udp *udp, bool offload)
+static void tune(cv_udp *udp)
 {
     set_option(udp->fd, SOL_SOCKET, SO_RCVBUF, BUFFER_BYTES);
     set_option(udp->fd, SOL_SOCKET, SO_SNDBUF, BUFFER_BYTES);
-    if (!offload)
-        return;
     set_option(udp->fd, IPPROTO_UDP, UDP_GRO, 1);
     udp->sends_runs = set_option(udp->fd, IPPROTO_UDP, UDP_SEGMENT, 0);
 }
@@ -75,7 +73,7 @@ static covey_status listen_on(cv_udp *udp, uint16_t port, cv_error *error)
     return cv_fail_errno(error, errno, "cannot listen on UDP port %u", port);
 }
 
-covey_status cv_udp_open(cv_udp *udp, uint16_t port, bool offload, cv_error *error)
+covey_status cv_udp_open(cv_udp *udp, uint16_t port, cv_error *error)
 {
     int type = SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
     *udp = (cv_udp){.fd = socket(AF_INET6, type, 0), .dual_stack = true};
@@ -84,7 +82,7 @@ covey_status cv_udp_open(cv_udp *udp, uint16_t port, bool offload, cv_error *err
     if (udp->fd < 0)
         return cv_fail_errno(error, errno, "cannot create a UDP socket");
 
-    tune(udp, offload);
+    tune(udp);
     covey_status status = listen_on(udp, port, error);
     if (status != COVEY_OK)
         cv_udp_close(udp);

@@ -53,9 +53,8 @@ typedef struct cv_udp_bounce {
     size_t quoted;
 } cv_udp_bounce;
 
-/* Port 0 is any free one; a port in use or forbidden is COVEY_ERR_CONFIG. Without `offload`, every
- * run that crosses into the kernel is one datagram. */
-CV_MUST_USE covey_status cv_udp_open(cv_udp *udp, uint16_t port, bool offload, cv_error *error);
+/* Port 0 is any free one; a port in use or forbidden is COVEY_ERR_CONFIG. */
+CV_MUST_USE covey_status cv_udp_open(cv_udp *udp, uint16_t port, cv_error *error);
 void cv_udp_close(cv_udp *udp);
 
 /* Leaves in `run` what is still to be sent, which is nothing unless the socket is blocked. */

@@ -12,6 +12,9 @@
 static const link_row links[] = {
     {"shm", cv_shm_create, 0},
     {"tcp", cv_tcp_create, SOCK_STREAM},
+#if CV_HAVE_QUIC
+    {"quic", cv_quic_create, SOCK_DGRAM},
+#endif
 };
 
 #define SHORT_LIMIT (100 * CV_MILLISECOND)

@@ -14,8 +14,8 @@
 /* More than a sender can have in flight, so that credit is renewed before it runs out. */
 #define STREAM_WINDOW (4 * CV_QUIC_QUEUE_BYTES)
 
-/* Pings within the limit of silence, so that several may be lost. */
-#define KEEP_ALIVES 6
+/* An idle connection is pinged often enough that several pings may be lost. */
+#define KEEP_ALIVE (CV_QUIC_SILENCE_LIMIT / 6)
 
 static ngtcp2_cid make_cid(uint64_t name, uint16_t serial)
 {
@@ -53,7 +53,7 @@ static int on_handshake_completed(ngtcp2_conn *quic, void *user)
         return NGTCP2_ERR_CALLBACK_FAILURE;
     connection->authenticated = true;
     cv_quic_forget_stranger(connection);
-    ngtcp2_conn_set_keep_alive_timeout(quic, connection->link->tuning.silence_limit / KEEP_ALIVES);
+    ngtcp2_conn_set_keep_alive_timeout(quic, KEEP_ALIVE);
     return 0;
 }
 
@@ -93,14 +93,14 @@ static ngtcp2_settings make_settings(const cv_quic_link *link)
 }
 
 /* The connection's window covers all its streams', so that none can use up another's credit. */
-static ngtcp2_transport_params make_params(const cv_quic_link *link)
+static ngtcp2_transport_params make_params(void)
 {
     ngtcp2_transport_params params;
     ngtcp2_transport_params_default(&params);
     params.initial_max_stream_data_bidi_local = STREAM_WINDOW;
     params.initial_max_stream_data_bidi_remote = STREAM_WINDOW;
     params.initial_max_data = (uint64_t)STREAM_LIMIT * STREAM_WINDOW;
-    params.max_idle_timeout = link->tuning.silence_limit;
+    params.max_idle_timeout = CV_QUIC_SILENCE_LIMIT;
     params.max_ack_delay = 5 * CV_MILLISECOND;
     params.disable_active_migration = 1;
     return params;
@@ -122,7 +122,7 @@ static int start_quic(cv_quic_connection *connection, const ngtcp2_pkt_hd *first
 {
     ngtcp2_callbacks callbacks = make_callbacks();
     ngtcp2_settings settings = make_settings(connection->link);
-    ngtcp2_transport_params params = make_params(connection->link);
+    ngtcp2_transport_params params = make_params();
     ngtcp2_cid own = make_cid(connection->name, ++connection->serial);
     const ngtcp2_path *path = &connection->quic_path.path;
     describe_path(connection);

@@ -115,39 +115,38 @@ static const cv_link_ops quic_ops = {
 
 static covey_status start(cv_quic_link *link, cv_error *error)
 {
-    CV_TRY(cv_udp_open(&link->udp, link->config.port, link->tuning.offload, error));
+    CV_TRY(cv_udp_open(&link->udp, link->config.port, error));
     CV_TRY(cv_tls_context_init(&link->tls, CV_TLS_QUIC, link->config.key, error));
-    link->link.address = (cv_address){
-        .family = link->udp.dual_stack ? CV_FAMILY_IPV6 : CV_FAMILY_IPV4, .port = link->udp.port};
+    link->link.address.port = link->udp.port;
     link->watch = (cv_watch){.fd = link->udp.fd, .wanted = CV_READABLE, .ready = on_socket_ready};
     return cv_poller_add(link->config.poller, &link->watch, error);
 }
 
-covey_status cv_quic_create_tuned(const cv_link_config *config, const cv_quic_tuning *tuning,
-                                  cv_link **created, cv_error *error)
+static cv_quic_link *allocate(const cv_link_config *config)
 {
     cv_quic_link *link = calloc(1, sizeof *link);
     if (!link)
-        return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory for the QUIC link");
+        return NULL;
     link->link = (cv_link){.ops = &quic_ops, .kind = CV_LINK_QUIC};
     link->config = *config;
-    link->tuning = *tuning;
     link->due = CV_NEVER;
     cv_list_init(&link->busy);
     cv_list_init(&link->connections);
     cv_list_init(&link->strangers);
     for (size_t i = 0; i < CV_QUIC_BUCKETS; i++)
         cv_list_init(&link->buckets[i]);
-
-    covey_status status = start(link, error);
-    if (status == COVEY_OK)
-        *created = &link->link;
-    else
-        release(link);
-    return status;
+    return link;
 }
 
 covey_status cv_quic_create(const cv_link_config *config, cv_link **link, cv_error *error)
 {
-    return cv_quic_create_tuned(config, &CV_QUIC_DEFAULT_TUNING, link, error);
+    cv_quic_link *created = allocate(config);
+    if (!created)
+        return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory for the QUIC link");
+    covey_status status = start(created, error);
+    if (status == COVEY_OK)
+        *link = &created->link;
+    else
+        release(created);
+    return status;
 }

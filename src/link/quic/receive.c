@@ -26,7 +26,7 @@ static bool read_name(const uint8_t *packet, size_t length, uint64_t *name)
 /* A caller that is refused a place tries again by itself. */
 static bool make_room_for_stranger(cv_quic_link *link)
 {
-    if (link->stranger_count < link->tuning.stranger_limit)
+    if (link->stranger_count < CV_QUIC_STRANGERS)
         return true;
     cv_quic_connection *oldest =
         CV_CONTAINER(link->strangers.next, cv_quic_connection, in_strangers);

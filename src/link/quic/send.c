@@ -50,7 +50,7 @@ static void note_sent(cv_quic_stream *stream, size_t length)
         return;
     }
     if (!cv_quic_queue_has_in_flight(&stream->queue))
-        stream->due = cv_deadline(link->now, link->tuning.silence_limit);
+        stream->due = link->now + CV_QUIC_SILENCE_LIMIT;
     cv_quic_queue_mark_sent(&stream->queue, length);
     stream->last_turn = ++stream->connection->turns;
 }

@@ -12,9 +12,9 @@
 #define CV_LINK_QUIC_STATE_H
 
 #include "base/list.h"
+#include "link/links.h"
 #include "link/quic/compat.h"
 #include "link/quic/queue.h"
-#include "link/quic/quic.h"
 #include "link/tls/session.h"
 #include "os/udp.h"
 
@@ -28,6 +28,12 @@
  */
 #define CV_QUIC_CID_BYTES 10
 #define CV_QUIC_ACCEPTOR_BIT ((uint64_t)1)
+
+/* For a connection to be heard from, and for sent bytes to be acknowledged. */
+#define CV_QUIC_SILENCE_LIMIT (30 * CV_SECOND)
+
+/* Callers that may be in mid-handshake at once. */
+#define CV_QUIC_STRANGERS 256
 
 #define CV_QUIC_BUCKETS 256
 #define CV_QUIC_FAREWELLS 32
@@ -49,7 +55,6 @@ typedef struct cv_quic_link {
     cv_time now;  /* what ngtcp2 is told; it must never see time go back */
 
     cv_link_config config;
-    cv_quic_tuning tuning;
     cv_tls_context tls;
     cv_udp udp;
     cv_watch watch;

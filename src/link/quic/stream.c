@@ -243,7 +243,7 @@ static int on_acknowledged(ngtcp2_conn *quic, int64_t id, uint64_t offset, uint6
     }
     cv_quic_queue_acknowledge(&stream->queue, &link->pool, length);
     bool waiting = cv_quic_queue_has_in_flight(&stream->queue);
-    stream->due = waiting ? cv_deadline(link->now, link->tuning.silence_limit) : CV_NEVER;
+    stream->due = waiting ? link->now + CV_QUIC_SILENCE_LIMIT : CV_NEVER;
     return 0;
 }
 
