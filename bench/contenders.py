@@ -151,15 +151,16 @@ class Mpi:
 
 OPEN_MPI_DEFAULT = ""
 OPEN_MPI_SM = "--mca pml ob1 --mca btl self,sm"
-OPEN_MPI_TCP = "--mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo"
+OPEN_MPI_TCP = "--mca pml ob1 --mca btl self,tcp"
 
 
-def open_mpi_placement(ranks: int) -> str:
-    """Pinned and spinning while every rank has a CPU; otherwise free to move, and yielding."""
-    common = "--allow-run-as-root --oversubscribe"
-    if ranks > cores():
-        return f"{common} --bind-to none --mca mpi_yield_when_idle 1"
-    return f"{common} --bind-to core:overload-allowed --mca mpi_yield_when_idle 0"
+def open_mpi_placement(ranks: int, *, pinned: bool) -> str:
+    """Ranks spin while each has a CPU, and otherwise yield."""
+    return (
+        "--allow-run-as-root --oversubscribe --mca btl_tcp_if_include lo "
+        f"--bind-to {'core:overload-allowed' if pinned else 'none'} "
+        f"--mca mpi_yield_when_idle {int(ranks > cores())}"
+    )
 
 
 def mpich_placement(ranks: int) -> str:

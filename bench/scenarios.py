@@ -68,9 +68,14 @@ class Bench:
         table = Table(f"shm{ranks}", title, "microseconds")
         rivals = {
             "Open MPI": partial(self._open_mpi, contenders.OPEN_MPI_DEFAULT, ranks),
-            "Open MPI ob1+sm": partial(self._open_mpi, contenders.OPEN_MPI_SM, ranks),
+            "Open MPI sm": partial(self._open_mpi, contenders.OPEN_MPI_SM, ranks),
         }
-        # MPICH never yields, so it crawls once ranks outnumber the cores.
+        # On shared cores pinning may help or hurt, so Open MPI runs both ways.
+        if ranks > contenders.cores():
+            rivals |= {
+                f"{name} unpinned": partial(run, pinned=False) for name, run in rivals.items()
+            }
+        # MPICH takes too long once ranks outnumber the cores.
         if ranks == 2:
             rivals["MPICH"] = partial(self._mpich, ranks)
 
@@ -144,8 +149,8 @@ class Bench:
     def _covey(self, link: Link, ranks: int) -> Figures:
         return self.covey.run(link, ranks, self._allreduce())
 
-    def _open_mpi(self, transport: str, ranks: int) -> Figures:
-        options = f"{contenders.open_mpi_placement(ranks)} {transport}"
+    def _open_mpi(self, transport: str, ranks: int, *, pinned: bool = True) -> Figures:
+        options = f"{contenders.open_mpi_placement(ranks, pinned=pinned)} {transport}"
         return self.peers.mpi("openmpi").run(options, ranks, self._allreduce())
 
     def _mpich(self, ranks: int) -> Figures:

@@ -44,7 +44,7 @@ foreach(file ${tests})
   endif()
   # A test never sees the user's own key file.
   set(environment TEST_BUILD=${PROJECT_BINARY_DIR} TEST_SANITIZE=${COVEY_SANITIZE}
-                  PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}
+                  TEST_CC=${CMAKE_C_COMPILER} PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}
                   XDG_CONFIG_HOME=${PROJECT_BINARY_DIR}/tests/config)
   set_tests_properties(${name} PROPERTIES LABELS ${suite} TIMEOUT 240 SKIP_RETURN_CODE 77
                                           ENVIRONMENT "${environment}")

@@ -1,0 +1,60 @@
+/* A test double for the timing loop: rank 0 of an imagined two, with the flaw that $FLAW names. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "../../bench/adapter.h"
+
+static const char *flaw;
+static size_t sums;
+
+void adapter_start(int *rank, int *size)
+{
+    flaw = getenv("FLAW");
+    *rank = 0;
+    *size = 2;
+}
+
+static int has_flaw(const char *name)
+{
+    return flaw && strcmp(flaw, name) == 0;
+}
+
+void adapter_sum(const float *send, float *recv, size_t count)
+{
+    if (sums++ > 0 && has_flaw("stale"))
+        return;
+    if (has_flaw("short"))
+        count--;
+    /* The loop has rank 1 give twice what rank 0 does. */
+    float weight = has_flaw("own-twice") ? 2 : 3;
+    for (size_t i = 0; i < count; i++)
+        recv[i] = weight * send[has_flaw("swapped") && i > 1 ? i ^ 1 : i];
+}
+
+double adapter_max(double mine)
+{
+    return mine;
+}
+
+const char *adapter_link(void)
+{
+    return "fake";
+}
+
+void adapter_barrier(void)
+{
+}
+
+void adapter_finish(void)
+{
+}
+
+void adapter_send(const float *data, size_t count, int peer)
+{
+    (void)data, (void)count, (void)peer;
+}
+
+void adapter_recv(float *data, size_t count, int peer)
+{
+    (void)data, (void)count, (void)peer;
+}
