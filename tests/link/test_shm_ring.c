@@ -118,7 +118,7 @@ static void a_full_ring_keeps_every_record(void **state)
 {
     ends *both = *state;
     for (int lap = 0; lap < 3; lap++) {
-        uint8_t sent = 0, got[LONGEST];
+        uint8_t sent = 0, got[LONGEST] = {0};
         while (put(&both->writer, &sent, 1))
             sent++;
         assert_int_equal(sent, CAPACITY / CV_RING_LINE);

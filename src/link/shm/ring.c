@@ -6,7 +6,7 @@
 #define FIRST_LINE_BYTES (CV_RING_LINE - HEADER)
 
 /* The most that a record spans: the reader copies one out while the writer copies the next in. */
-#define LONGEST_SPAN (16 * CV_KIB)
+#define LONGEST_SPAN (32 * CV_KIB)
 
 _Static_assert(ATOMIC_LONG_LOCK_FREE == 2, "a lock inside an atomic would not be shared");
 
