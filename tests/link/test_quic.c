@@ -77,11 +77,11 @@ static int fail_with(int code)
     return -1;
 }
 
-int setsockopt(int fd, int level, int name, const void *value, socklen_t length)
+int setsockopt(int fd, int level, int optname, const void *optval, socklen_t optlen)
 {
     if (level == IPPROTO_UDP && world.kernel.lacks_offload)
         return fail_with(ENOPROTOOPT);
-    return (int)syscall(SYS_setsockopt, fd, level, name, value, length);
+    return (int)syscall(SYS_setsockopt, fd, level, optname, optval, optlen);
 }
 
 ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
@@ -345,6 +345,20 @@ static void a_small_message_overtakes_a_backlog(void **state)
     assert_true(far_bulk->received < CV_MIB);
 }
 
+static void a_reply_carries_the_acknowledgement(void **state)
+{
+    (void)state;
+    end *far, *near = open_pipe(world.relay.address, CV_LANE_URGENT, &far);
+    world.relay.passed = 0;
+    for (int round = 0; round < 100; round++) {
+        say(near, 100);
+        run_until(far->received == near->to_send, CV_SECOND);
+        say(far, 100);
+        run_until(near->received == far->to_send, CV_SECOND);
+    }
+    assert_in_range(world.relay.passed, 200, 250);
+}
+
 static void a_blocked_socket_delays_and_loses_nothing(void **state)
 {
     (void)state;
@@ -531,6 +545,7 @@ int main(void)
         TEST(bytes_cross_a_bad_network_exactly),
         TEST(pipes_come_and_go_on_a_bad_network),
         TEST(a_small_message_overtakes_a_backlog),
+        TEST(a_reply_carries_the_acknowledgement),
         TEST(a_blocked_socket_delays_and_loses_nothing),
         TEST(works_on_a_kernel_without_offload),
         TEST(stops_sending_runs_that_the_device_refuses),

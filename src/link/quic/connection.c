@@ -259,9 +259,8 @@ static bool has_pipes(cv_quic_connection *connection)
     return false;
 }
 
-static void set_timer(cv_quic_connection *connection)
+static void set_timer(cv_quic_connection *connection, cv_time due)
 {
-    cv_time due = ngtcp2_conn_get_expiry(connection->quic);
     CV_LIST_EACH (node, &connection->streams) {
         const cv_quic_stream *stream = cv_quic_stream_at(node);
         if (!stream->closed)
@@ -274,6 +273,11 @@ static void set_timer(cv_quic_connection *connection)
 void cv_quic_transmit(cv_quic_connection *connection)
 {
     cv_list_remove(&connection->in_busy);
+    cv_time held = cv_quic_hold_until(connection);
+    if (held) {
+        set_timer(connection, held);
+        return;
+    }
     open_streams(connection);
 
     /* Sending comes first, to give the last words of a closed pipe their one chance. */
@@ -286,7 +290,7 @@ void cv_quic_transmit(cv_quic_connection *connection)
     if (connection->ended)
         cv_quic_mark_busy(connection);
     else
-        set_timer(connection);
+        set_timer(connection, ngtcp2_conn_get_expiry(connection->quic));
 }
 
 static void run_timers(cv_quic_connection *connection)

@@ -88,6 +88,7 @@ static ngtcp2_settings make_settings(const cv_quic_link *link)
     settings.initial_ts = link->now;
     settings.initial_rtt = 5 * CV_MILLISECOND;
     settings.handshake_timeout = link->config.handshake_limit;
+    settings.ack_thresh = 1; /* any packet that leaves acknowledges; send.c does the delaying */
     settings.max_tx_udp_payload_size = CV_QUIC_PACKET_BYTES;
     return settings;
 }

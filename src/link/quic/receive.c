@@ -66,6 +66,9 @@ static void take_datagram(cv_quic_link *link, const cv_udp_path *path, const uin
         !cv_quic_same_address(&connection->path.remote, &path->remote))
         return;
 
+    if (connection->unanswered == 0)
+        connection->unanswered_since = link->now;
+    connection->unanswered += length;
     cv_quic_mark_busy(connection);
     int code = ngtcp2_conn_read_pkt(connection->quic, &connection->quic_path.path, NULL, bytes,
                                     length, link->now);

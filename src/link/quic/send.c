@@ -6,6 +6,9 @@
 /* Runs that one connection sends before the others, and the socket's input, get a turn. */
 #define BURST_RUNS 4
 
+/* Long enough for a program to answer a small message, and too short to disturb its sender. */
+#define HOLD (200 * CV_MICROSECOND)
+
 /* A dialler's first byte on a stream. Its value means nothing. */
 static const uint8_t knock = 0;
 
@@ -134,8 +137,26 @@ static bool send_run(cv_quic_connection *connection)
     return more;
 }
 
+/* Left to itself, ngtcp2 acknowledges within microseconds on a fast network. That doubles the
+ * packets of a conversation, and puts a system call before every reply. */
+cv_time cv_quic_hold_until(cv_quic_connection *connection)
+{
+    if (connection->unanswered == 0 || connection->unanswered >= NGTCP2_MAX_UDP_PAYLOAD_SIZE ||
+        cv_list_empty(&connection->streams) || connection->ended)
+        return 0;
+    CV_LIST_EACH (node, &connection->streams) {
+        const cv_quic_stream *stream = cv_quic_stream_at(node);
+        if (!stream->opened || stream->closed || cv_quic_queue_has_unsent(&stream->queue))
+            return 0;
+    }
+    cv_time until = connection->unanswered_since + HOLD;
+    bool pending = ngtcp2_conn_get_expiry(connection->quic) < until;
+    return pending && connection->link->now < until ? until : 0;
+}
+
 void cv_quic_send(cv_quic_connection *connection)
 {
+    connection->unanswered = 0;
     CV_LIST_EACH (node, &connection->streams)
         cv_quic_stream_at(node)->held_back = false;
 

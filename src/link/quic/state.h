@@ -88,6 +88,9 @@ typedef struct cv_quic_connection {
     cv_list streams;
     uint64_t turns; /* packets of stream data so far */
 
+    size_t unanswered; /* bytes received since it last sent */
+    cv_time unanswered_since;
+
     bool authenticated;
     bool doubted; /* it left a dial unanswered, and gets no more */
     bool ended;   /* ngtcp2 is not called again; its pipes have yet to be told */
@@ -190,6 +193,10 @@ void cv_quic_stream_report(cv_quic_stream *stream);
 void cv_quic_stream_free(cv_quic_stream *stream);
 
 /* send.c */
+
+/* Until when it would rather not send, in case a reply comes that can carry its acknowledgement.
+ * 0: it has no reason to wait. */
+cv_time cv_quic_hold_until(cv_quic_connection *connection);
 
 /* Sends a bounded burst, and marks the connection busy if it could send more. */
 void cv_quic_send(cv_quic_connection *connection);
