@@ -106,4 +106,7 @@ def as_json(table: Table) -> dict[str, object]:
 def summary(tables: Sequence[Table]) -> str:
     verdicts = [row.met() for table in tables for row in table.rows]
     met, missed, unknown = (verdicts.count(verdict) for verdict in (True, False, None))
-    return f"Targets: {met} met, {missed} missed, {unknown} not judged."
+    return (
+        "speed: how many times as fast as the fastest rival Covey was.\n"
+        f"Targets: {met} met, {missed} missed, {unknown} not judged."
+    )
