@@ -1,0 +1,113 @@
+#include "engine/board.h"
+
+#include <stdlib.h>
+
+/* The segment starts with a count of the sleepers, so that a post usually reads one line that never
+ * changes; then comes, for each seat and channel, the seat that it sleeps for, plus one. */
+typedef struct lobby {
+    _Atomic uint32_t sleepers;
+    _Atomic uint32_t sleeps_for[][CV_CHANNELS];
+} lobby;
+
+static size_t round_up(size_t bytes)
+{
+    return (bytes + CV_CACHE_LINE - 1) / CV_CACHE_LINE * CV_CACHE_LINE;
+}
+
+static size_t lobby_bytes(int seats)
+{
+    return round_up(sizeof(lobby) + (size_t)seats * CV_CHANNELS * sizeof(uint32_t));
+}
+
+static size_t slot_stride(const cv_settings *settings)
+{
+    return round_up(sizeof(cv_slot) + CV_SLOT_INLINE + CV_SEGMENTS_PER_SLOT * settings->segment);
+}
+
+size_t cv_board_bytes(const cv_settings *settings, int seats)
+{
+    return lobby_bytes(seats) + (size_t)seats * CV_CHANNELS * 2 * slot_stride(settings);
+}
+
+covey_status cv_board_create(cv_group *group, cv_segment *segment, cv_error *error)
+{
+    const cv_settings *settings = group->engine->settings;
+    uint32_t leader = cv_group_card(group, group->rank)->leader;
+    int seats = 0;
+    for (int rank = 0; rank < group->size; rank++)
+        seats += cv_group_card(group, rank)->leader == leader;
+    if (cv_board_bytes(settings, seats) > segment->bytes)
+        return cv_fail(error, COVEY_ERR_SYSTEM,
+                       "more ranks claim this host than its segment holds");
+
+    cv_board *board = malloc(sizeof *board + (size_t)seats * sizeof board->ranks[0]);
+    if (!board)
+        return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory");
+    *board = (cv_board){.group = group,
+                        .link = group->engine->links[CV_LINK_SHM],
+                        .segment = segment,
+                        .stride = slot_stride(settings),
+                        .slots = (uint8_t *)segment->base + lobby_bytes(seats),
+                        .round = {1, 1}};
+    for (int rank = 0; rank < group->size; rank++) {
+        if (rank == group->rank)
+            board->seat = board->seats;
+        if (cv_group_card(group, rank)->leader == leader)
+            board->ranks[board->seats++] = rank;
+    }
+    group->board = board;
+    return COVEY_OK;
+}
+
+void cv_board_destroy(cv_board *board)
+{
+    if (!board)
+        return;
+    cv_board_wake(board);
+    board->link->ops->sharing->release(board->link, board->segment);
+    free(board);
+}
+
+static void nudge_sleepers(cv_board *board, cv_channel channel)
+{
+    lobby *shared = board->segment->base;
+    for (int seat = 0; seat < board->seats; seat++) {
+        if (atomic_load(&shared->sleeps_for[seat][channel]) == (uint32_t)board->seat + 1) {
+            const cv_card *card = cv_group_card(board->group, board->ranks[seat]);
+            board->link->ops->sharing->nudge(board->link, &card->local);
+        }
+    }
+}
+
+/* The poster stores its stamp and then loads the sleeper's request; the sleeper stores its request
+ * and then loads the stamp. All are sequentially consistent, so at least one sees the other. */
+void cv_board_post(cv_board *board, cv_channel channel, const cv_signature *signature)
+{
+    lobby *shared = board->segment->base;
+    cv_slot *slot = cv_board_slot(board, channel, board->seat);
+    slot->signature = *signature;
+    atomic_store(&slot->stamp, board->round[channel]);
+    if (CV_UNLIKELY(atomic_load(&shared->sleepers) != 0))
+        nudge_sleepers(board, channel);
+}
+
+bool cv_board_prepare_sleep(cv_board *board, cv_channel channel, int seat)
+{
+    lobby *shared = board->segment->base;
+    atomic_store(&shared->sleeps_for[board->seat][channel], (uint32_t)seat + 1);
+    if (!board->asleep)
+        atomic_fetch_add(&shared->sleepers, 1);
+    board->asleep = true;
+    return atomic_load(&cv_board_slot(board, channel, seat)->stamp) != board->round[channel];
+}
+
+void cv_board_wake(cv_board *board)
+{
+    if (!board->asleep)
+        return;
+    lobby *shared = board->segment->base;
+    board->asleep = false;
+    for (int channel = 0; channel < CV_CHANNELS; channel++)
+        atomic_store_explicit(&shared->sleeps_for[board->seat][channel], 0, memory_order_relaxed);
+    atomic_fetch_sub(&shared->sleepers, 1);
+}

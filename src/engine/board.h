@@ -1,0 +1,85 @@
+/*
+ * The segment in which a communicator's ranks on one host reduce directly.
+ *
+ * Each rank has a seat, with two slots on each of two channels. In a round on a channel, every rank
+ * fills its slot, posts it, waits for all the others' posts, and reads their slots. Rounds use the
+ * two slots in turn, so there is no closing barrier: nobody posts round n + 1 before it has read
+ * round n, and nobody refills a slot for round n + 2 before it has seen every post of n + 1.
+ *
+ * A rank writes only its own seat, and the board moves on only with every rank. So one that freezes
+ * and wakes later spoils nothing, and finds what it was reading intact.
+ */
+#ifndef CV_ENGINE_BOARD_H
+#define CV_ENGINE_BOARD_H
+
+#include <stdatomic.h>
+
+#include "engine/group.h"
+
+typedef enum cv_channel {
+    CV_CHANNEL_UP,   /* contributions */
+    CV_CHANNEL_DOWN, /* results */
+    CV_CHANNELS
+} cv_channel;
+
+/* This much of a slot's data shares a 64-byte line with its stamp, so that it arrives in the same
+ * transfer. Longer data is aligned if it starts after these bytes. */
+#define CV_SLOT_INLINE 32
+
+/* A slot holds several segments, so that what is left of it after sharding among a host's ranks and
+ * again among hosts is still worth a frame. Pages that no collective uses are never touched. */
+#define CV_SEGMENTS_PER_SLOT 4
+
+typedef struct cv_slot {
+    _Atomic uint64_t stamp; /* the round's number, from 1; its release publishes the rest */
+    cv_signature signature;
+    uint8_t data[];
+} cv_slot;
+
+struct cv_board {
+    cv_group *group;
+    cv_link *link;
+    cv_segment *segment;
+    int seat, seats;
+    size_t stride;
+    uint8_t *slots;
+    uint64_t round[CV_CHANNELS];
+    bool asleep;
+    int ranks[]; /* by seat */
+};
+
+/* The size of a segment for up to `seats` ranks. */
+size_t cv_board_bytes(const cv_settings *settings, int seats);
+
+/* Seats the ranks of `group` that have this rank's leader. Takes over `segment` if it succeeds. */
+CV_MUST_USE covey_status cv_board_create(cv_group *group, cv_segment *segment, cv_error *error);
+void cv_board_destroy(cv_board *board);
+
+static inline cv_slot *cv_board_slot(const cv_board *board, cv_channel channel, int seat)
+{
+    size_t index = ((size_t)seat * CV_CHANNELS + channel) * 2 + (board->round[channel] & 1);
+    return (cv_slot *)(board->slots + index * board->stride);
+}
+
+/* Publishes this rank's slot, and wakes whoever sleeps waiting for it. */
+void cv_board_post(cv_board *board, cv_channel channel, const cv_signature *signature);
+
+static inline bool cv_board_posted(const cv_board *board, cv_channel channel, int seat)
+{
+    cv_slot *slot = cv_board_slot(board, channel, seat);
+    return atomic_load_explicit(&slot->stamp, memory_order_acquire) == board->round[channel];
+}
+
+/* After this rank has read all that it needs of the round. */
+static inline void cv_board_next_round(cv_board *board, cv_channel channel)
+{
+    board->round[channel]++;
+}
+
+/* Asks `seat` for a nudge when it posts. Returns false if it has posted already. */
+bool cv_board_prepare_sleep(cv_board *board, cv_channel channel, int seat);
+
+/* Takes back all such requests. */
+void cv_board_wake(cv_board *board);
+
+#endif

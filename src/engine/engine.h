@@ -1,0 +1,148 @@
+/*
+ * One rank's state machine: its links, peers, requests and timers.
+ *
+ * The engine has no thread, lock, socket or clock. Its driver serialises every call, feeds it the
+ * time with cv_engine_set_time, and turns it with cv_engine_poll; so the same code runs under real
+ * threads and in the one-thread simulator. Every header in this folder assumes that driver.
+ */
+#ifndef CV_ENGINE_ENGINE_H
+#define CV_ENGINE_ENGINE_H
+
+#include "base/list.h"
+#include "base/log.h"
+#include "base/pool.h"
+#include "engine/card.h"
+#include "link/link.h"
+
+typedef struct cv_arrival cv_arrival;
+typedef struct cv_conn cv_conn;
+typedef struct cv_engine cv_engine;
+typedef struct cv_peer cv_peer;
+
+/* How long something that is not urgent may wait for a tick. */
+#define CV_TICK_DELAY (10 * CV_MILLISECOND)
+
+/* What the engine leaves to the membership layer. */
+typedef struct cv_engine_hooks {
+    /* A connection opened with JOIN. The hook takes it over, or refuses it. */
+    void (*guest)(cv_engine *engine, cv_conn *conn, const cv_arrival *join);
+
+    /* A heartbeat, a verdict or a goodbye. Returns whether it was well formed. */
+    bool (*notice)(cv_engine *engine, cv_peer *peer, const cv_arrival *notice);
+
+    /* `peer` has exited, cannot be reached or breaks the protocol. The hook must drop it. */
+    void (*unreachable)(cv_engine *engine, cv_peer *peer, const cv_error *why);
+
+    void (*wrong_key)(cv_engine *engine, const cv_address *caller);
+    void (*fetched)(cv_engine *engine, cv_segment *segment, const char *detail);
+
+    /* The end of every tick. */
+    void (*tick)(cv_engine *engine);
+} cv_engine_hooks;
+
+/* Work that is polled for as long as it is listed. */
+typedef struct cv_task {
+    cv_list node;
+
+    /* Does a bounded amount, and returns whether it did any. It may unlist its own task. */
+    bool (*advance)(struct cv_task *task);
+
+    /* Optional: arranges to be woken. Returns false if there is work already. */
+    bool (*prepare_sleep)(struct cv_task *task);
+} cv_task;
+
+struct cv_engine {
+    const cv_settings *settings;
+    const cv_log *log;
+    const cv_engine_hooks *hooks;
+    cv_link *links[CV_LINK_KINDS]; /* NULL where this rank has none */
+    cv_pool pool;
+
+    /* Set by formation. */
+    cv_card self;
+    cv_card *roster; /* NULL until the cards are in */
+    uint32_t size;
+    uint64_t job_id;
+    bool placed; /* every card's `leader` is settled, so routes can be worked out */
+
+    cv_peer **peer_at; /* by member index; NULL until there is something to say or hear */
+    cv_list peers;
+    cv_list conns, closed_conns;
+    cv_list dials;
+    cv_list flows_to_flush;
+    bool links_to_flush;
+    cv_list groups;
+    cv_list tasks;
+    cv_list requests;
+    size_t request_count;
+    uint64_t strides; /* counts progress on data, as opposed to heartbeats and the like */
+    uint64_t signals; /* counts the events that a waiting thread may care about */
+
+    /* `now` leaves out the time for which this process was frozen, so that it does not wake up and
+     * blame others for its own absence. It may be stale between ticks: timers start in a tick. */
+    cv_time now;
+    cv_time frozen_for;
+    cv_time next_tick;
+
+    bool starved;   /* memory ran out; the next tick makes that fatal */
+    cv_error fatal; /* why this rank can do nothing more, or COVEY_OK */
+};
+
+/* Takes the links over, and destroys them in the end. The rest must outlive the engine. */
+void cv_engine_init(cv_engine *engine, const cv_settings *settings, const cv_log *log,
+                    cv_link *const links[CV_LINK_KINDS], const cv_engine_hooks *hooks, cv_time now);
+
+/* No request or group may be left. */
+void cv_engine_destroy(cv_engine *engine);
+
+/* Takes over `roster`, an allocated array of `size` cards, even if it fails. */
+CV_MUST_USE covey_status cv_engine_set_roster(cv_engine *engine, cv_card *roster, uint32_t size,
+                                              uint64_t job_id, cv_error *error);
+
+/* Three depths of one turn, each of which includes the next and returns whether anything moved:
+ * read from the links, advance the tasks, write what is queued. */
+bool cv_engine_poll(cv_engine *engine);
+bool cv_engine_advance(cv_engine *engine);
+bool cv_engine_flush(cv_engine *engine);
+
+/* Gives the driver's time, freshly read, and runs a tick if one is due. Returns whether it did. */
+bool cv_engine_set_time(cv_engine *engine, cv_time time);
+
+/* Asks to be woken for new work, and returns the driver's time by which the engine must be turned
+ * again: 0 if it has work now. */
+cv_time cv_engine_prepare_sleep(cv_engine *engine);
+
+/* Ends this rank's part in the job: every peer is dropped and every request fails with `why`. */
+void cv_engine_fail(cv_engine *engine, const cv_error *why);
+
+/* The same, for when a frame that must be sent or kept finds no memory. It takes effect in the
+ * next tick, so it is safe anywhere. */
+void cv_engine_out_of_memory(cv_engine *engine);
+
+/* A tick forgets all such wishes, so whoever still has a timer renews it in each tick. */
+static inline void cv_engine_tick_at(cv_engine *engine, cv_time when)
+{
+    engine->next_tick = cv_min(engine->next_tick, when);
+}
+
+static inline void cv_engine_tick_soon(cv_engine *engine)
+{
+    cv_engine_tick_at(engine, engine->now + CV_TICK_DELAY);
+}
+
+/* For use in a tick: whether `deadline` has passed. If not, a tick will come when it does. */
+static inline bool cv_engine_due(cv_engine *engine, cv_time deadline)
+{
+    if (engine->now >= deadline)
+        return true;
+    cv_engine_tick_at(engine, deadline);
+    return false;
+}
+
+static inline void cv_task_list(cv_engine *engine, cv_task *task)
+{
+    if (cv_list_empty(&task->node))
+        cv_list_append(&engine->tasks, &task->node);
+}
+
+#endif

@@ -1,0 +1,445 @@
+#include "engine/flow.h"
+
+#include "engine/handshake.h"
+#include "engine/peer.h"
+#include "engine/transfer.h"
+
+/* Unacknowledged frames beyond which no more DATA is cut. */
+#define WINDOW_FRAMES 256
+
+/* An acknowledgement rides on traffic the other way, or waits for a tick, up to this much. */
+#define ACK_FRAMES 64
+#define ACK_BYTES (512 * CV_KIB)
+
+typedef struct parcel {
+    cv_list node;
+    cv_frame frame;
+    cv_transfer *owner; /* of borrowed bytes; NULL if the payload follows the header */
+    const uint8_t *borrowed;
+    uint8_t wire[]; /* the encoded header, then any copied payload */
+} parcel;
+
+static parcel *parcel_at(cv_list *node)
+{
+    return CV_CONTAINER(node, parcel, node);
+}
+
+static size_t parcel_size(size_t copied)
+{
+    return sizeof(parcel) + CV_FRAME_HEADER + copied;
+}
+
+static void free_parcel(cv_flow *flow, parcel *item)
+{
+    cv_pool_put(&flow->peer->engine->pool, item, parcel_size(item->owner ? 0 : item->frame.length));
+}
+
+static void flush_soon(cv_flow *flow)
+{
+    if (cv_list_empty(&flow->flush_node))
+        cv_list_append(&flow->peer->engine->flows_to_flush, &flow->flush_node);
+}
+
+void cv_flow_init(cv_flow *flow, cv_peer *peer, cv_lane lane)
+{
+    *flow = (cv_flow){.peer = peer, .lane = lane, .cursor = &flow->parcels};
+    cv_list_init(&flow->flush_node);
+    cv_list_init(&flow->parcels);
+    cv_list_init(&flow->streams);
+}
+
+void cv_flow_address(const cv_flow *flow, cv_frame *frame)
+{
+    frame->lane = (uint8_t)flow->lane;
+    frame->hops = CV_HOP_LIMIT;
+    frame->source = flow->peer->engine->self.member;
+    frame->destination = flow->peer->card->member;
+    frame->ack = flow->delivered;
+}
+
+bool cv_flow_admits(const cv_flow *flow, const cv_frame *frame)
+{
+    return frame->lane == flow->lane && frame->hops > 0 && frame->ack <= flow->serial &&
+           cv_member_equal(frame->source, flow->peer->card->member) &&
+           cv_member_equal(frame->destination, flow->peer->engine->self.member);
+}
+
+/* ---- Queueing -------------------------------------------------------------------------------- */
+
+static parcel *append(cv_flow *flow, const cv_frame *frame, size_t copied)
+{
+    cv_engine *engine = flow->peer->engine;
+    parcel *item = cv_pool_get(&engine->pool, parcel_size(copied));
+    if (!item)
+        return NULL;
+    item->frame = *frame;
+    item->frame.serial = ++flow->serial;
+    item->owner = NULL;
+    cv_list_append(&flow->parcels, &item->node);
+    if (flow->cursor == &flow->parcels)
+        flow->cursor = &item->node;
+    cv_engine_tick_soon(engine);
+    return item;
+}
+
+uint64_t cv_flow_try_send(cv_flow *flow, const cv_frame *frame, const void *payload)
+{
+    parcel *item = append(flow, frame, frame->length);
+    if (!item)
+        return 0;
+    if (frame->length)
+        memcpy(item->wire + CV_FRAME_HEADER, payload, frame->length);
+    flush_soon(flow);
+    return item->frame.serial;
+}
+
+void cv_flow_send(cv_flow *flow, const cv_frame *frame, const void *payload)
+{
+    if (flow->peer->state == CV_PEER_PRESENT && !cv_flow_try_send(flow, frame, payload))
+        cv_engine_out_of_memory(flow->peer->engine);
+}
+
+void cv_flow_offer(cv_flow *flow, cv_frame *frame, const void *payload)
+{
+    if (!flow->conn || flow->conn->outbox_used > CV_GREETING_LIMIT)
+        return;
+    cv_flow_address(flow, frame);
+    cv_conn_queue(flow->conn, frame, payload);
+    flush_soon(flow);
+}
+
+/* Streams take turns, a frame at a time, among those of the highest priority. */
+static void await_turn(cv_flow *flow, cv_transfer *send)
+{
+    cv_list *behind = &flow->streams;
+    while (behind->prev != &flow->streams &&
+           CV_CONTAINER(behind->prev, cv_transfer, stream_node)->priority < send->priority)
+        behind = behind->prev;
+    cv_list_append(behind, &send->stream_node);
+}
+
+void cv_flow_stream(cv_flow *flow, cv_transfer *send)
+{
+    await_turn(flow, send);
+    flush_soon(flow);
+}
+
+static bool can_cut(const cv_flow *flow)
+{
+    return !cv_list_empty(&flow->streams) && flow->serial - flow->acked < WINDOW_FRAMES;
+}
+
+static void cut_frame(cv_flow *flow)
+{
+    cv_engine *engine = flow->peer->engine;
+    cv_transfer *send = CV_CONTAINER(flow->streams.next, cv_transfer, stream_node);
+    size_t length = cv_min(send->wanted - send->moved, engine->settings->segment);
+    bool last = send->moved + length == send->wanted;
+    cv_frame frame = {.type = CV_FRAME_DATA,
+                      .flags = last ? CV_FLAG_ANSWER : 0,
+                      .length = (uint32_t)length,
+                      .group = send->group->id,
+                      .epoch = send->group->epoch,
+                      .tag = send->id,
+                      .offset = send->moved};
+    parcel *item = append(flow, &frame, 0);
+    if (!item) {
+        cv_engine_out_of_memory(engine);
+        return;
+    }
+    item->owner = send;
+    item->borrowed = cv_buffer_at(&send->buffer, send->moved);
+    send->moved += length;
+    cv_list_remove(&send->stream_node);
+    if (!last)
+        await_turn(flow, send);
+}
+
+/* Frees what is acknowledged, up to any frame that is half written. */
+static void release(cv_flow *flow)
+{
+    while (!cv_list_empty(&flow->parcels)) {
+        parcel *item = parcel_at(flow->parcels.next);
+        bool at_cursor = flow->cursor == &item->node;
+        if (item->frame.serial > flow->acked || (at_cursor && flow->written > 0))
+            return;
+        if (at_cursor)
+            flow->cursor = item->node.next;
+        cv_list_pop(&flow->parcels);
+        cv_transfer *finished = item->frame.flags & CV_FLAG_ANSWER ? item->owner : NULL;
+        free_parcel(flow, item);
+        if (finished)
+            cv_send_acknowledged(finished);
+    }
+}
+
+static void acknowledge(cv_flow *flow, uint64_t ack)
+{
+    if (ack <= flow->acked)
+        return;
+    flow->acked = ack;
+    flow->stuck_since = 0;
+    release(flow);
+    if (!cv_list_empty(&flow->streams))
+        flush_soon(flow);
+}
+
+void cv_flow_disown(cv_flow *flow, cv_transfer *send)
+{
+    cv_list_remove(&send->stream_node);
+    /* Half a frame cannot be taken back, nor finished without the buffer. */
+    bool torn = flow->written > 0 && parcel_at(flow->cursor)->owner == send;
+    CV_LIST_EACH (node, &flow->parcels) {
+        parcel *item = parcel_at(node);
+        if (item->owner == send) {
+            item->owner = NULL;
+            item->frame = (cv_frame){.type = CV_FRAME_VOID, .serial = item->frame.serial};
+        }
+    }
+    if (torn)
+        cv_conn_break(flow->conn, "a send was withdrawn");
+}
+
+/* ---- Writing --------------------------------------------------------------------------------- */
+
+static void note_reported(cv_flow *flow)
+{
+    flow->reported = flow->delivered;
+    flow->unreported_bytes = 0;
+    flow->ack_due = false;
+}
+
+typedef struct batch {
+    struct iovec pieces[CV_WRITE_PIECES];
+    int count;
+    size_t bytes;
+    size_t skip;
+} batch;
+
+static void add_piece(batch *out, const uint8_t *bytes, size_t length)
+{
+    size_t skipped = cv_min(out->skip, length);
+    out->skip -= skipped;
+    if (length > skipped) {
+        out->pieces[out->count++] = (struct iovec){(uint8_t *)bytes + skipped, length - skipped};
+        out->bytes += length - skipped;
+    }
+}
+
+static void write_parcels(cv_flow *flow)
+{
+    batch out;
+    out.count = 0;
+    out.bytes = 0;
+    out.skip = flow->written;
+    for (cv_list *node = flow->cursor; node != &flow->parcels && out.count + 2 <= CV_WRITE_PIECES;
+         node = node->next) {
+        parcel *item = parcel_at(node);
+        if (out.skip == 0) {
+            cv_flow_address(flow, &item->frame);
+            cv_frame_encode(&item->frame, item->wire);
+        }
+        add_piece(&out, item->wire, CV_FRAME_HEADER + (item->owner ? 0 : item->frame.length));
+        if (item->owner)
+            add_piece(&out, item->borrowed, item->frame.length);
+    }
+
+    bool fresh_header = flow->written == 0;
+    size_t taken = cv_conn_write(flow->conn, out.pieces, out.count, out.bytes);
+    if (fresh_header && taken > 0)
+        note_reported(flow);
+    flow->written += taken;
+    while (flow->cursor != &flow->parcels) {
+        size_t size = CV_FRAME_HEADER + parcel_at(flow->cursor)->frame.length;
+        if (flow->written < size)
+            break;
+        flow->written -= size;
+        flow->cursor = flow->cursor->next;
+    }
+    release(flow);
+}
+
+/* A rank's frames to itself skip the wire, and nothing else. */
+static void loop_back(cv_flow *flow)
+{
+    for (uint64_t last = flow->serial; flow->acked < last && !cv_list_empty(&flow->parcels);) {
+        parcel *item = parcel_at(flow->parcels.next);
+        cv_arrival arrival = {.frame = item->frame,
+                              .payload =
+                                  item->owner ? item->borrowed : item->wire + CV_FRAME_HEADER};
+        cv_flow_address(flow, &arrival.frame);
+        cv_peer_deliver(flow->peer, &arrival);
+        acknowledge(flow, arrival.frame.serial);
+    }
+}
+
+void cv_flow_flush(cv_flow *flow)
+{
+    /* DATA is cut as late as possible, so that a later send can still take the next turn. */
+    if (flow->cursor == &flow->parcels && can_cut(flow))
+        cut_frame(flow);
+    if (cv_peer_is_self(flow->peer)) {
+        loop_back(flow);
+        return;
+    }
+    cv_conn *conn = flow->conn;
+    if (!conn) {
+        if (!cv_flow_drained(flow))
+            cv_handshake_dial(flow);
+        return;
+    }
+    if (conn->blocked)
+        return;
+
+    if (flow->written == 0) {
+        if (!cv_conn_drain(conn))
+            return;
+        if (flow->ack_due && flow->cursor == &flow->parcels) {
+            cv_frame ack = {.type = CV_FRAME_ACK};
+            cv_flow_address(flow, &ack);
+            cv_conn_queue(conn, &ack, NULL);
+            cv_conn_drain(conn);
+            note_reported(flow);
+        }
+    }
+    if (flow->cursor != &flow->parcels)
+        write_parcels(flow);
+
+    bool more =
+        flow->cursor != &flow->parcels || can_cut(flow) || flow->ack_due || conn->outbox_used > 0;
+    if (more && !conn->blocked)
+        flush_soon(flow);
+}
+
+/* ---- Reading --------------------------------------------------------------------------------- */
+
+static void acknowledge_now(cv_flow *flow)
+{
+    flow->ack_due = true;
+    flush_soon(flow);
+}
+
+static uint8_t *on_place(cv_conn *conn, const cv_frame *frame, const void **owner)
+{
+    cv_flow *flow = conn->user;
+    if (!cv_frame_has_serial(frame) || frame->serial != flow->delivered + 1)
+        return NULL;
+    return cv_receive_place(flow->peer, frame, owner);
+}
+
+static void on_arrived(cv_conn *conn, cv_arrival *arrival)
+{
+    cv_flow *flow = conn->user;
+    cv_peer *peer = flow->peer;
+    const cv_frame *frame = &arrival->frame;
+    bool numbered = cv_frame_has_serial(frame);
+    if (!cv_flow_admits(flow, frame) || (numbered && frame->serial > flow->delivered + 1)) {
+        cv_peer_unreachable(peer, "sent a misaddressed or misnumbered frame");
+        return;
+    }
+    peer->heard = peer->met = true;
+    acknowledge(flow, frame->ack);
+
+    if (numbered) {
+        if (frame->serial <= flow->delivered)
+            return;
+        flow->delivered++;
+        flow->unreported_bytes += frame->length;
+        if ((frame->flags & CV_FLAG_ANSWER) || flow->unreported_bytes >= ACK_BYTES ||
+            flow->delivered - flow->reported >= ACK_FRAMES)
+            acknowledge_now(flow);
+        else
+            cv_engine_tick_soon(peer->engine);
+    }
+    if (frame->type != CV_FRAME_ACK)
+        cv_peer_deliver(peer, arrival);
+}
+
+/* ---- Connections ----------------------------------------------------------------------------- */
+
+static void detach(cv_flow *flow)
+{
+    if (flow->conn)
+        cv_conn_close(flow->conn);
+    flow->conn = NULL;
+    flow->cursor = flow->parcels.next;
+    flow->written = 0;
+}
+
+static void on_writable(cv_conn *conn)
+{
+    flush_soon(conn->user);
+}
+
+/* Dials again even with nothing to send: a refusal is how an exit is noticed. */
+static void on_closed(cv_conn *conn, cv_close_reason reason, const char *detail)
+{
+    cv_flow *flow = conn->user;
+    (void)reason;
+    cv_debug(conn->engine->log, "lane %d to rank %u closed: %s", flow->lane,
+             flow->peer->card->member.index, detail);
+    detach(flow);
+    cv_handshake_dial(flow);
+}
+
+void cv_flow_attach(cv_flow *flow, cv_conn *conn, uint64_t ack)
+{
+    static const cv_conn_ops ops = {
+        .place = on_place, .arrived = on_arrived, .writable = on_writable, .closed = on_closed};
+    detach(flow);
+    flow->conn = conn;
+    conn->payload_limit = CV_SEGMENT_MAX;
+    cv_conn_assign(conn, &ops, flow);
+    flow->acked = cv_max(flow->acked, ack);
+    release(flow);
+    /* It tells the other end that this one has taken the connection. */
+    flow->ack_due = true;
+    flush_soon(flow);
+}
+
+void cv_flow_abandon(cv_flow *flow, uint64_t ack)
+{
+    if (flow->written > 0)
+        detach(flow);
+    flow->acked = cv_max(flow->acked, cv_min(ack, flow->serial));
+    release(flow);
+    for (cv_list *node; (node = cv_list_pop(&flow->parcels));)
+        free_parcel(flow, parcel_at(node));
+    while (cv_list_pop(&flow->streams))
+        continue;
+    flow->cursor = &flow->parcels;
+    cv_dial_destroy(flow->dial);
+    flow->dial = NULL;
+}
+
+void cv_flow_disconnect(cv_flow *flow)
+{
+    detach(flow);
+    cv_list_remove(&flow->flush_node);
+}
+
+void cv_flow_tick(cv_flow *flow)
+{
+    cv_peer *peer = flow->peer;
+    cv_engine *engine = peer->engine;
+    if (flow->conn && flow->reported < flow->delivered)
+        acknowledge_now(flow);
+    if (cv_flow_drained(flow) && (flow->conn || !flow->dial)) {
+        flow->stuck_since = 0;
+        return;
+    }
+    if (!flow->conn)
+        flush_soon(flow); /* it may have had to wait for the routes */
+    if (flow->stuck_since == 0)
+        flow->stuck_since = engine->now;
+    cv_peer_await(peer, flow->stuck_since);
+    if (!cv_engine_due(engine, cv_deadline(flow->stuck_since, engine->settings->timeout)))
+        return;
+
+    double waited = cv_seconds(engine->now - flow->stuck_since);
+    if (flow->conn || !flow->dial)
+        cv_peer_unreachable(peer, "has taken no data for %.1f s", waited);
+    else
+        cv_peer_unreachable(peer, "could not be reached for %.1f s (%s)", waited,
+                            flow->dial->detail);
+}

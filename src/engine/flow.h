@@ -1,0 +1,78 @@
+/*
+ * One lane to one peer: frames are delivered exactly once and in order, whatever becomes of the
+ * connections beneath. Each frame has a serial number and is kept until the peer acknowledges it.
+ * A new connection, on any link, starts again from the oldest one kept; the receiver skips what it
+ * has seen, and acts on a frame only when it is whole.
+ */
+#ifndef CV_ENGINE_FLOW_H
+#define CV_ENGINE_FLOW_H
+
+#include "engine/dial.h"
+
+typedef struct cv_transfer cv_transfer;
+
+typedef struct cv_flow {
+    cv_peer *peer;
+    cv_lane lane;
+    cv_conn *conn;       /* NULL while there is none */
+    cv_dial *dial;       /* NULL unless dialling */
+    uint64_t generation; /* of the latest connection */
+    cv_list flush_node;
+
+    /* Outward. Credit, and the window on DATA, bound `parcels`. */
+    cv_list parcels; /* not yet acknowledged, oldest first */
+    cv_list *cursor; /* the first that is not wholly written to `conn`, or the list's head */
+    size_t written;  /* of that one */
+    uint64_t serial; /* the last one given out */
+    uint64_t acked;
+    cv_list streams;     /* accepted sends that are still being cut into frames */
+    cv_time stuck_since; /* 0 unless a tick has found it waiting for its peer */
+
+    /* Inward. */
+    uint64_t delivered;
+    uint64_t reported; /* the last acknowledgement written to `conn` */
+    size_t unreported_bytes;
+    bool ack_due;
+} cv_flow;
+
+void cv_flow_init(cv_flow *flow, cv_peer *peer, cv_lane lane);
+
+/* Fills in a frame's source, destination, lane and acknowledgement. */
+void cv_flow_address(const cv_flow *flow, cv_frame *frame);
+
+/* Whether those fields of an arriving frame fit this flow. */
+bool cv_flow_admits(const cv_flow *flow, const cv_frame *frame);
+
+/* Queues a frame with a copy of its payload, dialling if need be. Returns its serial number, or 0
+ * if memory has run out. */
+CV_MUST_USE uint64_t cv_flow_try_send(cv_flow *flow, const cv_frame *frame, const void *payload);
+
+/* The same, for a frame without which the protocol cannot go on. */
+void cv_flow_send(cv_flow *flow, const cv_frame *frame, const void *payload);
+
+/* Sends a frame without a serial number, unless there is no connection or it is backed up. */
+void cv_flow_offer(cv_flow *flow, cv_frame *frame, const void *payload);
+
+/* Sends the first `wanted` bytes of `send`'s buffer as DATA, without copying them, and calls
+ * cv_send_acknowledged when all have arrived. */
+void cv_flow_stream(cv_flow *flow, cv_transfer *send);
+
+/* Stops using `send` and its buffer, at once. */
+void cv_flow_disown(cv_flow *flow, cv_transfer *send);
+
+/* Moves the flow onto `conn`, whose other end has delivered everything up to `ack`. */
+void cv_flow_attach(cv_flow *flow, cv_conn *conn, uint64_t ack);
+
+/* Takes `ack` as the peer's last word, and sends nothing more but acknowledgements. */
+void cv_flow_abandon(cv_flow *flow, uint64_t ack);
+
+void cv_flow_disconnect(cv_flow *flow);
+void cv_flow_flush(cv_flow *flow);
+void cv_flow_tick(cv_flow *flow);
+
+static inline bool cv_flow_drained(const cv_flow *flow)
+{
+    return cv_list_empty(&flow->parcels) && cv_list_empty(&flow->streams);
+}
+
+#endif

@@ -1,0 +1,85 @@
+/* The one frame format of every link: a fixed little-endian header, then `length` bytes. */
+#ifndef CV_ENGINE_FRAME_H
+#define CV_ENGINE_FRAME_H
+
+#include "engine/signature.h"
+
+/* It leads the payload of a connection's first frame, and each card. The header, and REFUSE, stay
+ * the same in every version, so that two versions can tell each other that they differ. */
+#define CV_PROTOCOL 1
+
+#define CV_FRAME_HEADER 96
+#define CV_HOP_LIMIT 64
+
+/* These values cross the wire. */
+typedef enum cv_frame_type {
+    /* These belong to one connection, and have no serial number. */
+    CV_FRAME_HELLO = 1, /* opens a flow */
+    CV_FRAME_WELCOME = 2,
+    CV_FRAME_REFUSE = 3, /* payload: an error */
+    CV_FRAME_ACK = 4,    /* only its `ack` matters */
+    CV_FRAME_HEARTBEAT = 5,
+    CV_FRAME_JOIN = 6,     /* to the seed: a card */
+    CV_FRAME_SHARE = 7,    /* to the seed: a rank's part of a later round */
+    CV_FRAME_WAITING = 8,  /* from the seed: who is missing, in words */
+    CV_FRAME_GATHERED = 9, /* from the seed: every rank's part */
+
+    /* These belong to a flow, which delivers each exactly once and in order. */
+    CV_FRAME_EAGER = 32,    /* a whole message */
+    CV_FRAME_ANNOUNCE = 33, /* a message of `offset` bytes waits; this frame's serial is its id */
+    CV_FRAME_ACCEPT = 34,   /* send the first `offset` bytes of message `tag` */
+    CV_FRAME_DATA = 35,     /* bytes of message `tag`, from `offset` */
+    CV_FRAME_WITHDRAW = 36, /* the sender has given up message `tag` */
+    CV_FRAME_VOID = 37,     /* was DATA of a withdrawn message */
+    CV_FRAME_CREDIT = 38,   /* the receiver has freed `offset` bytes of credit in all */
+    CV_FRAME_LOST = 39,     /* a verdict on a member */
+    CV_FRAME_GOODBYE = 40
+} cv_frame_type;
+
+enum {
+    CV_FLAG_COLLECTIVE = 1, /* of a collective, not of a user's message */
+    CV_FLAG_ANSWER = 2,     /* acknowledge this frame, or answer this heartbeat, at once */
+    CV_FLAG_CLEAR = 4       /* HELLO: would like to stop encrypting. WELCOME: agreed. */
+};
+
+/* A member's place in the roster, and which process holds that place. */
+typedef struct cv_member {
+    uint32_t index;
+    uint32_t incarnation;
+} cv_member;
+
+typedef struct cv_frame {
+    uint8_t type;
+    uint8_t flags;
+    uint8_t lane;
+    uint8_t hops; /* that it may still make */
+    uint32_t length;
+    cv_member source, destination;
+    uint64_t serial; /* in its flow, from 1 */
+    uint64_t ack;    /* the last serial delivered from the opposite flow */
+    uint64_t group;
+    uint32_t epoch;
+    uint64_t tag;
+    uint64_t offset;
+    cv_signature signature; /* of a message, only `sequence`: its number from this sender */
+} cv_frame;
+
+static inline bool cv_member_equal(cv_member a, cv_member b)
+{
+    return a.index == b.index && a.incarnation == b.incarnation;
+}
+
+static inline bool cv_frame_has_serial(const cv_frame *frame)
+{
+    return frame->type >= CV_FRAME_EAGER;
+}
+
+void cv_frame_encode(const cv_frame *frame, uint8_t header[CV_FRAME_HEADER]);
+void cv_frame_decode(const uint8_t header[CV_FRAME_HEADER], cv_frame *frame);
+
+/* An error inside a payload. */
+#define CV_ERROR_BYTES (CV_ERROR_CAPACITY + 8)
+void cv_error_put(cv_writer *writer, const cv_error *error);
+void cv_error_get(cv_reader *reader, cv_error *error);
+
+#endif

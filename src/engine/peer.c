@@ -1,0 +1,127 @@
+#include "engine/peer.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "engine/transfer.h"
+
+/* How long a wait lasts before the rank that it waits for is asked how it is. */
+#define PATIENCE (50 * CV_MILLISECOND)
+
+cv_peer *cv_peer_create(cv_engine *engine, uint32_t index)
+{
+    cv_peer *peer = calloc(1, sizeof *peer);
+    if (!peer)
+        return NULL;
+    peer->engine = engine;
+    peer->card = &engine->roster[index];
+    for (int lane = 0; lane < CV_LANES; lane++)
+        cv_flow_init(&peer->flows[lane], peer, (cv_lane)lane);
+    for (int traffic = 0; traffic < CV_TRAFFICS; traffic++) {
+        cv_list_init(&peer->exchanges[traffic].waiting);
+        cv_list_init(&peer->exchanges[traffic].posted);
+        cv_list_init(&peer->exchanges[traffic].unexpected);
+    }
+    cv_list_init(&peer->sending);
+    cv_list_init(&peer->receiving);
+    if (engine->fatal.status != COVEY_OK) {
+        peer->state = CV_PEER_LOST;
+        peer->fate = engine->fatal;
+    }
+    cv_list_append(&engine->peers, &peer->node);
+    engine->peer_at[index] = peer;
+    return peer;
+}
+
+void cv_peer_destroy(cv_peer *peer)
+{
+    for (int lane = 0; lane < CV_LANES; lane++) {
+        cv_flow_disconnect(&peer->flows[lane]);
+        cv_flow_abandon(&peer->flows[lane], 0);
+    }
+    cv_receives_forget(peer);
+    free(peer);
+}
+
+void cv_peer_drop(cv_peer *peer, cv_peer_state state, const cv_error *why)
+{
+    if (peer->state >= state)
+        return;
+    peer->state = state;
+    peer->fate = *why;
+    for (int lane = 0; lane < CV_LANES; lane++) {
+        /* One that leaves keeps its connections, to hear that its goodbye has arrived. */
+        if (state == CV_PEER_LOST)
+            cv_flow_disconnect(&peer->flows[lane]);
+        cv_flow_abandon(&peer->flows[lane], 0);
+    }
+    cv_sends_fail(peer);
+    cv_receives_fail(peer);
+}
+
+void cv_peer_unreachable(cv_peer *peer, const char *format, ...)
+{
+    if (peer->state != CV_PEER_PRESENT)
+        return;
+    char text[CV_ERROR_CAPACITY];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+
+    cv_error why;
+    cv_error_set(&why, COVEY_ERR_PEER_LOST, (int)peer->card->member.index, "%s %s",
+                 cv_card_name(peer->card).text, text);
+    peer->engine->hooks->unreachable(peer->engine, peer, &why);
+}
+
+static bool dispatch(cv_peer *peer, cv_arrival *arrival)
+{
+    switch (arrival->frame.type) {
+    case CV_FRAME_EAGER:
+    case CV_FRAME_ANNOUNCE:
+        return cv_receive_on_message(peer, arrival);
+    case CV_FRAME_DATA:
+        return cv_receive_on_data(peer, arrival);
+    case CV_FRAME_WITHDRAW:
+        cv_receive_on_withdraw(peer, &arrival->frame);
+        return true;
+    case CV_FRAME_ACCEPT:
+        return cv_send_on_accept(peer, &arrival->frame);
+    case CV_FRAME_CREDIT:
+        return cv_send_on_credit(peer, &arrival->frame);
+    case CV_FRAME_VOID:
+        return true;
+    default:
+        return peer->engine->hooks->notice(peer->engine, peer, arrival);
+    }
+}
+
+void cv_peer_deliver(cv_peer *peer, cv_arrival *arrival)
+{
+    if (peer->state == CV_PEER_PRESENT && !dispatch(peer, arrival))
+        cv_peer_unreachable(peer, "sent a malformed frame of type %u", arrival->frame.type);
+}
+
+void cv_peer_await(cv_peer *peer, cv_time since)
+{
+    if (!cv_peer_is_self(peer) && cv_engine_due(peer->engine, since + PATIENCE))
+        peer->awaited = true;
+}
+
+void cv_peer_describe_health(const cv_peer *peer, char *text, size_t capacity)
+{
+    const cv_engine *engine = peer->engine;
+    cv_time silence = peer->silent_since && !peer->heard ? engine->now - peer->silent_since : 0;
+    if (silence > cv_min(engine->settings->dead_after / 2, CV_SECOND / 2))
+        snprintf(text, capacity, "which has been silent for %.1f s", cv_seconds(silence));
+    else
+        snprintf(text, capacity, "which is alive");
+}
+
+void cv_peer_tick(cv_peer *peer)
+{
+    for (int lane = 0; lane < CV_LANES; lane++)
+        cv_flow_tick(&peer->flows[lane]);
+}

@@ -1,0 +1,91 @@
+/* All that this rank keeps about one other member, or about itself as a correspondent. */
+#ifndef CV_ENGINE_PEER_H
+#define CV_ENGINE_PEER_H
+
+#include "engine/flow.h"
+
+typedef enum cv_peer_state {
+    CV_PEER_PRESENT,
+    CV_PEER_LEFT, /* gone for this rank, without a verdict: it said goodbye, or was never reached */
+    CV_PEER_LOST  /* given up by the job; told so if it comes back */
+} cv_peer_state;
+
+/* Collectives have an exchange of their own, so unread messages cannot use up their credit. */
+typedef enum cv_traffic {
+    CV_TRAFFIC_MESSAGES,
+    CV_TRAFFIC_COLLECTIVES,
+    CV_TRAFFICS
+} cv_traffic;
+
+/* One kind of traffic with one peer. Credit is counted in bytes since the start, never reset. */
+typedef struct cv_exchange {
+    uint64_t spent, refunded; /* by this rank's sends, and by the peer's CREDIT frames */
+    cv_list waiting;          /* sends without credit, in order */
+
+    uint64_t held, freed, freed_reported; /* the same sums, for the peer's sends */
+    cv_list posted;                       /* receives without a message, in order */
+    cv_list unexpected;                   /* messages without a receive, in order */
+} cv_exchange;
+
+struct cv_peer {
+    cv_list node;
+    cv_engine *engine;
+    const cv_card *card;
+    cv_peer_state state;
+    cv_address seen_at;
+    bool connected; /* a flow has been open at this end, so this rank owes it a goodbye */
+    bool met;       /* and at its end too, so it owes this rank one */
+
+    cv_flow flows[CV_LANES];
+    cv_exchange exchanges[CV_TRAFFICS];
+    cv_list sending;   /* announced, until acknowledged */
+    cv_list receiving; /* accepted, until whole */
+    uint64_t messages_sent, messages_seen;
+
+    /* The engine sets these two; the membership layer reads and clears them in its tick. */
+    bool heard;
+    bool awaited;
+
+    /* The membership layer's own. */
+    bool monitored;
+    bool bidden_farewell;
+    cv_time silent_since; /* 0 while nobody is listening for it */
+    cv_time pinged_at;
+
+    cv_error fate; /* why it is not present */
+};
+
+/* Creates it if need be. NULL if memory has run out. */
+cv_peer *cv_peer_create(cv_engine *engine, uint32_t index);
+
+static inline cv_peer *cv_peer_get(cv_engine *engine, uint32_t index)
+{
+    return engine->peer_at[index] ? engine->peer_at[index] : cv_peer_create(engine, index);
+}
+
+void cv_peer_destroy(cv_peer *peer);
+
+/* Fails every transfer with it. Whole messages that it has delivered can still be received. */
+void cv_peer_drop(cv_peer *peer, cv_peer_state state, const cv_error *why);
+
+/* Hands it to the membership layer as "rank 2 (node-b, pid 3141) <text>". */
+void cv_peer_unreachable(cv_peer *peer, const char *format, ...) CV_PRINTF(2, 3);
+
+/* Acts on a frame that its flow has accepted. */
+void cv_peer_deliver(cv_peer *peer, cv_arrival *arrival);
+
+/* For use in a tick: something has waited for it since `since`. Before long it is then asked for
+ * heartbeats, whether or not this rank is one of its monitors. */
+void cv_peer_await(cv_peer *peer, cv_time since);
+
+/* "which is alive", or how long it has been silent. */
+void cv_peer_describe_health(const cv_peer *peer, char *text, size_t capacity);
+
+void cv_peer_tick(cv_peer *peer);
+
+static inline bool cv_peer_is_self(const cv_peer *peer)
+{
+    return peer->card->member.index == peer->engine->self.member.index;
+}
+
+#endif

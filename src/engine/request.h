@@ -1,0 +1,67 @@
+/* An operation that a caller can wait for. Each kind embeds this struct, and ends exactly once. */
+#ifndef CV_ENGINE_REQUEST_H
+#define CV_ENGINE_REQUEST_H
+
+#include "engine/engine.h"
+
+#define CV_MAX_REQUESTS 65536
+
+typedef struct cv_request cv_request;
+
+typedef struct cv_request_ops {
+    /* Runs in every tick, to keep the request's deadline. It may end this request alone. */
+    void (*tick)(cv_request *request);
+
+    /* Ends the request with `why`, and lets go of its buffers. */
+    void (*abort)(cv_request *request, const cv_error *why);
+} cv_request_ops;
+
+struct cv_request {
+    cv_list node;
+    cv_engine *engine;
+    const cv_request_ops *ops;
+    bool done;
+    int priority;          /* higher ones get the bulk lane first */
+    void *stream;          /* a device stream to order against; NULL for host memory */
+    cv_time limit;         /* how long it may wait without progress; 0: for ever */
+    cv_time waiting_since; /* 0 until a tick has found it waiting */
+    cv_error error;        /* only `status` is set on success */
+};
+
+static inline void cv_request_start(cv_request *request, cv_engine *engine,
+                                    const cv_request_ops *ops, cv_time limit)
+{
+    request->engine = engine;
+    request->ops = ops;
+    request->done = false;
+    request->priority = 0;
+    request->stream = NULL;
+    request->limit = limit;
+    request->waiting_since = 0;
+    request->error.status = COVEY_OK;
+    cv_list_append(&engine->requests, &request->node);
+    engine->request_count++;
+    cv_engine_tick_soon(engine);
+}
+
+/* With whatever `error` holds by now. */
+static inline void cv_request_end(cv_request *request)
+{
+    cv_list_remove(&request->node);
+    request->engine->request_count--;
+    request->engine->signals++;
+    request->done = true;
+}
+
+/* For use in a tick: whether it has now waited for its whole limit. */
+bool cv_request_overdue(cv_request *request);
+
+static inline double cv_request_seconds_waited(const cv_request *request)
+{
+    return cv_seconds(request->engine->now - request->waiting_since);
+}
+
+void cv_requests_tick(cv_engine *engine);
+void cv_requests_abort(cv_engine *engine, const cv_error *why);
+
+#endif

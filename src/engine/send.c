@@ -1,0 +1,136 @@
+#include "engine/transfer.h"
+
+/* The longest frame on the urgent lane. Users' messages all start there, which keeps them in
+ * order; a collective's have tags of their own, and can take either lane. */
+#define URGENT_LIMIT (16 * CV_KIB)
+
+static cv_exchange *exchange_of(const cv_transfer *send)
+{
+    return &send->peer->exchanges[cv_transfer_traffic(send)];
+}
+
+static size_t credit_for(const cv_transfer *send)
+{
+    const cv_exchange *exchange = exchange_of(send);
+    return cv_credit_window(cv_transfer_traffic(send)) - (exchange->spent - exchange->refunded);
+}
+
+/* The last quarter of the window is kept for announcements, so that a pile of unread messages on
+ * one tag does not hold up a message on another. */
+static bool goes_eagerly(const cv_transfer *send)
+{
+    size_t limit = send->peer->engine->settings->segment / 2;
+    size_t reserve = cv_credit_window(cv_transfer_traffic(send)) / 4;
+    if (!send->signature)
+        limit = cv_min(limit, URGENT_LIMIT);
+    return send->length <= limit && credit_for(send) >= reserve + CV_MESSAGE_COST + send->length;
+}
+
+static void launch(cv_transfer *send)
+{
+    cv_peer *peer = send->peer;
+    bool eager = goes_eagerly(send);
+    cv_frame frame = {.type = eager ? CV_FRAME_EAGER : CV_FRAME_ANNOUNCE,
+                      .flags = cv_traffic_flag(cv_transfer_traffic(send)),
+                      .length = eager ? (uint32_t)send->length : 0,
+                      .group = send->group->id,
+                      .epoch = send->group->epoch,
+                      .tag = send->tag,
+                      .offset = eager ? 0 : send->length};
+    if (send->signature)
+        frame.signature = *send->signature;
+    else
+        frame.signature.sequence = peer->messages_sent + 1;
+
+    cv_flow *flow = &peer->flows[frame.length > URGENT_LIMIT ? CV_LANE_BULK : CV_LANE_URGENT];
+    send->id = cv_flow_try_send(flow, &frame, cv_buffer_at(&send->buffer, 0));
+    if (send->id == 0) {
+        cv_error error;
+        cv_error_set(&error, COVEY_ERR_RESOURCE, COVEY_NO_PEER, "out of memory");
+        cv_transfer_end(send, &error);
+        return;
+    }
+    peer->messages_sent += !send->signature;
+    exchange_of(send)->spent += CV_MESSAGE_COST + frame.length;
+    if (eager) {
+        cv_transfer_end(send, NULL);
+    } else {
+        send->state = CV_TRANSFER_ANNOUNCED;
+        cv_list_append(&peer->sending, &send->node);
+    }
+}
+
+void cv_send_start(cv_transfer *send)
+{
+    cv_exchange *exchange = exchange_of(send);
+    cv_transfer_begin(send);
+    send->length = send->buffer.bytes;
+    if (send->peer->state != CV_PEER_PRESENT)
+        cv_transfer_end(send, &send->peer->fate);
+    else if (!cv_list_empty(&exchange->waiting) || credit_for(send) < CV_MESSAGE_COST)
+        cv_list_append(&exchange->waiting, &send->node);
+    else
+        launch(send);
+}
+
+bool cv_send_on_credit(cv_peer *peer, const cv_frame *frame)
+{
+    cv_exchange *exchange = &peer->exchanges[cv_frame_traffic(frame)];
+    if (frame->offset < exchange->refunded || frame->offset > exchange->spent)
+        return false;
+    exchange->refunded = frame->offset;
+    while (!cv_list_empty(&exchange->waiting) &&
+           credit_for(cv_transfer_at(exchange->waiting.next)) >= CV_MESSAGE_COST)
+        launch(cv_transfer_at(cv_list_pop(&exchange->waiting)));
+    return true;
+}
+
+bool cv_send_on_accept(cv_peer *peer, const cv_frame *frame)
+{
+    cv_transfer *send = cv_transfer_find(&peer->sending, frame->tag);
+    if (!send)
+        return true; /* withdrawn meanwhile */
+    if (send->state != CV_TRANSFER_ANNOUNCED || frame->offset > send->length)
+        return false;
+
+    send->state = CV_TRANSFER_MOVING;
+    send->wanted = frame->offset;
+    if (send->wanted == 0)
+        cv_transfer_end(send, NULL);
+    else
+        cv_flow_stream(&peer->flows[CV_LANE_BULK], send);
+    return true;
+}
+
+void cv_send_acknowledged(cv_transfer *send)
+{
+    cv_transfer_end(send, NULL);
+}
+
+void cv_send_cancel(cv_transfer *send)
+{
+    cv_transfer_state state = send->state;
+    if (state == CV_TRANSFER_IDLE)
+        return;
+    cv_list_remove(&send->node);
+    send->state = CV_TRANSFER_IDLE;
+    if (state == CV_TRANSFER_WAITING)
+        return;
+
+    cv_frame withdraw = {.type = CV_FRAME_WITHDRAW,
+                         .flags = cv_traffic_flag(cv_transfer_traffic(send)),
+                         .tag = send->id};
+    cv_flow_send(&send->peer->flows[CV_LANE_URGENT], &withdraw, NULL);
+    if (state == CV_TRANSFER_MOVING)
+        cv_flow_disown(&send->peer->flows[CV_LANE_BULK], send);
+}
+
+void cv_sends_fail(cv_peer *peer)
+{
+    for (cv_list *node; (node = cv_list_pop(&peer->sending));)
+        cv_transfer_end(cv_transfer_at(node), &peer->fate);
+    for (int traffic = 0; traffic < CV_TRAFFICS; traffic++) {
+        for (cv_list *node; (node = cv_list_pop(&peer->exchanges[traffic].waiting));)
+            cv_transfer_end(cv_transfer_at(node), &peer->fate);
+    }
+}

@@ -1,0 +1,72 @@
+#include "engine/signature.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/hash.h"
+#include "reduce/reduce.h"
+
+typedef struct deed {
+    char text[64];
+} deed;
+
+uint64_t cv_signature_hash(uint64_t history, const cv_signature *signature)
+{
+    uint64_t what = signature->kind | (uint64_t)signature->dtype << 8 |
+                    (uint64_t)signature->op << 16 | (uint64_t)signature->refused << 24 |
+                    (uint64_t)signature->root << 32;
+    return cv_hash_word(cv_hash_word(history, what), signature->count);
+}
+
+const char *cv_collective_name(unsigned kind)
+{
+    static const char *const names[CV_COLLECTIVE_KINDS] = {
+        [CV_NO_COLLECTIVE] = "nothing",
+        [CV_BARRIER] = "barrier",
+        [CV_ALLREDUCE] = "allreduce",
+    };
+    return kind < CV_COLLECTIVE_KINDS ? names[kind] : "an unknown collective";
+}
+
+cv_call_name cv_signature_name(const cv_signature *signature)
+{
+    cv_call_name name;
+    snprintf(name.text, sizeof name.text, "%s #%" PRIu64, cv_collective_name(signature->kind),
+             signature->sequence);
+    return name;
+}
+
+static const char *or_unknown(const char *name)
+{
+    return name ? name : "?";
+}
+
+/* What the caller of `call` did, in the first respect in which `other` differs. */
+static deed describe(const cv_signature *call, const cv_signature *other)
+{
+    deed did;
+    const size_t room = sizeof did.text;
+    if (call->sequence != other->sequence)
+        snprintf(did.text, room, "called %s", cv_signature_name(call).text);
+    else if (call->refused)
+        snprintf(did.text, room, "passed bad arguments to %s", cv_collective_name(call->kind));
+    else if (call->kind != other->kind || other->refused)
+        snprintf(did.text, room, "called %s", cv_collective_name(call->kind));
+    else if (call->count != other->count)
+        snprintf(did.text, room, "passed count=%" PRIu64, call->count);
+    else if (call->dtype != other->dtype)
+        snprintf(did.text, room, "passed dtype=%s", or_unknown(cv_dtype_name(call->dtype)));
+    else if (call->op != other->op)
+        snprintf(did.text, room, "passed op=%s", or_unknown(cv_op_name(call->op)));
+    else
+        snprintf(did.text, room, "passed root=%" PRIu32, call->root);
+    return did;
+}
+
+void cv_signature_mismatch(const cv_signature *mine, int my_rank, const cv_signature *theirs,
+                           int their_rank, cv_error *error)
+{
+    cv_error_set(error, COVEY_ERR_MISMATCH, mine->refused ? my_rank : their_rank,
+                 "%s mismatch: rank %d %s, rank %d %s", cv_signature_name(mine).text, their_rank,
+                 describe(theirs, mine).text, my_rank, describe(mine, theirs).text);
+}

@@ -1,0 +1,119 @@
+/*
+ * One message on its way out (send.c) or in (receive.c), for a user or for a collective.
+ *
+ * A small message goes eagerly, in one frame, and is complete for the sender as soon as it is
+ * copied. A large one is announced, accepted by its receive, and then lands straight in that
+ * receive's buffer. Both spend credit, which the receiver refunds when it has matched them, so a
+ * rank never holds more than a window of another's unread messages.
+ */
+#ifndef CV_ENGINE_TRANSFER_H
+#define CV_ENGINE_TRANSFER_H
+
+#include "engine/buffer.h"
+#include "engine/group.h"
+#include "engine/peer.h"
+
+/* The credit that any message costs, besides the bytes of an eager one. */
+#define CV_MESSAGE_COST 256
+
+typedef enum cv_transfer_state {
+    CV_TRANSFER_IDLE,      /* not started, or ended */
+    CV_TRANSFER_WAITING,   /* a send for credit; a receive for its message */
+    CV_TRANSFER_ANNOUNCED, /* a send, for its receive */
+    CV_TRANSFER_MOVING
+} cv_transfer_state;
+
+struct cv_transfer {
+    /* Set by the caller. */
+    cv_group *group;
+    cv_peer *peer;
+    const cv_signature *signature; /* a collective's; NULL for a user's message */
+    uint64_t tag;
+    cv_buffer buffer;
+    int priority;
+
+    /* Called once, perhaps before the start returns, with NULL on success. It must start and cancel
+     * no transfer. */
+    void (*ended)(cv_transfer *transfer, const cv_error *error);
+
+    cv_list node;
+    cv_list stream_node;
+    cv_transfer_state state;
+    uint64_t id;   /* the serial number of its ANNOUNCE */
+    size_t length; /* of the message; a receive learns it when it is matched */
+    size_t wanted; /* of that, what fits the receive */
+    size_t moved;
+};
+
+void cv_send_start(cv_transfer *send);
+void cv_receive_start(cv_transfer *receive);
+
+/* These stop all use of the buffer at once, and do not call `ended`. Harmless if it has ended. */
+void cv_send_cancel(cv_transfer *send);
+void cv_receive_cancel(cv_transfer *receive);
+
+/* For the peer and its flows. Those that return a bool say whether the frame was well formed. */
+bool cv_send_on_accept(cv_peer *peer, const cv_frame *frame);
+bool cv_send_on_credit(cv_peer *peer, const cv_frame *frame);
+void cv_send_acknowledged(cv_transfer *send);
+void cv_sends_fail(cv_peer *peer);
+
+uint8_t *cv_receive_place(cv_peer *peer, const cv_frame *frame, const void **owner);
+bool cv_receive_on_message(cv_peer *peer, cv_arrival *arrival);
+bool cv_receive_on_data(cv_peer *peer, const cv_arrival *arrival);
+void cv_receive_on_withdraw(cv_peer *peer, const cv_frame *frame);
+void cv_receives_fail(cv_peer *peer);
+void cv_receives_forget(cv_peer *peer);
+
+static inline size_t cv_credit_window(cv_traffic traffic)
+{
+    return traffic == CV_TRAFFIC_COLLECTIVES ? 4 * CV_MIB : 2 * CV_MIB;
+}
+
+static inline cv_traffic cv_frame_traffic(const cv_frame *frame)
+{
+    return frame->flags & CV_FLAG_COLLECTIVE ? CV_TRAFFIC_COLLECTIVES : CV_TRAFFIC_MESSAGES;
+}
+
+static inline uint8_t cv_traffic_flag(cv_traffic traffic)
+{
+    return traffic == CV_TRAFFIC_COLLECTIVES ? CV_FLAG_COLLECTIVE : 0;
+}
+
+static inline cv_traffic cv_transfer_traffic(const cv_transfer *transfer)
+{
+    return transfer->signature ? CV_TRAFFIC_COLLECTIVES : CV_TRAFFIC_MESSAGES;
+}
+
+static inline cv_transfer *cv_transfer_at(cv_list *node)
+{
+    return CV_CONTAINER(node, cv_transfer, node);
+}
+
+static inline cv_transfer *cv_transfer_find(cv_list *transfers, uint64_t id)
+{
+    CV_LIST_EACH (node, transfers) {
+        if (cv_transfer_at(node)->id == id)
+            return cv_transfer_at(node);
+    }
+    return NULL;
+}
+
+/* Readies the engine's fields. If the peer is gone, the caller ends the transfer next. */
+static inline void cv_transfer_begin(cv_transfer *transfer)
+{
+    cv_list_init(&transfer->node);
+    cv_list_init(&transfer->stream_node);
+    transfer->state = CV_TRANSFER_WAITING;
+    transfer->id = 0;
+    transfer->length = transfer->wanted = transfer->moved = 0;
+}
+
+static inline void cv_transfer_end(cv_transfer *transfer, const cv_error *error)
+{
+    cv_list_remove(&transfer->node);
+    transfer->state = CV_TRANSFER_IDLE;
+    transfer->ended(transfer, error);
+}
+
+#endif
