@@ -1,0 +1,305 @@
+#include "member/formation.h"
+
+#include "engine/board.h"
+#include "engine/peer.h"
+#include "member/guest.h"
+#include "member/job.h"
+#include "member/liveness.h"
+#include "member/roster.h"
+#include "member/seed.h"
+
+/* How long a seed that has failed goes on telling its guests why. */
+#define FAILURE_LINGER CV_SECOND
+
+#define WRONG_KEYS_LOGGED 8
+
+static void end(cv_formation *formation)
+{
+    formation->stage = CV_STAGE_OVER;
+    formation->needs_driver = true;
+    cv_list_remove(&formation->task.node);
+    cv_request_end(&formation->request);
+}
+
+static void enter(cv_formation *formation, cv_stage stage)
+{
+    formation->stage = stage;
+    formation->request.waiting_since = 0;
+    cv_engine_tick_soon(formation->request.engine);
+}
+
+void cv_formation_fail(cv_formation *formation, const cv_error *why)
+{
+    if (formation->stage >= CV_STAGE_FAILING)
+        return;
+    formation->request.error = *why;
+    formation->request.limit = FAILURE_LINGER;
+    enter(formation, CV_STAGE_FAILING);
+    if (formation->seed)
+        cv_seed_fail(formation->seed, why);
+    if (formation->guest)
+        cv_guest_hang_up(formation->guest);
+}
+
+static void gather(cv_formation *formation, cv_stage stage)
+{
+    enter(formation, stage);
+    if (formation->seed) {
+        cv_seed_contribute(formation->seed);
+    } else if (formation->guest) {
+        cv_guest_contribute(formation->guest);
+    } else if (formation->request.engine->self.terms.size == 1) {
+        cv_formation_gathered(formation, formation->part);
+    } else {
+        formation->needs_driver = true;
+        formation->request.engine->signals++;
+    }
+}
+
+static void gather_placement(cv_formation *formation)
+{
+    if (!formation->segment)
+        formation->leader = formation->request.engine->self.member.index;
+    cv_writer writer = cv_writer_of(formation->part, sizeof formation->part);
+    cv_put_u32(&writer, formation->leader);
+    formation->part_bytes = writer.used;
+    gather(formation, CV_STAGE_PLACEMENT);
+}
+
+static void do_without_sharing(cv_formation *formation, const char *detail)
+{
+    cv_info(formation->request.engine->log, "not sharing memory with other ranks: %s", detail);
+    gather_placement(formation);
+}
+
+static void map_segment(cv_formation *formation)
+{
+    cv_engine *engine = formation->request.engine;
+    int seats;
+    formation->leader = cv_roster_neighbourhood(engine, &seats);
+    if (seats == 1) {
+        gather_placement(formation);
+        return;
+    }
+    enter(formation, CV_STAGE_MAPPING);
+    cv_link *link = engine->links[CV_LINK_SHM];
+    const cv_sharing_ops *sharing = link->ops->sharing;
+    size_t bytes = cv_board_bytes(engine->settings, seats);
+    bool leading = formation->leader == engine->self.member.index;
+    cv_error error;
+    covey_status status =
+        leading ? sharing->publish(link, engine->job_id, bytes, &formation->segment, &error)
+                : sharing->fetch(link, &engine->roster[formation->leader].local, engine->job_id,
+                                 bytes, &error);
+    if (status != COVEY_OK) {
+        formation->segment = NULL;
+        do_without_sharing(formation, error.text);
+    } else if (leading) {
+        gather_placement(formation);
+    }
+}
+
+static void release_segment(cv_formation *formation)
+{
+    cv_link *link = formation->request.engine->links[CV_LINK_SHM];
+    if (formation->segment)
+        link->ops->sharing->release(link, formation->segment);
+    formation->segment = NULL;
+}
+
+void cv_formation_on_fetched(cv_engine *engine, cv_segment *segment, const char *detail)
+{
+    cv_formation *formation = &cv_job_of(engine)->formation;
+    formation->segment = segment;
+    if (formation->stage != CV_STAGE_MAPPING)
+        release_segment(formation);
+    else if (segment)
+        gather_placement(formation);
+    else
+        do_without_sharing(formation, detail);
+}
+
+static covey_status take_cards(cv_formation *formation, const uint8_t *cards, cv_error *error)
+{
+    cv_engine *engine = formation->request.engine;
+    CV_TRY(cv_roster_install(engine, cards, error));
+    if (formation->guest)
+        cv_card_offer_first(&engine->roster[0], cv_guest_seed_address(formation->guest));
+    CV_TRY(cv_group_init_world(formation->world, engine, error));
+    map_segment(formation);
+    return COVEY_OK;
+}
+
+static bool has_company(const cv_engine *engine, uint32_t leader)
+{
+    for (uint32_t index = leader + 1; index < engine->size; index++) {
+        if (engine->roster[index].leader == leader)
+            return true;
+    }
+    return false;
+}
+
+static covey_status take_placement(cv_formation *formation, const uint8_t *leaders, cv_error *error)
+{
+    cv_engine *engine = formation->request.engine;
+    CV_TRY(cv_roster_place(engine, leaders, error));
+    if (engine->roster[engine->self.member.index].leader != formation->leader)
+        return cv_fail(error, COVEY_ERR_SYSTEM, "this rank's placement came back changed");
+
+    if (formation->segment && has_company(engine, formation->leader)) {
+        cv_link *link = engine->links[CV_LINK_SHM];
+        if (formation->leader == engine->self.member.index)
+            link->ops->sharing->retract(link, formation->segment);
+        CV_TRY(cv_board_create(formation->world, formation->segment, error));
+        formation->segment = NULL;
+    }
+    release_segment(formation);
+    if (formation->guest)
+        cv_guest_hang_up(formation->guest);
+    enter(formation, CV_STAGE_CONNECTING);
+    return cv_liveness_start(cv_job_of(engine), error);
+}
+
+void cv_formation_gathered(cv_formation *formation, const uint8_t *parts)
+{
+    cv_error error;
+    covey_status status = COVEY_OK;
+    formation->needs_driver = formation->request.done;
+    if (formation->stage == CV_STAGE_CARDS)
+        status = take_cards(formation, parts, &error);
+    else if (formation->stage == CV_STAGE_PLACEMENT)
+        status = take_placement(formation, parts, &error);
+    if (status != COVEY_OK)
+        cv_formation_fail(formation, &error);
+}
+
+/* Returns whether every monitor is connected. One that is gone before that ends formation. */
+static bool check_monitors(cv_formation *formation)
+{
+    cv_engine *engine = formation->request.engine;
+    bool all_connected = true;
+    CV_LIST_EACH (node, &engine->peers) {
+        cv_peer *peer = CV_CONTAINER(node, cv_peer, node);
+        if (!peer->monitored || peer->connected)
+            continue;
+        all_connected = false;
+        if (peer->state != CV_PEER_PRESENT) {
+            cv_error why = peer->fate;
+            cv_error_set(&why, why.status, why.rank, "the job failed to form: %s", why.text);
+            cv_formation_fail(formation, &why);
+        }
+    }
+    return all_connected;
+}
+
+static bool advance(cv_task *task)
+{
+    cv_formation *formation = CV_CONTAINER(task, cv_formation, task);
+    cv_stage stage = formation->stage;
+    if (stage < CV_STAGE_CONNECTING)
+        return false;
+    if (stage == CV_STAGE_CONNECTING && !check_monitors(formation))
+        return formation->stage != stage;
+
+    /* Rank 0 may close as soon as it returns, so its last words must have been heard by then. */
+    bool telling = stage == CV_STAGE_FAILING
+                       ? cv_conns_refusing(formation->request.engine)
+                       : formation->seed && cv_seed_has_guests(formation->seed);
+    if (telling)
+        return false;
+    end(formation);
+    return true;
+}
+
+static void on_abort(cv_request *request, const cv_error *why)
+{
+    cv_formation *formation = CV_CONTAINER(request, cv_formation, request);
+    cv_formation_fail(formation, why);
+    end(formation);
+}
+
+static void on_request_tick(cv_request *request)
+{
+    cv_formation *formation = CV_CONTAINER(request, cv_formation, request);
+    cv_stage stage = formation->stage;
+    /* A fetch, a dial to a monitor and a caller's all-gather each keep their own deadline. */
+    bool at_seed = (formation->seed || formation->guest) &&
+                   (stage == CV_STAGE_CARDS || stage == CV_STAGE_PLACEMENT);
+    if ((!at_seed && stage != CV_STAGE_FAILING) || !cv_request_overdue(request))
+        return;
+    if (stage == CV_STAGE_FAILING) {
+        end(formation);
+        return;
+    }
+    cv_error why;
+    double waited = cv_request_seconds_waited(request);
+    if (formation->seed)
+        cv_seed_explain_timeout(formation->seed, waited, &why);
+    else
+        cv_guest_explain_timeout(formation->guest, waited, &why);
+    cv_formation_fail(formation, &why);
+}
+
+void cv_formation_start(cv_formation *formation, cv_engine *engine, cv_group *world,
+                        const cv_job_config *config)
+{
+    static const cv_request_ops ops = {.tick = on_request_tick, .abort = on_abort};
+    *formation = (cv_formation){.task.advance = advance, .world = world};
+    cv_request_start(&formation->request, engine, &ops, engine->settings->timeout);
+    cv_list_append(&engine->tasks, &formation->task.node);
+    cv_card_encode(&engine->self, formation->part);
+    formation->part_bytes = CV_CARD_BYTES;
+
+    if (config->has_seed) {
+        if (engine->self.member.index == 0)
+            formation->seed = cv_seed_create(formation);
+        else
+            formation->guest =
+                cv_guest_create(formation, config->seeds, config->seed_count, config->key_origin);
+        if (!formation->seed && !formation->guest) {
+            cv_error why;
+            cv_error_set(&why, COVEY_ERR_RESOURCE, COVEY_NO_PEER, "out of memory");
+            cv_formation_fail(formation, &why);
+            return;
+        }
+    }
+    gather(formation, CV_STAGE_CARDS);
+}
+
+void cv_formation_destroy(cv_formation *formation)
+{
+    cv_seed_destroy(formation->seed);
+    cv_guest_destroy(formation->guest);
+    release_segment(formation);
+}
+
+void cv_formation_tick(cv_formation *formation)
+{
+    if (formation->seed)
+        cv_seed_tick(formation->seed);
+}
+
+void cv_formation_on_guest(cv_engine *engine, cv_conn *conn, const cv_arrival *join)
+{
+    cv_formation *formation = &cv_job_of(engine)->formation;
+    if (formation->seed) {
+        cv_seed_admit(formation->seed, conn, join);
+        return;
+    }
+    cv_error why;
+    cv_error_set(&why, COVEY_ERR_CONFIG, COVEY_NO_PEER, "%s listens there, and is not a seed",
+                 cv_card_name(&engine->self).text);
+    cv_conn_refuse(conn, &why);
+}
+
+void cv_formation_on_wrong_key(cv_engine *engine, const cv_address *caller)
+{
+    cv_formation *formation = &cv_job_of(engine)->formation;
+    if (formation->wrong_keys < WRONG_KEYS_LOGGED) {
+        formation->wrong_keys++;
+        cv_warn(engine->log, "refused a connection from %s: its key differs",
+                cv_address_format(caller).text);
+    }
+    if (formation->seed)
+        cv_seed_note_wrong_key(formation->seed, caller);
+}

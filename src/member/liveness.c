@@ -1,0 +1,180 @@
+#include "member/liveness.h"
+
+#include "engine/handshake.h"
+#include "engine/peer.h"
+#include "member/leave.h"
+#include "member/report.h"
+
+/* On each side. With two, news still gets past a rank that has just died. */
+#define MONITORS_PER_SIDE 2
+
+#define BEATS_PER_VERDICT 5
+
+/* A rank that is holding this one up is asked more often, to find mismatches soon. */
+#define AWAITED_INTERVAL (100 * CV_MILLISECOND)
+
+static covey_status monitor(cv_engine *engine, uint32_t index, cv_error *error)
+{
+    cv_peer *peer = cv_peer_get(engine, index);
+    if (!peer)
+        return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory");
+    peer->monitored = true;
+    cv_handshake_dial(&peer->flows[CV_LANE_CONTROL]);
+    return COVEY_OK;
+}
+
+covey_status cv_liveness_start(cv_job *job, cv_error *error)
+{
+    cv_engine *engine = &job->engine;
+    uint32_t self = engine->self.member.index, size = engine->size;
+    for (uint32_t distance = 1; distance <= MONITORS_PER_SIDE && distance < size; distance++) {
+        CV_TRY(monitor(engine, (self + distance) % size, error));
+        CV_TRY(monitor(engine, (self + size - distance) % size, error));
+    }
+    return COVEY_OK;
+}
+
+/* ---- Heartbeats ------------------------------------------------------------------------------ */
+
+static void send_heartbeat(cv_job *job, cv_peer *peer, bool wants_answer)
+{
+    uint8_t payload[CV_REPORT_BYTES];
+    cv_writer writer = cv_writer_of(payload, sizeof payload);
+    cv_report_put(&writer, &job->world);
+    cv_frame frame = {.type = CV_FRAME_HEARTBEAT,
+                      .flags = wants_answer ? CV_FLAG_ANSWER : 0,
+                      .length = (uint32_t)writer.used};
+    cv_flow_offer(&peer->flows[CV_LANE_CONTROL], &frame, payload);
+}
+
+static bool on_heartbeat(cv_job *job, cv_peer *peer, const cv_arrival *heartbeat)
+{
+    cv_reader reader = cv_arrival_reader(heartbeat);
+    uint64_t finished;
+    if (!cv_report_take(&reader, &job->world, (int)peer->card->member.index, &finished))
+        return false;
+    if (heartbeat->frame.flags & CV_FLAG_ANSWER)
+        send_heartbeat(job, peer, false);
+    /* Silence is counted from a tick, so one must come soon after the answer. */
+    cv_engine_tick_soon(&job->engine);
+    return true;
+}
+
+static void watch(cv_job *job, cv_peer *peer, bool awaited)
+{
+    cv_engine *engine = &job->engine;
+    cv_time dead_after = engine->settings->dead_after;
+    cv_flow *control = &peer->flows[CV_LANE_CONTROL];
+    /* Reaching a rank for the first time has the longer `timeout`, which the flow keeps. */
+    if (peer->heard || !peer->connected || peer->silent_since == 0)
+        peer->silent_since = engine->now;
+    if (cv_engine_due(engine, peer->silent_since + dead_after)) {
+        cv_peer_unreachable(peer, "has been silent for %.1f s",
+                            cv_seconds(engine->now - peer->silent_since));
+        return;
+    }
+
+    cv_time interval = dead_after / BEATS_PER_VERDICT;
+    if (awaited)
+        interval = cv_min(interval, AWAITED_INTERVAL);
+    if (!control->conn) {
+        cv_handshake_dial(control);
+    } else if (cv_engine_due(engine, peer->pinged_at + interval)) {
+        send_heartbeat(job, peer, true);
+        peer->pinged_at = engine->now;
+        cv_engine_tick_at(engine, engine->now + interval);
+    }
+}
+
+void cv_liveness_tick(cv_job *job)
+{
+    bool broke = job->world.break_is_news;
+    job->world.break_is_news = false;
+    CV_LIST_EACH (node, &job->engine.peers) {
+        cv_peer *peer = CV_CONTAINER(node, cv_peer, node);
+        bool present = peer->state == CV_PEER_PRESENT;
+        if (present && broke)
+            send_heartbeat(job, peer, false);
+        if (present && (peer->monitored || peer->awaited))
+            watch(job, peer, peer->awaited);
+        else
+            peer->silent_since = 0;
+        peer->heard = peer->awaited = false;
+    }
+}
+
+/* ---- Verdicts -------------------------------------------------------------------------------- */
+
+static void pass_verdict(cv_job *job, cv_peer *lost, const cv_error *why)
+{
+    if (lost->state == CV_PEER_LOST)
+        return;
+    cv_warn(job->engine.log, "%s", why->text);
+    cv_group_break(&job->world, 0, why);
+    cv_peer_drop(lost, CV_PEER_LOST, why);
+
+    uint8_t payload[8 + CV_ERROR_BYTES];
+    cv_writer writer = cv_writer_of(payload, sizeof payload);
+    cv_put_u32(&writer, lost->card->member.index);
+    cv_put_u32(&writer, lost->card->member.incarnation);
+    cv_error_put(&writer, why);
+    cv_frame frame = {.type = CV_FRAME_LOST, .length = (uint32_t)writer.used};
+    CV_LIST_EACH (node, &job->engine.peers) {
+        cv_peer *peer = CV_CONTAINER(node, cv_peer, node);
+        cv_flow *control = &peer->flows[CV_LANE_CONTROL];
+        if ((peer->monitored || control->conn) && !peer->bidden_farewell)
+            cv_flow_send(control, &frame, payload);
+    }
+}
+
+static bool on_verdict(cv_job *job, const cv_arrival *verdict)
+{
+    cv_engine *engine = &job->engine;
+    cv_reader reader = cv_arrival_reader(verdict);
+    cv_member member;
+    cv_error why;
+    member.index = cv_get_u32(&reader);
+    member.incarnation = cv_get_u32(&reader);
+    cv_error_get(&reader, &why);
+    if (reader.failed || member.index >= engine->size ||
+        !cv_member_equal(member, engine->roster[member.index].member))
+        return false;
+
+    if (member.index == engine->self.member.index) {
+        cv_error_set(&why, COVEY_ERR_EVICTED, why.rank, "this rank was evicted: %s", why.text);
+        cv_engine_fail(engine, &why);
+        return true;
+    }
+    cv_peer *lost = cv_peer_get(engine, member.index);
+    if (lost)
+        pass_verdict(job, lost, &why);
+    else
+        cv_engine_out_of_memory(engine);
+    return true;
+}
+
+void cv_liveness_on_unreachable(cv_engine *engine, cv_peer *peer, const cv_error *why)
+{
+    /* A rank that never met this one, or saw it leaving, owed it no goodbye. So it may have left in
+     * good order, which is no failure for the ranks that need nothing more from it. */
+    cv_job *job = cv_job_of(engine);
+    if (peer->met && !job->leaving)
+        pass_verdict(job, peer, why);
+    else
+        cv_peer_drop(peer, CV_PEER_LEFT, why);
+}
+
+bool cv_liveness_on_notice(cv_engine *engine, cv_peer *peer, const cv_arrival *notice)
+{
+    cv_job *job = cv_job_of(engine);
+    switch (notice->frame.type) {
+    case CV_FRAME_HEARTBEAT:
+        return on_heartbeat(job, peer, notice);
+    case CV_FRAME_LOST:
+        return on_verdict(job, notice);
+    case CV_FRAME_GOODBYE:
+        return cv_leave_on_goodbye(job, peer, notice);
+    default:
+        return false;
+    }
+}
