@@ -1,0 +1,73 @@
+/* Executes one collective: a window of slices, each stepping through the plan without blocking. */
+#ifndef CV_COLL_PIPELINE_H
+#define CV_COLL_PIPELINE_H
+
+#include "coll/runner.h"
+#include "coll/select.h"
+#include "engine/transfer.h"
+#include "reduce/reduce.h"
+
+typedef struct cv_pipeline cv_pipeline;
+
+typedef struct cv_leg {
+    cv_transfer transfer;
+    cv_pipeline *pipeline;
+    bool sending;
+    int rank;
+} cv_leg;
+
+typedef struct cv_slice {
+    uint64_t index;
+    size_t offset; /* in the caller's buffers */
+    const cv_step *step;
+    size_t steps_left;
+    uint8_t *scratch;
+    int awaited_seat;
+    int leg_count; /* started since the last fence */
+    cv_leg legs[CV_PLAN_LEGS];
+} cv_slice;
+
+struct cv_pipeline {
+    cv_group *group;
+    const cv_kernels *kernels;
+    cv_layout layout;
+    cv_forced forced;
+
+    /* Kept from call to call, since programs repeat theirs. */
+    size_t planned_count, element;
+    cv_strategy strategy;
+    cv_plan whole, last; /* for every slice but the last, and for that one */
+    uint64_t slice_count;
+    uint8_t *scratch;
+    size_t scratch_capacity, scratch_stride;
+
+    const cv_collective *call;
+    bool failed;           /* the group's cause says why */
+    uint64_t oldest, next; /* the slices in between are running */
+    uint64_t turn[CV_CHANNELS];
+    cv_slice slices[CV_MAX_WINDOW];
+};
+
+CV_MUST_USE covey_status cv_pipeline_init(cv_pipeline *pipeline, cv_group *group, cv_error *error);
+void cv_pipeline_free(cv_pipeline *pipeline);
+
+void cv_pipeline_start(cv_pipeline *pipeline, const cv_collective *call);
+
+/* Takes each running slice as far as it can go. Returns whether any moved. */
+bool cv_pipeline_advance(cv_pipeline *pipeline);
+
+/* Lets go of the call's buffers. */
+void cv_pipeline_cancel(cv_pipeline *pipeline);
+
+/* A rank that the oldest slice is waiting for, or COVEY_NO_PEER. */
+int cv_pipeline_awaited(const cv_pipeline *pipeline);
+
+/* Asks for nudges from the seats that it waits for. Returns false if one has posted already. */
+bool cv_pipeline_prepare_sleep(cv_pipeline *pipeline);
+
+static inline bool cv_pipeline_finished(const cv_pipeline *pipeline)
+{
+    return !pipeline->failed && pipeline->oldest == pipeline->slice_count;
+}
+
+#endif

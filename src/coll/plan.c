@@ -1,0 +1,85 @@
+#include "coll/plan.h"
+
+#include <stdlib.h>
+
+void cv_plan_reset(cv_plan *plan, size_t element)
+{
+    *plan = (cv_plan){.element = element, .capacity = plan->capacity, .steps = plan->steps};
+}
+
+void cv_plan_free(cv_plan *plan)
+{
+    free(plan->steps);
+}
+
+static void add(cv_plan *plan, cv_step step)
+{
+    if (plan->length == plan->capacity) {
+        size_t capacity = cv_max(16, 2 * plan->capacity);
+        cv_step *steps = realloc(plan->steps, capacity * sizeof *steps);
+        if (!steps) {
+            plan->failed = true;
+            return;
+        }
+        plan->steps = steps;
+        plan->capacity = capacity;
+    }
+    plan->steps[plan->length++] = step;
+}
+
+/* Empty messages are still sent, for the signature that they carry; empty work is left out. */
+static void add_work(cv_plan *plan, cv_step step)
+{
+    if (step.count > 0)
+        add(plan, step);
+}
+
+cv_place cv_plan_scratch(cv_plan *plan, size_t count)
+{
+    plan->scratch = cv_max(plan->scratch, count * plan->element);
+    return (cv_place){.area = CV_AREA_SCRATCH};
+}
+
+cv_place cv_plan_slot(const cv_plan *plan, cv_channel channel, int seat, size_t count)
+{
+    size_t offset = count * plan->element <= CV_SLOT_INLINE ? 0 : CV_SLOT_INLINE;
+    return (cv_place){.area = (cv_area)channel, .seat = seat, .offset = offset};
+}
+
+void cv_plan_send(cv_plan *plan, cv_place from, size_t count, int rank, uint32_t round)
+{
+    add(plan,
+        (cv_step){.kind = CV_STEP_SEND, .rank = rank, .round = round, .count = count, .a = from});
+}
+
+void cv_plan_receive(cv_plan *plan, cv_place to, size_t count, int rank, uint32_t round)
+{
+    add(plan,
+        (cv_step){
+            .kind = CV_STEP_RECEIVE, .rank = rank, .round = round, .count = count, .out = to});
+}
+
+void cv_plan_fence(cv_plan *plan)
+{
+    add(plan, (cv_step){.kind = CV_STEP_FENCE});
+}
+
+void cv_plan_move(cv_plan *plan, cv_step_kind kind, cv_place to, cv_place from, size_t count)
+{
+    add_work(plan, (cv_step){.kind = kind, .count = count, .out = to, .a = from});
+}
+
+void cv_plan_reduce(cv_plan *plan, cv_place out, cv_place a, cv_place b, size_t count)
+{
+    add_work(plan, (cv_step){.kind = CV_STEP_REDUCE, .count = count, .out = out, .a = a, .b = b});
+}
+
+void cv_plan_divide(cv_plan *plan, cv_place data, size_t count)
+{
+    add_work(plan, (cv_step){.kind = CV_STEP_DIVIDE, .count = count, .out = data});
+}
+
+void cv_plan_board(cv_plan *plan, cv_step_kind kind, cv_channel channel)
+{
+    add(plan, (cv_step){.kind = kind, .channel = channel});
+}
