@@ -1,0 +1,267 @@
+#include "api/driver.h"
+
+#include "os/clock.h"
+
+/* How long a wait spins, and then yields, after the last progress on data. Waking from a sleep
+ * costs tens of microseconds, which is small beside the second figure. */
+#define SPIN_TIME (30 * CV_MICROSECOND)
+#define YIELD_TIME (2 * CV_MILLISECOND)
+
+/* With all peers in shared memory, most turns make no system call and read no clock. */
+#define TURNS_PER_CHORE 64
+
+/* How often the background thread looks in on busy callers, and so the longest that work which
+ * they leave behind may stand still. */
+#define NAP_TIME (2 * CV_MILLISECOND)
+
+#define relaxed(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
+#define set_relaxed(variable, value) atomic_store_explicit(&(variable), value, memory_order_relaxed)
+
+void cv_driver_init(cv_driver *driver)
+{
+    memset(driver, 0, sizeof *driver);
+    pthread_mutex_init(&driver->lock, NULL);
+    pthread_mutex_init(&driver->nap_lock, NULL);
+    cv_cond_init(&driver->news);
+    cv_cond_init(&driver->nap);
+}
+
+void cv_driver_destroy(cv_driver *driver)
+{
+    pthread_cond_destroy(&driver->nap);
+    pthread_cond_destroy(&driver->news);
+    pthread_mutex_destroy(&driver->nap_lock);
+    pthread_mutex_destroy(&driver->lock);
+}
+
+/* ---- The lock -------------------------------------------------------------------------------- */
+
+static void admit(cv_driver *driver)
+{
+    atomic_fetch_sub(&driver->contenders, 1);
+    atomic_fetch_add(&driver->admissions, 1);
+}
+
+static void lock(cv_driver *driver)
+{
+    if (pthread_mutex_trylock(&driver->lock) == 0)
+        return;
+    atomic_fetch_add(&driver->contenders, 1);
+    pthread_mutex_lock(&driver->lock);
+    admit(driver);
+}
+
+static void wake_followers(cv_driver *driver)
+{
+    /* They will need the lock, and cannot say so from inside their wait. */
+    atomic_fetch_add(&driver->contenders, driver->followers);
+    driver->followers = 0;
+    driver->bulletins++;
+    pthread_cond_broadcast(&driver->news);
+}
+
+static void share_news(cv_driver *driver)
+{
+    if (CV_UNLIKELY(driver->followers > 0 && driver->signals_seen != driver->engine->signals)) {
+        driver->signals_seen = driver->engine->signals;
+        wake_followers(driver);
+    }
+}
+
+static void follow(cv_driver *driver)
+{
+    uint64_t seen = driver->bulletins;
+    driver->followers++;
+    while (driver->bulletins == seen)
+        pthread_cond_wait(&driver->news, &driver->lock);
+    admit(driver);
+}
+
+/* Between turns. A mutex is not fair, so this waits until someone else has really had it. Returns
+ * whether anyone has. */
+static bool step_aside(cv_driver *driver)
+{
+    share_news(driver);
+    if (relaxed(driver->contenders) == 0)
+        return false;
+    unsigned admissions = relaxed(driver->admissions);
+    pthread_mutex_unlock(&driver->lock);
+    while (relaxed(driver->admissions) == admissions)
+        cv_thread_yield();
+    lock(driver);
+    return true;
+}
+
+/* The sleeper's plans were made for a state that is about to change. */
+static void kick(cv_driver *driver)
+{
+    if (CV_UNLIKELY(driver->sleeping && !driver->kicked)) {
+        driver->kicked = true;
+        cv_poller_wake(driver->poller);
+    }
+}
+
+/* ---- Turning --------------------------------------------------------------------------------- */
+
+/* Reads before it runs the timers, so that nobody is blamed for a silence that has ended. */
+static bool turn_with_chores(cv_driver *driver)
+{
+    cv_engine *engine = driver->engine;
+    set_relaxed(driver->chores_due, false);
+    bool moved = cv_poller_dispatch(driver->poller);
+    moved |= cv_engine_poll(engine);
+    driver->time = cv_clock_now();
+    if (cv_engine_set_time(engine, driver->time))
+        moved |= cv_engine_advance(engine);
+    return moved;
+}
+
+static void sleep_in_poller(cv_driver *driver)
+{
+    cv_time deadline = cv_engine_prepare_sleep(driver->engine);
+    if (deadline == 0)
+        return;
+    driver->sleeping = true;
+    pthread_mutex_unlock(&driver->lock);
+    cv_poller_sleep(driver->poller, deadline);
+    lock(driver);
+    driver->sleeping = driver->kicked = false;
+}
+
+static void set_settled(cv_driver *driver, bool settled)
+{
+    pthread_mutex_lock(&driver->nap_lock);
+    driver->caller_settled = settled;
+    if (!settled)
+        pthread_cond_signal(&driver->nap);
+    pthread_mutex_unlock(&driver->nap_lock);
+}
+
+static void drive(cv_driver *driver, const bool *done)
+{
+    cv_engine *engine = driver->engine;
+    uint64_t strides = engine->strides;
+    cv_time idle_since = 0, idle_for = 0;
+    bool settled = false;
+    for (unsigned turns = 1;; turns++) {
+        bool chores = driver->uses_sockets || turns % TURNS_PER_CHORE == 0 || idle_for > YIELD_TIME;
+        bool moved = chores ? turn_with_chores(driver) : cv_engine_poll(engine);
+        if (*done)
+            break;
+        moved |= step_aside(driver);
+        if (strides != engine->strides) {
+            strides = engine->strides;
+            idle_since = idle_for = 0;
+        } else if (chores) {
+            idle_since = idle_since ? idle_since : driver->time;
+            idle_for = driver->time - idle_since;
+        }
+
+        if (moved)
+            continue;
+        if (idle_for < SPIN_TIME && !driver->crowded) {
+            cv_cpu_relax();
+        } else if (idle_for <= YIELD_TIME || driver->sleeping) {
+            cv_thread_yield();
+        } else {
+            if (!settled)
+                set_settled(driver, true);
+            settled = true;
+            sleep_in_poller(driver);
+        }
+    }
+    if (settled)
+        set_settled(driver, false);
+}
+
+void cv_driver_wait(cv_driver *driver, const bool *done)
+{
+    while (!*done) {
+        if (driver->driving) {
+            follow(driver);
+        } else {
+            driver->driving = true;
+            drive(driver, done);
+            driver->driving = false;
+        }
+    }
+}
+
+void cv_driver_enter(cv_driver *driver)
+{
+    lock(driver);
+    set_relaxed(driver->callers, relaxed(driver->callers) + 1);
+    kick(driver);
+}
+
+void cv_driver_leave(cv_driver *driver)
+{
+    if (CV_UNLIKELY(relaxed(driver->chores_due)) && driver->engine) {
+        kick(driver);
+        turn_with_chores(driver);
+    }
+    set_relaxed(driver->callers, relaxed(driver->callers) - 1);
+    if (CV_UNLIKELY(driver->followers > 0))
+        wake_followers(driver);
+    pthread_mutex_unlock(&driver->lock);
+}
+
+/* ---- The background thread ------------------------------------------------------------------- */
+
+static void nap_while_callers_are_busy(cv_driver *driver)
+{
+    pthread_mutex_lock(&driver->nap_lock);
+    while (relaxed(driver->callers) > 0 && !relaxed(driver->stopping)) {
+        set_relaxed(driver->chores_due, true);
+        cv_time deadline = driver->caller_settled ? CV_NEVER : cv_clock_now() + NAP_TIME;
+        cv_cond_wait_until(&driver->nap, &driver->nap_lock, deadline);
+    }
+    pthread_mutex_unlock(&driver->nap_lock);
+}
+
+/* It never spins: the cores belong to the program while that is not waiting. */
+static void *run_background(void *argument)
+{
+    cv_driver *driver = argument;
+    while (!relaxed(driver->stopping)) {
+        nap_while_callers_are_busy(driver);
+        lock(driver);
+        while (relaxed(driver->callers) == 0 && !relaxed(driver->stopping)) {
+            bool moved = turn_with_chores(driver);
+            if (!step_aside(driver) && !moved)
+                sleep_in_poller(driver);
+        }
+        pthread_mutex_unlock(&driver->lock);
+    }
+    return NULL;
+}
+
+covey_status cv_driver_start(cv_driver *driver, cv_engine *engine, cv_poller *poller,
+                             cv_error *error)
+{
+    driver->engine = engine;
+    driver->poller = poller;
+    driver->crowded = driver->uses_sockets = true; /* until the job has formed and knows */
+    covey_status status = cv_thread_start(&driver->thread, "covey", run_background, driver, error);
+    if (status != COVEY_OK)
+        set_relaxed(driver->stopping, true);
+    return status;
+}
+
+void cv_driver_stop(cv_driver *driver)
+{
+    kick(driver);
+    if (driver->followers > 0)
+        wake_followers(driver);
+    while (relaxed(driver->callers) > 1)
+        follow(driver);
+
+    if (!relaxed(driver->stopping)) {
+        set_relaxed(driver->stopping, true);
+        set_settled(driver, false);
+        pthread_mutex_unlock(&driver->lock);
+        pthread_join(driver->thread, NULL);
+        lock(driver);
+    }
+    driver->engine = NULL;
+}

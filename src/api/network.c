@@ -1,0 +1,160 @@
+#include "api/network.h"
+
+#include "os/clock.h"
+
+#define LONGEST_HANDSHAKE (10 * CV_SECOND)
+#define LOOKUP_INTERVAL (250 * CV_MILLISECOND)
+
+/* A port that is free for TCP may be taken for UDP. */
+#define PORT_TRIES 16
+
+#define SHM CV_LINK_BIT(CV_LINK_SHM)
+#define TCP CV_LINK_BIT(CV_LINK_TCP)
+#define QUIC CV_LINK_BIT(CV_LINK_QUIC)
+
+void cv_network_close(cv_network *network)
+{
+    for (int kind = 0; kind < CV_LINK_KINDS; kind++) {
+        if (network->links[kind])
+            network->links[kind]->ops->destroy(network->links[kind]);
+        network->links[kind] = NULL;
+    }
+}
+
+/* A scheduler may register the seed's name only after this rank has started. */
+static covey_status find_seed(cv_network *network, const cv_settings *settings, const cv_log *log,
+                              cv_error *error)
+{
+    cv_time deadline = cv_deadline(cv_clock_now(), settings->timeout);
+    for (bool first = true;; first = false) {
+        covey_status status =
+            cv_address_resolve(settings->seed.host, settings->seed.port, network->seeds,
+                               CV_SEED_ADDRESSES, &network->seed_count, error);
+        if (status == COVEY_OK)
+            return COVEY_OK;
+        if (status != COVEY_ERR_CONFIG || cv_clock_now() >= deadline)
+            return cv_fail(error, status, "cannot find the seed: %s", error->text);
+        if (first)
+            cv_warn(log, "cannot find the seed yet: %s", error->text);
+        cv_clock_sleep(LOOKUP_INTERVAL);
+    }
+}
+
+/* Opens TCP and QUIC on one port. Those that are `wanted` but not `needed` may fail. */
+static covey_status listen_on(cv_network *network, cv_link_config config, unsigned wanted,
+                              unsigned needed, cv_error *error)
+{
+    for (cv_link_kind kind = CV_LINK_TCP; kind <= CV_LINK_QUIC; kind++) {
+        if (!(wanted & CV_LINK_BIT(kind)))
+            continue;
+        cv_link *link;
+        covey_status status =
+            (kind == CV_LINK_TCP ? cv_tcp_create : cv_quic_create)(&config, &link, error);
+        if (status == COVEY_OK) {
+            network->links[kind] = link;
+            config.port = link->address.port;
+        } else if (needed & CV_LINK_BIT(kind)) {
+            cv_network_close(network);
+            return status;
+        }
+    }
+    return COVEY_OK;
+}
+
+static uint16_t port_of(const cv_network *network)
+{
+    const cv_link *link = network->links[network->links[CV_LINK_TCP] ? CV_LINK_TCP : CV_LINK_QUIC];
+    return link ? link->address.port : 0;
+}
+
+static covey_status open_ports(cv_network *network, const cv_settings *settings, bool has_seed,
+                               cv_link_config config, cv_error *error)
+{
+    bool is_seed = has_seed && settings->rank == 0;
+    unsigned needed = settings->links & (TCP | QUIC);
+    if (!CV_HAVE_QUIC && settings->links != QUIC)
+        needed &= ~QUIC;
+    /* Whatever may carry data, the seed has to be reached; and it hears any caller, if only to say
+     * that their settings differ. */
+    if (has_seed && !needed)
+        needed = TCP;
+    unsigned wanted = is_seed ? TCP | QUIC : needed;
+
+    config.port = (uint16_t)(settings->port ? settings->port : is_seed ? settings->seed.port : 0);
+    if (config.port)
+        return listen_on(network, config, wanted, needed, error);
+    for (int tries = 1;; tries++) {
+        covey_status status = listen_on(network, config, wanted, needed, error);
+        bool took_seeds_port =
+            status == COVEY_OK && has_seed && port_of(network) == settings->seed.port;
+        if (tries == PORT_TRIES || (status != COVEY_ERR_CONFIG && !took_seeds_port))
+            return status;
+        cv_network_close(network);
+    }
+}
+
+static void offer(cv_network *network, cv_address address, uint16_t port)
+{
+    address.port = port;
+    if (network->address_count < CV_CARD_ADDRESSES)
+        network->addresses[network->address_count++] = address;
+}
+
+static covey_status list_addresses(cv_network *network, const cv_settings *settings,
+                                   cv_error *error)
+{
+    uint16_t port = port_of(network);
+    cv_address found[CV_CARD_ADDRESSES];
+    size_t count;
+    if (port == 0)
+        return COVEY_OK;
+    if (settings->advertise.host[0]) {
+        covey_status status =
+            cv_address_resolve(settings->advertise.host, 0, found, 1, &count, error);
+        if (status != COVEY_OK)
+            return cv_fail(error, status, "bad value for the setting advertise: %s", error->text);
+        offer(network, found[0], settings->advertise.port ? settings->advertise.port : port);
+    }
+    /* The network that leads to the seed most likely leads to the other ranks too. */
+    if (network->seed_count > 0 && cv_address_source_for(&network->seeds[0], &found[0]))
+        offer(network, found[0], port);
+    count = cv_address_list_own(found, CV_CARD_ADDRESSES);
+    for (size_t i = 0; i < count; i++)
+        offer(network, found[i], port);
+    offer(network, cv_address_loopback(CV_FAMILY_IPV4, 0), port);
+    return COVEY_OK;
+}
+
+static covey_status open_shared_memory(cv_network *network, const cv_settings *settings,
+                                       const cv_link_config *config, cv_error *error)
+{
+    if (!(settings->links & SHM))
+        return COVEY_OK;
+    cv_link *link;
+    covey_status status = cv_shm_create(config, &link, error);
+    if (status == COVEY_OK)
+        network->links[CV_LINK_SHM] = link;
+    else if (settings->links == SHM)
+        return status;
+    else
+        cv_info(config->log, "doing without shared memory: %s", error->text);
+    return COVEY_OK;
+}
+
+covey_status cv_network_open(cv_network *network, const cv_settings *settings, bool has_seed,
+                             cv_link_config config, cv_error *error)
+{
+    config.handshake_limit =
+        settings->timeout ? cv_min(settings->timeout, LONGEST_HANDSHAKE) : LONGEST_HANDSHAKE;
+    /* Rank 0 listens on all its addresses, whatever its own name means here. */
+    if (has_seed && settings->rank != 0)
+        CV_TRY(find_seed(network, settings, config.log, error));
+    CV_TRY(open_ports(network, settings, has_seed, config, error));
+
+    covey_status status = list_addresses(network, settings, error);
+    if (status == COVEY_OK)
+        status = open_shared_memory(network, settings, &config, error);
+    if (status != COVEY_OK)
+        cv_network_close(network);
+    return status;
+}

@@ -1,0 +1,21 @@
+/* Gives a job the real world: its listening links, its addresses, and the seed's. */
+#ifndef CV_API_NETWORK_H
+#define CV_API_NETWORK_H
+
+#include "link/links.h"
+#include "member/job.h"
+
+typedef struct cv_network {
+    cv_link *links[CV_LINK_KINDS];
+    cv_address seeds[CV_SEED_ADDRESSES];
+    size_t seed_count;
+    cv_address addresses[CV_CARD_ADDRESSES]; /* best first */
+    size_t address_count;
+} cv_network;
+
+/* `network` starts zeroed, and has no links if this fails. It may block, to look up names. */
+CV_MUST_USE covey_status cv_network_open(cv_network *network, const cv_settings *settings,
+                                         bool has_seed, cv_link_config config, cv_error *error);
+void cv_network_close(cv_network *network);
+
+#endif
