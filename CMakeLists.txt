@@ -38,6 +38,7 @@ find_package(PkgConfig REQUIRED)
 
 add_subdirectory(src)
 add_subdirectory(tools)
+add_subdirectory(bench)
 if(COVEY_TESTS)
   enable_testing()
   add_subdirectory(tests)
