@@ -3,6 +3,7 @@
 #define TOOLS_COMMANDS_H
 
 int cmd_run(int argc, char **argv);
+int cmd_bench(int argc, char **argv);
 int cmd_key(int argc, char **argv);
 int cmd_settings(int argc, char **argv);
 int cmd_help(int argc, char **argv);
