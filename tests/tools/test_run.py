@@ -259,6 +259,16 @@ class Failures(unittest.TestCase):
                 result.stderr, rf"\Acovey run: cannot run '.*{Path(program).name}': .*\n\Z"
             )
 
+    def test_a_closed_folder_in_the_path_does_not_change_the_cause(self):
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "closed").mkdir(mode=0)
+            Path(folder, "text").touch()
+            for program, status in ("absent", 127), ("text", 126):
+                result = tool.covey(
+                    "run", "-n1", program, env={"PATH": f"{folder}/closed:{folder}"}
+                )
+                self.assertEqual(result.returncode, status)
+
     @contextlib.contextmanager
     def chain(self):
         """Rank 3 exits with 7 on SIGUSR1, and the others with 1 as soon as its socket closes."""

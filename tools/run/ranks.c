@@ -8,9 +8,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -44,6 +46,23 @@ bool ranks_init(rank_set *set, int size)
     return set->hangups >= 0 && set->child_alarm >= 0 && set->ranks;
 }
 
+/* execvp also says EACCES when the program is nowhere and a folder in PATH is closed to us. */
+static bool is_missing(const char *program)
+{
+    const char *folders = getenv("PATH");
+    if (!folders || strchr(program, '/'))
+        return false;
+    do {
+        char path[PATH_MAX];
+        int length = (int)strcspn(folders, ":");
+        snprintf(path, sizeof path, "%.*s%s%s", length, folders, length ? "/" : "", program);
+        if (access(path, F_OK) == 0)
+            return false;
+        folders += length;
+    } while (*folders++ == ':');
+    return true;
+}
+
 typedef struct inheritance {
     pid_t keeper;
     int out, err, lifeline;
@@ -70,6 +89,8 @@ static void become_rank(const rank_set *set, char *const *argv, const inheritanc
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     execvp(argv[0], argv);
+    if (errno == EACCES)
+        errno = is_missing(argv[0]) ? ENOENT : EACCES;
 }
 
 /* Waits for the exec, which closes a pipe that otherwise carries its errno. */
