@@ -2,9 +2,10 @@
 
 #include "os/clock.h"
 
-/* How long a wait spins, and then yields, after the last progress on data. Waking from a sleep
- * costs tens of microseconds, which is small beside the second figure. */
-#define SPIN_TIME (30 * CV_MICROSECOND)
+/* How long a wait spins, and then yields, after the last progress on data. The spin is short
+ * because the awaited rank may be queued on this very core, and a yield costs little if it is not.
+ * Waking from a sleep costs tens of microseconds, which is small beside the second figure. */
+#define SPIN_TIME (2 * CV_MICROSECOND)
 #define YIELD_TIME (2 * CV_MILLISECOND)
 
 /* With all peers in shared memory, most turns make no system call and read no clock. */
