@@ -39,11 +39,12 @@ typedef enum covey_status {
     COVEY_ERR_PEER_LOST = 5, /**< A rank that the call needs has died, frozen or left. */
     COVEY_ERR_MISMATCH = 6,  /**< Ranks made different collective calls. */
     COVEY_ERR_TRUNCATED = 7, /**< A message was longer than the buffer that received it. */
-    COVEY_ERR_ABORTED = 8,   /**< The communicator was closed under the call. */
+    COVEY_ERR_ABORTED = 8,   /**< It was cancelled, or its communicator aborted or closed. */
     COVEY_ERR_NO_QUORUM = 9, /**< Too few ranks are in touch to go on. */
     COVEY_ERR_EVICTED = 10,  /**< The other ranks have given this one up. */
     COVEY_ERR_RESOURCE = 11, /**< Memory, descriptors or one of Covey's limits ran out. */
-    COVEY_ERR_SYSTEM = 12    /**< The operating system or a callback failed. */
+    COVEY_ERR_SYSTEM = 12,   /**< The operating system or a callback failed. */
+    COVEY_ERR_REMOTE = 13 /**< The peer refused a remote call or access, or its handler failed. */
 } covey_status;
 
 /** The constant's name, such as "COVEY_ERR_TIMEOUT". */
@@ -52,7 +53,10 @@ COVEY_API const char *covey_status_name(covey_status status);
 /** The last failure on this thread, as a sentence; "" if none. Valid until the next failure. */
 COVEY_API const char *covey_last_error(void);
 
-/** The rank that the last failure on this thread blames, or COVEY_NO_PEER. */
+/**
+ * The rank that the last failure on this thread blames, or COVEY_NO_PEER. Here, and wherever an
+ * error's text blames a rank, it has its number in the world communicator.
+ */
 COVEY_API int covey_last_error_rank(void);
 
 /* ---- Settings -------------------------------------------------------------------------------- */
@@ -156,11 +160,18 @@ COVEY_API covey_status covey_init_local(const covey_options *options, int size,
                                         covey_comm **worlds);
 
 /**
- * Aborts pending requests, delivers completed sends within `timeout`, and leaves the job. It does
- * not wait for other ranks to close, nor for a dead one. `comm` is gone whatever the result, but
- * its requests must still be passed to covey_wait. NULL is a no-op.
+ * Aborts the communicator's pending requests, which must still be waited for. Communicators close
+ * in any order, and a close waits for no other rank to close, nor for a dead one. The last one of a
+ * job delivers completed sends within `timeout`, waits for running callbacks and handlers, and
+ * leaves the job; so they must not make that call themselves. NULL is a no-op.
  */
 COVEY_API covey_status covey_close(covey_comm *comm);
+
+/**
+ * From any thread: everything pending or started later on `comm` and its descendants fails with
+ * COVEY_ERR_ABORTED, on every rank. They must still be closed.
+ */
+COVEY_API covey_status covey_abort(covey_comm *comm);
 
 /** This rank's number, and the number of ranks; -1 if `comm` is NULL. */
 COVEY_API int covey_rank(const covey_comm *comm);
@@ -171,6 +182,41 @@ COVEY_API int covey_size(const covey_comm *comm);
  * "quic", or "self" for this rank. NULL if an argument is wrong.
  */
 COVEY_API const char *covey_link_name(covey_comm *comm, int peer);
+
+/* ---- Groups ---------------------------------------------------------------------------------- */
+
+/*
+ * A derived communicator has its own tags and its own sequence of collectives, starts with its
+ * parent's `late_timeout`, and may outlive its parent.
+ */
+
+/** As a colour, opts out of a split. */
+#define COVEY_NO_COLOR (-1)
+
+/**
+ * A collective: the ranks that give one `color`, 0 or more, get a communicator in which they are
+ * ordered by `key`, and then as in `comm`. With COVEY_NO_COLOR, *child is NULL.
+ */
+COVEY_API covey_status covey_split(covey_comm *comm, int color, int key, covey_comm **child);
+
+/** A collective: the same ranks in the same order. */
+COVEY_API covey_status covey_duplicate(covey_comm *comm, covey_comm **child);
+
+/**
+ * The communicator of `ranks`, in that order. They alone call it, each with the same list. Calls
+ * with one list match in the order in which they are made.
+ */
+COVEY_API covey_status covey_subgroup(covey_comm *comm, const int *ranks, int count,
+                                      covey_comm **child);
+
+/** The same on all its ranks, and in every run that derives it by the same calls. 0 for NULL. */
+COVEY_API uint64_t covey_comm_id(const covey_comm *comm);
+
+/** The number that `rank` of `comm` has in the world communicator; -1 if there is no such rank. */
+COVEY_API int covey_world_rank(const covey_comm *comm, int rank);
+
+/** Sets `late_timeout` for this rank's later calls on `comm`. 0 means no limit. */
+COVEY_API covey_status covey_set_late_timeout(covey_comm *comm, double seconds);
 
 /* ---- Requests -------------------------------------------------------------------------------- */
 
@@ -184,12 +230,50 @@ typedef struct covey_request covey_request;
 /** Waits for `request` to end, frees it, and returns its result. */
 COVEY_API covey_status covey_wait(covey_request *request);
 
+/** Never waits. If `request` has ended, sets *done, frees it and returns its result. */
+COVEY_API covey_status covey_test(covey_request *request, int *done);
+
+/** Waits for all, frees them and sets them to NULL. Returns the first failure in the array. */
+COVEY_API covey_status covey_wait_all(covey_request **requests, size_t count);
+
+/**
+ * Waits for one to end, frees it, sets it to NULL and returns its result. NULL entries are skipped;
+ * if there are no others, *index is `count`. The requests must be of one job.
+ */
+COVEY_API covey_status covey_wait_any(covey_request **requests, size_t count, size_t *index);
+
+/**
+ * From any thread: ends `request` with COVEY_ERR_ABORTED unless it has ended already. It must still
+ * be waited for. A cancelled receive leaves its message queued, unless that has begun to arrive:
+ * then the receive runs to its end. A cancelled collective breaks its communicator.
+ */
+COVEY_API covey_status covey_cancel(covey_request *request);
+
+/** After a failure, covey_last_error() gives the cause for as long as this runs. */
+typedef void (*covey_done_fn)(void *context, covey_status status);
+
+/**
+ * Takes `request` over in place of a wait: `done` is called once, when it has ended, and it is then
+ * freed. A job's callbacks run one at a time on a thread of Covey's, and may call Covey.
+ */
+COVEY_API covey_status covey_when_done(covey_request *request, covey_done_fn done, void *context);
+
+/**
+ * A descriptor for an outside event loop. It is readable once any request of the job has ended
+ * since covey_event_clear: clear it, then test the requests. It belongs to the job.
+ */
+COVEY_API covey_status covey_event_fd(covey_comm *comm, int *fd);
+COVEY_API covey_status covey_event_clear(covey_comm *comm);
+
 /* ---- Messages -------------------------------------------------------------------------------- */
 
 /** As a peer, makes a send or a receive a no-op. */
 #define COVEY_NO_PEER (-2)
 
-/** The greatest tag. Those above it are reserved. */
+/** A receive or a probe may name these. With any peer, it fails once a rank of `comm` is lost. */
+#define COVEY_ANY_PEER (-1)
+#define COVEY_ANY_TAG UINT64_MAX
+
 #define COVEY_TAG_MAX (UINT64_MAX - 1)
 
 /** What a receive got. */
@@ -215,6 +299,59 @@ COVEY_API covey_status covey_send(covey_comm *comm, const void *data, size_t byt
  */
 COVEY_API covey_status covey_recv(covey_comm *comm, void *data, size_t capacity, int peer,
                                   uint64_t tag, covey_envelope *received, covey_request **request);
+
+typedef enum covey_priority {
+    COVEY_PRIORITY_LOW = -1,
+    COVEY_PRIORITY_NORMAL = 0, /**< That of covey_send, and of collectives. */
+    COVEY_PRIORITY_HIGH = 1
+} covey_priority;
+
+/**
+ * A send whose data goes before all of a lower priority to that peer. The order in which messages
+ * match is unchanged. Small messages overtake large ones whatever their priority.
+ */
+COVEY_API covey_status covey_send_priority(covey_comm *comm, const void *data, size_t bytes,
+                                           int peer, uint64_t tag, covey_priority priority,
+                                           covey_request **request);
+
+/** A send and a receive as one operation, so that a ring of them cannot deadlock. */
+COVEY_API covey_status covey_sendrecv(covey_comm *comm, const void *send, size_t bytes, int to,
+                                      uint64_t send_tag, void *recv, size_t capacity, int from,
+                                      uint64_t recv_tag, covey_envelope *received,
+                                      covey_request **request);
+
+/** One piece of scattered memory, laid out as struct iovec is. */
+typedef struct covey_piece {
+    void *data;
+    size_t bytes;
+} covey_piece;
+
+/** One message, from or into `count` pieces. The array is copied, and the two ends' may differ. */
+COVEY_API covey_status covey_sendv(covey_comm *comm, const covey_piece *pieces, size_t count,
+                                   int peer, uint64_t tag, covey_request **request);
+COVEY_API covey_status covey_recvv(covey_comm *comm, const covey_piece *pieces, size_t count,
+                                   int peer, uint64_t tag, covey_envelope *received,
+                                   covey_request **request);
+
+/** Waits until a receive with these arguments would find a message, and describes it. */
+COVEY_API covey_status covey_probe(covey_comm *comm, int peer, uint64_t tag, covey_envelope *found,
+                                   covey_request **request);
+
+/** The same, but never waits: if there is no such message, found->peer is COVEY_NO_PEER. */
+COVEY_API covey_status covey_try_probe(covey_comm *comm, int peer, uint64_t tag,
+                                       covey_envelope *found);
+
+/**
+ * Receives a message of unknown length into a buffer of Covey's, which *data points to on success
+ * and the caller passes to covey_release. One longer than `limit` is used up, and gives
+ * COVEY_ERR_TRUNCATED and no buffer.
+ */
+COVEY_API covey_status covey_recv_pooled(covey_comm *comm, void **data, size_t limit, int peer,
+                                         uint64_t tag, covey_envelope *received,
+                                         covey_request **request);
+
+/** Returns such a buffer, even after the job has closed. NULL is a no-op. */
+COVEY_API void covey_release(void *data);
 
 /* ---- Collectives ----------------------------------------------------------------------------- */
 
@@ -248,7 +385,9 @@ typedef enum covey_op {
     COVEY_AVG = 4, /**< The sum, in the type, divided by the size; integers round toward zero. */
     COVEY_BAND = 5,
     COVEY_BOR = 6,
-    COVEY_BXOR = 7
+    COVEY_BXOR = 7,
+    COVEY_FIRST_USER_OP = 64, /**< The range that covey_define_op gives out. */
+    COVEY_LAST_USER_OP = 255
 } covey_op;
 
 /** Bytes per element, or 0 if `dtype` is not a type. */
@@ -275,6 +414,216 @@ COVEY_API covey_status covey_allreduce(covey_comm *comm, const void *send, void 
 
 /** Ends on no rank before every rank has started it. */
 COVEY_API covey_status covey_barrier(covey_comm *comm, covey_request **request);
+
+COVEY_API covey_status covey_broadcast(covey_comm *comm, void *data, size_t count,
+                                       covey_dtype dtype, int root, covey_request **request);
+
+/** As covey_allreduce, but only `root` gets the result; elsewhere `recv` may be NULL. */
+COVEY_API covey_status covey_reduce(covey_comm *comm, const void *send, void *recv, size_t count,
+                                    covey_dtype dtype, covey_op op, int root,
+                                    covey_request **request);
+
+/**
+ * Rank r gets the reduction over ranks 0 to r; COVEY_AVG divides by their number. The exclusive
+ * scan stops at r - 1, and leaves rank 0's `recv` as it was.
+ */
+COVEY_API covey_status covey_scan(covey_comm *comm, const void *send, void *recv, size_t count,
+                                  covey_dtype dtype, covey_op op, covey_request **request);
+COVEY_API covey_status covey_exscan(covey_comm *comm, const void *send, void *recv, size_t count,
+                                    covey_dtype dtype, covey_op op, covey_request **request);
+
+/*
+ * In the five below, a buffer that holds every rank's block has them in rank order. To work in
+ * place, pass that buffer as both `send` and `recv`, or pass the rank's own block within it as the
+ * other: either way the rank's own block is read from, or left in, its own position.
+ */
+
+/** `send` has a block of `count` for each rank, which gets the reduction of its blocks. */
+COVEY_API covey_status covey_reduce_scatter(covey_comm *comm, const void *send, void *recv,
+                                            size_t count, covey_dtype dtype, covey_op op,
+                                            covey_request **request);
+COVEY_API covey_status covey_allgather(covey_comm *comm, const void *send, void *recv,
+                                       size_t count_per_rank, covey_dtype dtype,
+                                       covey_request **request);
+COVEY_API covey_status covey_alltoall(covey_comm *comm, const void *send, void *recv,
+                                      size_t count_per_rank, covey_dtype dtype,
+                                      covey_request **request);
+
+/** Away from `root`, a gather's `recv` and a scatter's `send` may be NULL. */
+COVEY_API covey_status covey_gather(covey_comm *comm, const void *send, void *recv,
+                                    size_t count_per_rank, covey_dtype dtype, int root,
+                                    covey_request **request);
+COVEY_API covey_status covey_scatter(covey_comm *comm, const void *send, void *recv,
+                                     size_t count_per_rank, covey_dtype dtype, int root,
+                                     covey_request **request);
+
+/*
+ * The same with a count for each rank. Every rank passes the same `counts`. `offsets` says where
+ * each block starts, in elements; NULL packs them in rank order. The arrays are copied.
+ */
+COVEY_API covey_status covey_reduce_scatterv(covey_comm *comm, const void *send, void *recv,
+                                             const size_t *counts, covey_dtype dtype, covey_op op,
+                                             covey_request **request);
+COVEY_API covey_status covey_allgatherv(covey_comm *comm, const void *send, void *recv,
+                                        const size_t *counts, const size_t *offsets,
+                                        covey_dtype dtype, covey_request **request);
+COVEY_API covey_status covey_gatherv(covey_comm *comm, const void *send, void *recv,
+                                     const size_t *counts, const size_t *offsets, covey_dtype dtype,
+                                     int root, covey_request **request);
+COVEY_API covey_status covey_scatterv(covey_comm *comm, const void *send, void *recv,
+                                      const size_t *counts, const size_t *offsets,
+                                      covey_dtype dtype, int root, covey_request **request);
+
+/** Here each rank has counts of its own: what it sends to a rank is what that one expects of it. */
+COVEY_API covey_status covey_alltoallv(covey_comm *comm, const void *send,
+                                       const size_t *send_counts, const size_t *send_offsets,
+                                       void *recv, const size_t *recv_counts,
+                                       const size_t *recv_offsets, covey_dtype dtype,
+                                       covey_request **request);
+
+/**
+ * out[i] = a[i] op b[i] for `count` elements, where `a` comes from lower ranks than `b`. `out` may
+ * be `a` or `b`, and none need be aligned. It runs on any thread, and must not block or call Covey.
+ */
+typedef void (*covey_reduce_fn)(void *context, void *out, const void *a, const void *b,
+                                size_t count);
+
+/**
+ * Defines an associative operation on elements of `width` values of `dtype`, up to 64 bytes, for
+ * every reduction of this job with that `dtype`. Their counts are then in such elements. Each rank
+ * defines its operations in the same order. Unless `commutative`, operands keep rank order.
+ */
+COVEY_API covey_status covey_define_op(covey_comm *comm, covey_reduce_fn reduce, void *context,
+                                       covey_dtype dtype, size_t width, int commutative,
+                                       covey_op *op);
+
+/* ---- Training -------------------------------------------------------------------------------- */
+
+/**
+ * One allreduce, in place, over `count` tensors as if they lay end to end, with no copy of the
+ * whole. Each holds whole elements. The array is copied.
+ */
+COVEY_API covey_status covey_allreduce_many(covey_comm *comm, const covey_piece *tensors,
+                                            size_t count, covey_dtype dtype, covey_op op,
+                                            covey_request **request);
+
+/** A lossy way to send 32-bit floats. It holds no state of a call, so calls and jobs may share it.
+ */
+typedef struct covey_compressor covey_compressor;
+
+/** The `fraction`, above 0 and at most 1, of the elements that are largest in magnitude. */
+COVEY_API covey_status covey_compressor_top_k(double fraction, covey_compressor **compressor);
+
+/** That fraction, picked by `seed` and the call's number on its communicator; not scaled up. */
+COVEY_API covey_status covey_compressor_random_k(double fraction, uint64_t seed,
+                                                 covey_compressor **compressor);
+
+/** Every element as COVEY_F16, COVEY_BF16, or COVEY_I8 with a scale for each block. */
+COVEY_API covey_status covey_compressor_narrow(covey_dtype wire, covey_compressor **compressor);
+
+/** A caller's own compressor. Its functions run on any thread, and must not call Covey. */
+typedef struct covey_codec {
+    size_t struct_size; /**< sizeof(covey_codec) */
+    const char *name;   /**< The same on every rank. */
+    void *context;
+
+    /** The bytes that `count` floats become. It depends on nothing else. */
+    size_t (*encoded_bytes)(void *context, size_t count);
+    void (*encode)(void *context, const float *values, size_t count, void *encoded);
+
+    /** Adds what `encoded`, which may be a peer's, stands for to `sums`. Returns 0 on success. */
+    int (*decode_add)(void *context, const void *encoded, size_t count, float *sums);
+} covey_codec;
+
+COVEY_API covey_status covey_compressor_custom(const covey_codec *codec,
+                                               covey_compressor **compressor);
+
+/** No call may still be using it. NULL is a no-op. */
+COVEY_API void covey_compressor_destroy(covey_compressor *compressor);
+
+/**
+ * The COVEY_SUM or COVEY_AVG of what each rank's data is compressed to, with the same bits on all.
+ * `residual`, unless NULL, is error feedback: `count` floats of the caller's, zero at first, that
+ * are added to `send` before compression, and then hold what was left out. `send` may be `recv`.
+ */
+COVEY_API covey_status covey_allreduce_compressed(covey_comm *comm, const float *send, float *recv,
+                                                  float *residual, size_t count, covey_op op,
+                                                  const covey_compressor *compressor,
+                                                  covey_request **request);
+
+/* ---- Remote calls ---------------------------------------------------------------------------- */
+
+/** The most bytes in a remote call's argument or reply. */
+#define COVEY_CALL_MAX ((size_t)1 << 30)
+
+/** A remote call that has yet to be answered. */
+typedef struct covey_call covey_call;
+
+/**
+ * Serves one call from `caller`, a rank of the world communicator, on a thread of Covey's. It may
+ * call Covey. It or any other thread answers `call` exactly once, now or later; `data` lasts until
+ * then.
+ */
+typedef void (*covey_handler_fn)(void *context, covey_call *call, int caller, const void *data,
+                                 size_t bytes);
+
+/** Without this flag, a job's handlers run one at a time, in the order that their calls came. */
+#define COVEY_HANDLER_CONCURRENT 1U
+
+/**
+ * Sets the handler for `id`; NULL removes it. Handlers belong to the job, not to a communicator.
+ * Set one in the options if a peer may call it as soon as the job has formed.
+ */
+COVEY_API covey_status covey_set_handler(covey_comm *comm, uint32_t id, covey_handler_fn handler,
+                                         void *context, unsigned flags);
+COVEY_API covey_status covey_options_set_handler(covey_options *options, uint32_t id,
+                                                 covey_handler_fn handler, void *context,
+                                                 unsigned flags);
+
+/**
+ * These answer and free `call`, even after the job has closed. They copy what they send, and do not
+ * wait for the caller. The caller of a failed one gets COVEY_ERR_REMOTE with `reason`.
+ */
+COVEY_API covey_status covey_reply(covey_call *call, const void *data, size_t bytes);
+COVEY_API covey_status covey_reply_error(covey_call *call, const char *reason);
+
+/**
+ * Runs handler `id` of `peer`, at most once, and receives its reply. `reply_bytes` may be NULL.
+ * `timeout` is in seconds; 0 means the communicator's `late_timeout`. A failure fails this call
+ * alone, and its error says whether the handler certainly did not run.
+ */
+COVEY_API covey_status covey_rpc(covey_comm *comm, int peer, uint32_t id, const void *data,
+                                 size_t bytes, void *reply, size_t capacity, size_t *reply_bytes,
+                                 double timeout, covey_request **request);
+
+/* ---- Remote memory --------------------------------------------------------------------------- */
+
+/** A place in an exposed region. It is plain data: send it to peers, and add to its offset. */
+typedef struct covey_remote {
+    int64_t rank; /**< The owner, in the world communicator. */
+    uint64_t region;
+    uint64_t offset;
+    uint64_t reserved; /**< Zero. */
+} covey_remote;
+
+#define COVEY_REMOTE_READ 1U
+#define COVEY_REMOTE_WRITE 2U
+
+/** Lets every rank of the job read or write these bytes, as `access` says, without the owner. */
+COVEY_API covey_status covey_expose(covey_comm *comm, void *data, size_t bytes, unsigned access,
+                                    covey_remote *start);
+
+/** Fails the accesses in progress. Once it returns, nothing uses the memory. */
+COVEY_API covey_status covey_unexpose(covey_comm *comm, const covey_remote *region);
+
+/**
+ * The owner checks the bounds, and refuses with COVEY_ERR_REMOTE. A put ends when its bytes are in
+ * the owner's memory. Accesses that run at the same time have no order among them.
+ */
+COVEY_API covey_status covey_put(covey_comm *comm, const void *data, size_t bytes,
+                                 const covey_remote *to, covey_request **request);
+COVEY_API covey_status covey_get(covey_comm *comm, void *data, size_t bytes,
+                                 const covey_remote *from, covey_request **request);
 
 #ifdef __cplusplus
 }

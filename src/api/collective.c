@@ -1,5 +1,5 @@
 /* The public collectives. */
-#include "api/comm.h"
+#include "api/request.h"
 #include "reduce/reduce.h"
 
 static covey_status check_reduction(const char *call, const void *send, const void *recv,
@@ -26,30 +26,30 @@ static covey_status check_reduction(const char *call, const void *send, const vo
 
 static covey_status refuse(covey_comm *comm, cv_collective_kind kind)
 {
-    cv_driver_enter(&comm->driver);
+    cv_driver_enter(&comm->runtime->driver);
     cv_collective_refuse(comm->runner, kind);
-    cv_engine_advance(&comm->job.engine);
-    cv_driver_leave(&comm->driver);
+    cv_engine_advance(comm->group->engine);
+    cv_driver_leave(&comm->runtime->driver);
     return COVEY_ERR_ARGUMENT;
 }
 
 static covey_status run(covey_comm *comm, cv_signature signature, cv_buffer send, cv_buffer recv,
                         covey_request **request)
 {
-    covey_request on_stack;
-    cv_driver_enter(&comm->driver);
-    covey_request *operation = cv_call_prepare(comm, &on_stack, !request);
+    struct {
+        covey_request handle;
+        cv_collective collective;
+    } on_stack, *operation = cv_call_enter(comm, &on_stack, sizeof on_stack, request);
     if (!operation) {
         cv_collective_forfeit(comm->runner, cv_last_error());
-        cv_driver_leave(&comm->driver);
-        return COVEY_ERR_RESOURCE;
+        return cv_call_give_up(comm);
     }
     cv_collective *call = &operation->collective;
     call->signature = signature;
     call->send = send;
     call->recv = recv;
     cv_collective_start(call, comm->runner);
-    return cv_call_finish(operation, request);
+    return cv_call_finish(&operation->handle, &call->request, request);
 }
 
 covey_status covey_allreduce(covey_comm *comm, const void *send, void *recv, size_t count,

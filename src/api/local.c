@@ -72,7 +72,7 @@ static void *form_rank(void *argument)
     options.allgather_context = self;
 
     cv_error error;
-    if (cv_comm_open(&options, &place->worlds[self->rank], &error) != COVEY_OK)
+    if (cv_comm_open_world(&options, &place->worlds[self->rank], &error) != COVEY_OK)
         give_up(place, &error);
     cv_wipe(&options, sizeof options);
     return NULL;

@@ -1,7 +1,8 @@
 /* The public calls that send and receive. */
 #include <inttypes.h>
 
-#include "api/comm.h"
+#include "api/request.h"
+#include "engine/message.h"
 
 typedef struct arguments {
     const char *call;
@@ -39,25 +40,23 @@ static covey_status transfer(covey_comm *comm, const arguments *given, bool send
         *request = NULL;
     CV_TRY(check(comm, given));
 
-    covey_request on_stack;
-    cv_driver_enter(&comm->driver);
-    covey_request *operation = cv_call_prepare(comm, &on_stack, !request);
-    if (!operation) {
-        cv_driver_leave(&comm->driver);
-        return COVEY_ERR_RESOURCE;
-    }
-    cv_group *world = &comm->job.world;
+    struct {
+        covey_request handle;
+        cv_message message;
+    } on_stack, *operation = cv_call_enter(comm, &on_stack, sizeof on_stack, request);
+    if (!operation)
+        return cv_call_give_up(comm);
     if (given->peer == COVEY_NO_PEER) {
-        operation->core = (cv_request){.done = true};
+        operation->message.request = (cv_request){.done = true};
         if (received)
             *received = (covey_envelope){.peer = COVEY_NO_PEER, .tag = given->tag};
     } else if (sending) {
-        cv_message_send(&operation->message, world, given->buffer, given->peer, given->tag);
+        cv_message_send(&operation->message, comm->group, given->buffer, given->peer, given->tag);
     } else {
-        cv_message_receive(&operation->message, world, given->buffer, given->peer, given->tag,
+        cv_message_receive(&operation->message, comm->group, given->buffer, given->peer, given->tag,
                            received);
     }
-    return cv_call_finish(operation, request);
+    return cv_call_finish(&operation->handle, &operation->message.request, request);
 }
 
 covey_status covey_send(covey_comm *comm, const void *data, size_t bytes, int peer, uint64_t tag,

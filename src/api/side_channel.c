@@ -47,18 +47,18 @@ covey_status cv_side_channel_ready(const covey_options *options, covey_status st
     return status;
 }
 
-void cv_side_channel_gather(covey_comm *comm)
+void cv_side_channel_gather(cv_runtime *runtime)
 {
-    cv_formation *formation = &comm->job.formation;
+    cv_formation *formation = &runtime->job.formation;
     uint8_t mine[sizeof formation->part], *all;
     size_t bytes = formation->part_bytes;
     memcpy(mine, formation->part, bytes);
 
     /* Meanwhile the background thread hands this host's segment to the ranks that ask for it. */
     cv_error error;
-    cv_driver_leave(&comm->driver);
-    covey_status status = gather(&comm->options, mine, bytes, &all, &error);
-    cv_driver_enter(&comm->driver);
+    cv_driver_leave(&runtime->driver);
+    covey_status status = gather(&runtime->options, mine, bytes, &all, &error);
+    cv_driver_enter(&runtime->driver);
 
     if (status == COVEY_OK)
         cv_formation_gathered(formation, all);

@@ -52,6 +52,7 @@ const char *cv_status_name(covey_status status)
         NAME(COVEY_ERR_EVICTED);
         NAME(COVEY_ERR_RESOURCE);
         NAME(COVEY_ERR_SYSTEM);
+        NAME(COVEY_ERR_REMOTE);
     }
 #undef NAME
     return "unknown status";

@@ -135,6 +135,7 @@ static void start_leg(cv_pipeline *pipeline, cv_slice *slice, const cv_step *ste
     cv_transfer *transfer = &leg->transfer;
     transfer->group = group;
     transfer->peer = peer;
+    transfer->traffic = CV_TRAFFIC_COLLECTIVES;
     transfer->signature = &pipeline->call->signature;
     transfer->tag = slice->index << ROUND_BITS | step->round;
     transfer->buffer = buffer_at(pipeline, slice, leg->sending ? &step->a : &step->out,

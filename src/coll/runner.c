@@ -184,6 +184,7 @@ void cv_collective_start(cv_collective *call, cv_runner *runner)
     static const cv_request_ops ops = {.tick = on_tick, .abort = on_abort};
     cv_group *group = runner->group;
     cv_request_start(&call->request, group->engine, &ops, group->late_timeout);
+    call->request.group = group;
     call->runner = runner;
     call->signature.sequence = ++runner->sequence;
     cv_list_append(&runner->queue, &call->node);

@@ -17,6 +17,7 @@
 typedef struct cv_arrival cv_arrival;
 typedef struct cv_conn cv_conn;
 typedef struct cv_engine cv_engine;
+typedef struct cv_group cv_group;
 typedef struct cv_peer cv_peer;
 
 /* How long something that is not urgent may wait for a tick. */
@@ -57,6 +58,11 @@ struct cv_engine {
     const cv_engine_hooks *hooks;
     cv_link *links[CV_LINK_KINDS]; /* NULL where this rank has none */
     cv_pool pool;
+
+    /* Optional: a message of CV_TRAFFIC_CALLS now waits for a receive. It must start no transfer.
+     */
+    void (*on_call)(void *context, cv_peer *peer);
+    void *on_call_context;
 
     /* Set by formation. */
     cv_card self;

@@ -58,7 +58,7 @@ void cv_error_get(cv_reader *reader, cv_error *error)
     uint8_t status = cv_get_u8(reader);
     uint32_t rank = cv_get_u32(reader);
     cv_get_text(reader, error->text, sizeof error->text);
-    if (status == COVEY_OK || status > COVEY_ERR_SYSTEM)
+    if (status == COVEY_OK || status > COVEY_ERR_REMOTE)
         reader->failed = true;
     error->status = reader->failed ? COVEY_ERR_SYSTEM : (covey_status)status;
     error->rank = rank < CV_MAX_RANKS ? (int)rank : COVEY_NO_PEER;

@@ -39,7 +39,8 @@ typedef enum cv_frame_type {
 enum {
     CV_FLAG_COLLECTIVE = 1, /* of a collective, not of a user's message */
     CV_FLAG_ANSWER = 2,     /* acknowledge this frame, or answer this heartbeat, at once */
-    CV_FLAG_CLEAR = 4       /* HELLO: would like to stop encrypting. WELCOME: agreed. */
+    CV_FLAG_CLEAR = 4,      /* HELLO: would like to stop encrypting. WELCOME: agreed. */
+    CV_FLAG_CALL = 8        /* of a remote call, not of a user's message */
 };
 
 /* A member's place in the roster, and which process holds that place. */

@@ -14,7 +14,7 @@ typedef struct cv_laggard {
     cv_signature finished;
 } cv_laggard;
 
-typedef struct cv_group {
+struct cv_group {
     cv_list node;
     cv_engine *engine;
     uint64_t id;
@@ -36,7 +36,7 @@ typedef struct cv_group {
     uint64_t broken_from;
     cv_error cause;
     bool break_is_news;
-} cv_group;
+};
 
 /* Makes the group of everyone in the roster. */
 CV_MUST_USE covey_status cv_group_init_world(cv_group *group, cv_engine *engine, cv_error *error);

@@ -72,6 +72,7 @@ static bool prepare(cv_message *message, cv_group *group, cv_buffer buffer, int 
 {
     static const cv_request_ops ops = {.tick = on_tick, .abort = on_abort};
     cv_request_start(&message->request, group->engine, &ops, group->late_timeout);
+    message->request.group = group;
     message->rank = rank;
     message->transfer = (cv_transfer){.group = group,
                                       .peer = cv_peer_get(group->engine, group->members[rank]),

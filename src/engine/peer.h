@@ -10,10 +10,11 @@ typedef enum cv_peer_state {
     CV_PEER_LOST  /* given up by the job; told so if it comes back */
 } cv_peer_state;
 
-/* Collectives have an exchange of their own, so unread messages cannot use up their credit. */
+/* Each has an exchange of its own, so that unread messages cannot use up the others' credit. */
 typedef enum cv_traffic {
     CV_TRAFFIC_MESSAGES,
     CV_TRAFFIC_COLLECTIVES,
+    CV_TRAFFIC_CALLS, /* remote calls and remote memory */
     CV_TRAFFICS
 } cv_traffic;
 

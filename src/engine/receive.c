@@ -12,11 +12,6 @@ static unexpected *unexpected_at(cv_list *node)
     return CV_CONTAINER(node, unexpected, node);
 }
 
-static size_t message_length(const cv_frame *frame)
-{
-    return frame->type == CV_FRAME_EAGER ? frame->length : frame->offset;
-}
-
 static bool matches(const cv_transfer *receive, const cv_frame *frame)
 {
     return receive->tag == frame->tag && receive->group->id == frame->group &&
@@ -28,7 +23,7 @@ static bool matches(const cv_transfer *receive, const cv_frame *frame)
 static bool agrees(const cv_transfer *receive, const cv_frame *frame)
 {
     return !receive->signature || (cv_signature_equal(receive->signature, &frame->signature) &&
-                                   message_length(frame) == receive->buffer.bytes);
+                                   cv_message_length(frame) == receive->buffer.bytes);
 }
 
 static cv_transfer *find_posted(cv_peer *peer, const cv_frame *frame)
@@ -92,7 +87,7 @@ static void reject(cv_transfer *receive, const cv_frame *frame)
     if (cv_signature_equal(receive->signature, &frame->signature)) {
         cv_error_set(&error, COVEY_ERR_MISMATCH, rank,
                      "%s mismatch: rank %d sent %zu bytes where %zu were due",
-                     cv_signature_name(receive->signature).text, rank, message_length(frame),
+                     cv_signature_name(receive->signature).text, rank, cv_message_length(frame),
                      receive->buffer.bytes);
     } else {
         cv_signature_mismatch(receive->signature, receive->group->rank, &frame->signature, rank,
@@ -109,7 +104,7 @@ static void consume(cv_transfer *receive, const cv_frame *frame, const uint8_t *
         reject(receive, frame);
         return;
     }
-    receive->length = message_length(frame);
+    receive->length = cv_message_length(frame);
     receive->wanted = cv_min(receive->length, receive->buffer.bytes);
     if (frame->type == CV_FRAME_EAGER) {
         store(receive, 0, payload, receive->wanted);
@@ -128,7 +123,7 @@ static void consume(cv_transfer *receive, const cv_frame *frame, const uint8_t *
 void cv_receive_start(cv_transfer *receive)
 {
     cv_peer *peer = receive->peer;
-    cv_exchange *exchange = &peer->exchanges[cv_transfer_traffic(receive)];
+    cv_exchange *exchange = &peer->exchanges[receive->traffic];
     bool present = peer->state == CV_PEER_PRESENT;
     cv_transfer_begin(receive);
     CV_LIST_EACH (node, &exchange->unexpected) {
@@ -172,7 +167,7 @@ uint8_t *cv_receive_place(cv_peer *peer, const cv_frame *frame, const void **own
         offset = frame->offset;
         if (receive && !fits(receive, frame))
             return NULL;
-    } else if (frame->type == CV_FRAME_EAGER && (frame->flags & CV_FLAG_COLLECTIVE)) {
+    } else if (frame->type == CV_FRAME_EAGER && cv_frame_traffic(frame) == CV_TRAFFIC_COLLECTIVES) {
         /* Not a user's message: that must stay queued if its receive times out meanwhile. */
         receive = find_posted(peer, frame);
         if (receive && !agrees(receive, frame))
@@ -200,6 +195,14 @@ static void keep(cv_peer *peer, cv_arrival *arrival)
     message->frame = *frame;
     message->payload = payload;
     cv_list_append(&peer->exchanges[cv_frame_traffic(frame)].unexpected, &message->node);
+    if (cv_frame_traffic(frame) == CV_TRAFFIC_CALLS && engine->on_call)
+        engine->on_call(engine->on_call_context, peer);
+}
+
+const cv_frame *cv_receive_oldest(const cv_peer *peer, cv_traffic traffic)
+{
+    const cv_list *queue = &peer->exchanges[traffic].unexpected;
+    return cv_list_empty(queue) ? NULL : &unexpected_at(queue->next)->frame;
 }
 
 bool cv_receive_on_message(cv_peer *peer, cv_arrival *arrival)

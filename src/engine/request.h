@@ -20,7 +20,12 @@ struct cv_request {
     cv_list node;
     cv_engine *engine;
     const cv_request_ops *ops;
+    cv_group *group; /* whose abort or close ends it; NULL if it belongs to the job */
     bool done;
+
+    /* Optional: told of the end. It must not free the request, nor start or end another. */
+    void (*observer)(cv_request *request);
+
     int priority;          /* higher ones get the bulk lane first */
     void *stream;          /* a device stream to order against; NULL for host memory */
     cv_time limit;         /* how long it may wait without progress; 0: for ever */
@@ -33,7 +38,9 @@ static inline void cv_request_start(cv_request *request, cv_engine *engine,
 {
     request->engine = engine;
     request->ops = ops;
+    request->group = NULL;
     request->done = false;
+    request->observer = NULL;
     request->priority = 0;
     request->stream = NULL;
     request->limit = limit;
@@ -51,6 +58,8 @@ static inline void cv_request_end(cv_request *request)
     request->engine->request_count--;
     request->engine->signals++;
     request->done = true;
+    if (request->observer)
+        request->observer(request);
 }
 
 /* For use in a tick: whether it has now waited for its whole limit. */

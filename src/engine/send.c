@@ -6,13 +6,13 @@
 
 static cv_exchange *exchange_of(const cv_transfer *send)
 {
-    return &send->peer->exchanges[cv_transfer_traffic(send)];
+    return &send->peer->exchanges[send->traffic];
 }
 
 static size_t credit_for(const cv_transfer *send)
 {
     const cv_exchange *exchange = exchange_of(send);
-    return cv_credit_window(cv_transfer_traffic(send)) - (exchange->spent - exchange->refunded);
+    return cv_credit_window(send->traffic) - (exchange->spent - exchange->refunded);
 }
 
 /* The last quarter of the window is kept for announcements, so that a pile of unread messages on
@@ -20,7 +20,7 @@ static size_t credit_for(const cv_transfer *send)
 static bool goes_eagerly(const cv_transfer *send)
 {
     size_t limit = send->peer->engine->settings->segment / 2;
-    size_t reserve = cv_credit_window(cv_transfer_traffic(send)) / 4;
+    size_t reserve = cv_credit_window(send->traffic) / 4;
     if (!send->signature)
         limit = cv_min(limit, URGENT_LIMIT);
     return send->length <= limit && credit_for(send) >= reserve + CV_MESSAGE_COST + send->length;
@@ -31,7 +31,7 @@ static void launch(cv_transfer *send)
     cv_peer *peer = send->peer;
     bool eager = goes_eagerly(send);
     cv_frame frame = {.type = eager ? CV_FRAME_EAGER : CV_FRAME_ANNOUNCE,
-                      .flags = cv_traffic_flag(cv_transfer_traffic(send)),
+                      .flags = cv_traffic_flag(send->traffic),
                       .length = eager ? (uint32_t)send->length : 0,
                       .group = send->group->id,
                       .epoch = send->group->epoch,
@@ -39,7 +39,7 @@ static void launch(cv_transfer *send)
                       .offset = eager ? 0 : send->length};
     if (send->signature)
         frame.signature = *send->signature;
-    else
+    else if (send->traffic == CV_TRAFFIC_MESSAGES)
         frame.signature.sequence = peer->messages_sent + 1;
 
     cv_flow *flow = &peer->flows[frame.length > URGENT_LIMIT ? CV_LANE_BULK : CV_LANE_URGENT];
@@ -50,7 +50,7 @@ static void launch(cv_transfer *send)
         cv_transfer_end(send, &error);
         return;
     }
-    peer->messages_sent += !send->signature;
+    peer->messages_sent += send->traffic == CV_TRAFFIC_MESSAGES;
     exchange_of(send)->spent += CV_MESSAGE_COST + frame.length;
     if (eager) {
         cv_transfer_end(send, NULL);
@@ -117,9 +117,8 @@ void cv_send_cancel(cv_transfer *send)
     if (state == CV_TRANSFER_WAITING)
         return;
 
-    cv_frame withdraw = {.type = CV_FRAME_WITHDRAW,
-                         .flags = cv_traffic_flag(cv_transfer_traffic(send)),
-                         .tag = send->id};
+    cv_frame withdraw = {
+        .type = CV_FRAME_WITHDRAW, .flags = cv_traffic_flag(send->traffic), .tag = send->id};
     cv_flow_send(&send->peer->flows[CV_LANE_URGENT], &withdraw, NULL);
     if (state == CV_TRANSFER_MOVING)
         cv_flow_disown(&send->peer->flows[CV_LANE_BULK], send);

@@ -27,7 +27,8 @@ struct cv_transfer {
     /* Set by the caller. */
     cv_group *group;
     cv_peer *peer;
-    const cv_signature *signature; /* a collective's; NULL for a user's message */
+    cv_traffic traffic;
+    const cv_signature *signature; /* a collective's; otherwise NULL */
     uint64_t tag;
     cv_buffer buffer;
     int priority;
@@ -47,6 +48,14 @@ struct cv_transfer {
 
 void cv_send_start(cv_transfer *send);
 void cv_receive_start(cv_transfer *receive);
+
+/* The frame of the oldest message of `traffic` that waits for a receive, or NULL. */
+const cv_frame *cv_receive_oldest(const cv_peer *peer, cv_traffic traffic);
+
+static inline size_t cv_message_length(const cv_frame *frame)
+{
+    return frame->type == CV_FRAME_EAGER ? frame->length : frame->offset;
+}
 
 /* These stop all use of the buffer at once, and do not call `ended`. Harmless if it has ended. */
 void cv_send_cancel(cv_transfer *send);
@@ -72,17 +81,16 @@ static inline size_t cv_credit_window(cv_traffic traffic)
 
 static inline cv_traffic cv_frame_traffic(const cv_frame *frame)
 {
+    if (frame->flags & CV_FLAG_CALL)
+        return CV_TRAFFIC_CALLS;
     return frame->flags & CV_FLAG_COLLECTIVE ? CV_TRAFFIC_COLLECTIVES : CV_TRAFFIC_MESSAGES;
 }
 
 static inline uint8_t cv_traffic_flag(cv_traffic traffic)
 {
+    if (traffic == CV_TRAFFIC_CALLS)
+        return CV_FLAG_CALL;
     return traffic == CV_TRAFFIC_COLLECTIVES ? CV_FLAG_COLLECTIVE : 0;
-}
-
-static inline cv_traffic cv_transfer_traffic(const cv_transfer *transfer)
-{
-    return transfer->signature ? CV_TRAFFIC_COLLECTIVES : CV_TRAFFIC_MESSAGES;
 }
 
 static inline cv_transfer *cv_transfer_at(cv_list *node)

@@ -1,0 +1,33 @@
+/*
+ * The frame of every call that starts an operation. Blocking and non-blocking calls differ only in
+ * who waits, and when:
+ *
+ *     struct { covey_request handle; cv_message message; } on_stack, *operation;
+ *     operation = cv_call_enter(comm, &on_stack, sizeof on_stack, request);
+ *     if (!operation)
+ *         return cv_call_give_up(comm);
+ *     ...start operation->message...
+ *     return cv_call_finish(&operation->handle, &operation->message.request, request);
+ */
+#ifndef CV_API_REQUEST_H
+#define CV_API_REQUEST_H
+
+#include "api/comm.h"
+
+/* The first member of each kind of operation. */
+struct covey_request {
+    cv_runtime *runtime;
+    cv_request *core;
+};
+
+/* Enters the driver and finds room for an operation, which is `on_stack` if the call blocks.
+ * Returns NULL, with the thread's error set, if it cannot start. */
+void *cv_call_enter(covey_comm *comm, void *on_stack, size_t bytes, covey_request **request);
+
+/* After that NULL: leaves the driver, and returns the thread's error. */
+covey_status cv_call_give_up(covey_comm *comm);
+
+/* Pushes the started operation on, waits for it or hands it out, and leaves the driver. */
+covey_status cv_call_finish(covey_request *handle, cv_request *core, covey_request **request);
+
+#endif

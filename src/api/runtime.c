@@ -1,0 +1,164 @@
+#include "api/runtime.h"
+
+#include <stdlib.h>
+
+#include "api/network.h"
+#include "api/side_channel.h"
+#include "coll/select.h"
+#include "os/clock.h"
+#include "os/random.h"
+
+static covey_status check_settings(const covey_options *options, cv_error *error)
+{
+    const cv_settings *settings = &options->settings;
+    bool has_seed = cv_settings_has(settings, CV_SETTING_SEED);
+    bool has_size = cv_settings_has(settings, CV_SETTING_SIZE);
+    if (!has_size && (has_seed || options->allgather || settings->rank > 0))
+        return cv_fail(error, COVEY_ERR_CONFIG, "the setting size (COVEY_SIZE) is missing");
+    if (settings->size > 1 && !cv_settings_has(settings, CV_SETTING_RANK))
+        return cv_fail(error, COVEY_ERR_CONFIG, "the setting rank (COVEY_RANK) is missing");
+    if (settings->size > 1 && !has_seed && !options->allgather) {
+        return cv_fail(error, COVEY_ERR_CONFIG,
+                       "the setting seed (COVEY_SEED) is missing: it is rank 0's host:port");
+    }
+    if (settings->rank >= settings->size) {
+        return cv_fail(error, COVEY_ERR_CONFIG, "rank is %d, but size is %d: ranks count from 0",
+                       settings->rank, settings->size);
+    }
+    cv_forced forced;
+    return cv_select_parse(settings->algorithm, &forced, error);
+}
+
+static covey_status get_key(cv_runtime *runtime, cv_error *error)
+{
+    covey_options *options = &runtime->options;
+    covey_status status = COVEY_OK;
+    if (options->settings.size > 1 && options->allgather) {
+        status = cv_key_agree(&options->settings, options->allgather, options->allgather_context,
+                              &runtime->key, error);
+    } else if (options->settings.size > 1) {
+        status = cv_key_load(&options->settings, &runtime->key, error);
+    }
+    cv_wipe(options->settings.key, sizeof options->settings.key);
+    return status;
+}
+
+/* A group of one needs no key and opens no socket. */
+static covey_status get_ready(cv_runtime *runtime, cv_network *network, uint64_t *nonce,
+                              cv_error *error)
+{
+    const covey_options *options = &runtime->options;
+    CV_TRY(cv_random(nonce, sizeof *nonce, error));
+    CV_TRY(cv_poller_create(&runtime->poller, error));
+    if (options->settings.size == 1)
+        return COVEY_OK;
+    cv_link_config config = {.poller = runtime->poller, .key = &runtime->key, .log = &options->log};
+    return cv_network_open(network, &options->settings, !options->allgather, config, error);
+}
+
+static covey_status start_job(cv_runtime *runtime, cv_error *error)
+{
+    const covey_options *options = &runtime->options;
+    cv_network network = {0};
+    cv_job_config config = {.settings = &options->settings,
+                            .log = &options->log,
+                            .has_seed = options->settings.size > 1 && !options->allgather,
+                            .key_origin = runtime->key.origin,
+                            .addresses = network.addresses,
+                            .seeds = network.seeds};
+    CV_TRY(get_key(runtime, error));
+    covey_status status = get_ready(runtime, &network, &config.nonce, error);
+    if (options->settings.size > 1 && options->allgather)
+        status = cv_side_channel_ready(options, status, error);
+    if (status != COVEY_OK) {
+        cv_network_close(&network);
+        return status;
+    }
+    memcpy(config.links, network.links, sizeof config.links);
+    config.address_count = (int)network.address_count;
+    config.seed_count = (int)network.seed_count;
+    cv_host_describe(&config.host);
+    config.now = cv_clock_now();
+    cv_job_start(&runtime->job, &config);
+    return COVEY_OK;
+}
+
+static covey_status form(cv_runtime *runtime, cv_error *error)
+{
+    cv_driver *driver = &runtime->driver;
+    cv_formation *formation = &runtime->job.formation;
+    CV_TRY(cv_driver_start(driver, &runtime->job.engine, runtime->poller, error));
+    for (;;) {
+        cv_driver_wait(driver, &formation->needs_driver);
+        if (formation->request.done)
+            break;
+        cv_side_channel_gather(runtime);
+    }
+    if (formation->request.error.status != COVEY_OK) {
+        *error = formation->request.error;
+        return error->status;
+    }
+    driver->crowded = cv_job_is_crowded(&runtime->job);
+    driver->uses_sockets = cv_job_spans_hosts(&runtime->job);
+    return COVEY_OK;
+}
+
+static void stop_job(cv_runtime *runtime)
+{
+    cv_driver_stop(&runtime->driver);
+    cv_job_destroy(&runtime->job);
+}
+
+static void release_system(cv_runtime *runtime)
+{
+    if (runtime->poller)
+        cv_poller_destroy(runtime->poller);
+    cv_wipe(&runtime->key, sizeof runtime->key);
+}
+
+void cv_runtime_release(cv_runtime *runtime)
+{
+    bool last = --runtime->holds == 0;
+    cv_driver_leave(&runtime->driver);
+    if (last) {
+        cv_driver_destroy(&runtime->driver);
+        free(runtime);
+    }
+}
+
+covey_status cv_runtime_open(const covey_options *options, cv_runtime **opened, cv_error *error)
+{
+    CV_TRY(check_settings(options, error));
+    cv_runtime *runtime = calloc(1, sizeof *runtime);
+    if (!runtime)
+        return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory");
+    runtime->holds = 1;
+    runtime->options = *options;
+    runtime->options.log.rank = options->settings.rank;
+    cv_driver_init(&runtime->driver);
+
+    covey_status status = start_job(runtime, error);
+    cv_driver_enter(&runtime->driver);
+    if (status == COVEY_OK && (status = form(runtime, error)) != COVEY_OK)
+        stop_job(runtime);
+    if (status != COVEY_OK) {
+        release_system(runtime);
+        cv_runtime_release(runtime);
+        return status;
+    }
+    *opened = runtime;
+    return COVEY_OK;
+}
+
+covey_status cv_runtime_close(cv_runtime *runtime, cv_error *error)
+{
+    cv_request *leave = &runtime->job.leave;
+    cv_job_leave(&runtime->job);
+    cv_driver_wait(&runtime->driver, &leave->done);
+    covey_status status = leave->error.status;
+    if (status != COVEY_OK)
+        *error = leave->error;
+    stop_job(runtime);
+    release_system(runtime);
+    return status;
+}

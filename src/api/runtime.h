@@ -1,0 +1,35 @@
+/* One rank's presence in a job, which all its communicators share. */
+#ifndef CV_API_RUNTIME_H
+#define CV_API_RUNTIME_H
+
+#include "api/driver.h"
+#include "api/options.h"
+#include "link/tls/key.h"
+#include "member/job.h"
+
+typedef struct cv_runtime {
+    cv_driver driver;
+
+    /* The memory and the lock last while anything that a user holds points here: a communicator,
+     * or a request that is yet to be waited for. */
+    size_t holds;
+    size_t open_comms; /* the job is left when the last one closes */
+
+    cv_job job;
+    cv_poller *poller;
+    cv_key key;
+    covey_options options;
+} cv_runtime;
+
+/* Forms a job from options that are resolved. On success the caller is inside the driver, and has
+ * the one hold. */
+CV_MUST_USE covey_status cv_runtime_open(const covey_options *options, cv_runtime **runtime,
+                                         cv_error *error);
+
+/* Inside the driver: leaves the job, and gives back its threads and descriptors. */
+covey_status cv_runtime_close(cv_runtime *runtime, cv_error *error);
+
+/* Leaves the driver and gives up one hold. */
+void cv_runtime_release(cv_runtime *runtime);
+
+#endif
