@@ -1,17 +1,19 @@
 /*
  * A description of memory that a transfer or a schedule may use. The engine and the collectives
- * reach a caller's bytes only through cv_buffer_at and cv_buffer_part, so other kinds of memory
- * are added here and in the staging that they need, not in any algorithm.
+ * reach a caller's bytes only through these functions, so other kinds of memory are added here and
+ * in the staging that they need, not in any algorithm. Any thread may call them.
  */
 #ifndef CV_ENGINE_BUFFER_H
 #define CV_ENGINE_BUFFER_H
 
-#include "base/compiler.h"
+#include <string.h>
 
-/* The API makes only plain buffers so far. */
+#include "base/error.h"
+
+/* The API makes only the first two so far. */
 typedef enum cv_memory {
     CV_MEMORY_PLAIN,
-    CV_MEMORY_SCATTERED,  /* `handle` lists the pieces */
+    CV_MEMORY_SCATTERED,  /* `handle` is a cv_pieces */
     CV_MEMORY_REGISTERED, /* plain, and `handle` is its registration with a link */
     CV_MEMORY_DEVICE      /* `handle` is the device's adapter */
 } cv_memory;
@@ -19,15 +21,29 @@ typedef enum cv_memory {
 typedef struct cv_buffer {
     cv_memory memory;
     void *handle;
-    uint8_t *base; /* may be NULL if there are no bytes */
+    union {
+        uint8_t *base; /* may be NULL if there are no bytes */
+        size_t start;  /* of scattered memory: where this part begins among the pieces */
+    };
     size_t bytes;
 } cv_buffer;
+
+/* A copy of a caller's list of pieces, indexed by offset. It never changes. */
+typedef struct cv_pieces cv_pieces;
+
+/* Checks and copies the list, which errors call `name`. The copy is given back with free(). */
+CV_MUST_USE covey_status cv_pieces_copy(const covey_piece *given, size_t count, const char *name,
+                                        cv_pieces **pieces, cv_error *error);
+
+/* The pieces end to end; plain if they do lie so. They must outlast the buffer and its parts. */
+cv_buffer cv_buffer_scattered(cv_pieces *pieces);
 
 static inline cv_buffer cv_buffer_plain(const void *base, size_t bytes)
 {
     return (cv_buffer){.memory = CV_MEMORY_PLAIN, .base = (uint8_t *)base, .bytes = bytes};
 }
 
+/* Not for scattered memory. */
 static inline uint8_t *cv_buffer_at(const cv_buffer *buffer, size_t offset)
 {
     return offset ? buffer->base + offset : buffer->base;
@@ -36,9 +52,46 @@ static inline uint8_t *cv_buffer_at(const cv_buffer *buffer, size_t offset)
 static inline cv_buffer cv_buffer_part(const cv_buffer *buffer, size_t offset, size_t bytes)
 {
     cv_buffer part = *buffer;
-    part.base = cv_buffer_at(buffer, offset);
+    if (CV_UNLIKELY(buffer->memory == CV_MEMORY_SCATTERED))
+        part.start += offset;
+    else
+        part.base = cv_buffer_at(buffer, offset);
     part.bytes = bytes;
     return part;
+}
+
+/* The bytes from `offset`, which is less than the size, as far as they lie together. */
+covey_piece cv_buffer_run(const cv_buffer *buffer, size_t offset);
+
+/* Where those `length` bytes, at least one, lie together; NULL if they do not. */
+static inline uint8_t *cv_buffer_together(const cv_buffer *buffer, size_t offset, size_t length)
+{
+    if (buffer->memory != CV_MEMORY_SCATTERED)
+        return cv_buffer_at(buffer, offset);
+    covey_piece run = cv_buffer_run(buffer, offset);
+    return run.bytes >= length ? run.data : NULL;
+}
+
+/* The two below, for scattered memory: one binary search, and then a walk. */
+void cv_buffer_gather(const cv_buffer *buffer, size_t offset, void *to, size_t length);
+void cv_buffer_scatter(const cv_buffer *buffer, size_t offset, const void *from, size_t length);
+
+static inline void cv_buffer_read(const cv_buffer *buffer, size_t offset, void *to, size_t length)
+{
+    if (CV_UNLIKELY(buffer->memory == CV_MEMORY_SCATTERED))
+        cv_buffer_gather(buffer, offset, to, length);
+    else if (length > 0)
+        memcpy(to, buffer->base + offset, length);
+}
+
+/* Bytes that are already in their place are left alone. */
+static inline void cv_buffer_write(const cv_buffer *buffer, size_t offset, const void *from,
+                                   size_t length)
+{
+    if (CV_UNLIKELY(buffer->memory == CV_MEMORY_SCATTERED))
+        cv_buffer_scatter(buffer, offset, from, length);
+    else if (length > 0 && buffer->base + offset != from)
+        memcpy(buffer->base + offset, from, length);
 }
 
 #endif

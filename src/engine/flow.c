@@ -11,11 +11,15 @@
 #define ACK_FRAMES 64
 #define ACK_BYTES (512 * CV_KIB)
 
+/* Scattered memory is sent from where it lies, except that runs shorter than this are gathered. */
+#define SHORTEST_RUN (16 * CV_KIB)
+
 typedef struct parcel {
     cv_list node;
     cv_frame frame;
-    cv_transfer *owner; /* of borrowed bytes; NULL if the payload follows the header */
-    const uint8_t *borrowed;
+    cv_transfer *owner;      /* the send that DATA belongs to */
+    const uint8_t *borrowed; /* NULL if the payload follows the header */
+    size_t copied;
     uint8_t wire[]; /* the encoded header, then any copied payload */
 } parcel;
 
@@ -31,7 +35,7 @@ static size_t parcel_size(size_t copied)
 
 static void free_parcel(cv_flow *flow, parcel *item)
 {
-    cv_pool_put(&flow->peer->engine->pool, item, parcel_size(item->owner ? 0 : item->frame.length));
+    cv_pool_put(&flow->peer->engine->pool, item, parcel_size(item->copied));
 }
 
 static void flush_soon(cv_flow *flow)
@@ -75,6 +79,8 @@ static parcel *append(cv_flow *flow, const cv_frame *frame, size_t copied)
     item->frame = *frame;
     item->frame.serial = ++flow->serial;
     item->owner = NULL;
+    item->borrowed = NULL;
+    item->copied = copied;
     cv_list_append(&flow->parcels, &item->node);
     if (flow->cursor == &flow->parcels)
         flow->cursor = &item->node;
@@ -82,20 +88,20 @@ static parcel *append(cv_flow *flow, const cv_frame *frame, size_t copied)
     return item;
 }
 
-uint64_t cv_flow_try_send(cv_flow *flow, const cv_frame *frame, const void *payload)
+uint64_t cv_flow_try_send(cv_flow *flow, const cv_frame *frame, const cv_buffer *payload)
 {
     parcel *item = append(flow, frame, frame->length);
     if (!item)
         return 0;
-    if (frame->length)
-        memcpy(item->wire + CV_FRAME_HEADER, payload, frame->length);
+    cv_buffer_read(payload, 0, item->wire + CV_FRAME_HEADER, frame->length);
     flush_soon(flow);
     return item->frame.serial;
 }
 
 void cv_flow_send(cv_flow *flow, const cv_frame *frame, const void *payload)
 {
-    if (flow->peer->state == CV_PEER_PRESENT && !cv_flow_try_send(flow, frame, payload))
+    cv_buffer buffer = cv_buffer_plain(payload, frame->length);
+    if (flow->peer->state == CV_PEER_PRESENT && !cv_flow_try_send(flow, frame, &buffer))
         cv_engine_out_of_memory(flow->peer->engine);
 }
 
@@ -134,6 +140,9 @@ static void cut_frame(cv_flow *flow)
     cv_engine *engine = flow->peer->engine;
     cv_transfer *send = CV_CONTAINER(flow->streams.next, cv_transfer, stream_node);
     size_t length = cv_min(send->wanted - send->moved, engine->settings->segment);
+    covey_piece run = cv_buffer_run(&send->buffer, send->moved);
+    bool gathered = run.bytes < cv_min(length, SHORTEST_RUN);
+    length = cv_min(length, gathered ? 2 * SHORTEST_RUN : run.bytes);
     bool last = send->moved + length == send->wanted;
     cv_frame frame = {.type = CV_FRAME_DATA,
                       .flags = last ? CV_FLAG_ANSWER : 0,
@@ -142,13 +151,16 @@ static void cut_frame(cv_flow *flow)
                       .epoch = send->group->epoch,
                       .tag = send->id,
                       .offset = send->moved};
-    parcel *item = append(flow, &frame, 0);
+    parcel *item = append(flow, &frame, gathered ? length : 0);
     if (!item) {
         cv_engine_out_of_memory(engine);
         return;
     }
     item->owner = send;
-    item->borrowed = cv_buffer_at(&send->buffer, send->moved);
+    if (gathered)
+        cv_buffer_read(&send->buffer, send->moved, item->wire + CV_FRAME_HEADER, length);
+    else
+        item->borrowed = run.data;
     send->moved += length;
     cv_list_remove(&send->stream_node);
     if (!last)
@@ -193,6 +205,7 @@ void cv_flow_disown(cv_flow *flow, cv_transfer *send)
         parcel *item = parcel_at(node);
         if (item->owner == send) {
             item->owner = NULL;
+            item->borrowed = NULL;
             item->frame = (cv_frame){.type = CV_FRAME_VOID, .serial = item->frame.serial};
         }
     }
@@ -239,8 +252,8 @@ static void write_parcels(cv_flow *flow)
             cv_flow_address(flow, &item->frame);
             cv_frame_encode(&item->frame, item->wire);
         }
-        add_piece(&out, item->wire, CV_FRAME_HEADER + (item->owner ? 0 : item->frame.length));
-        if (item->owner)
+        add_piece(&out, item->wire, CV_FRAME_HEADER + (item->borrowed ? 0 : item->frame.length));
+        if (item->borrowed)
             add_piece(&out, item->borrowed, item->frame.length);
     }
 
@@ -266,7 +279,7 @@ static void loop_back(cv_flow *flow)
         parcel *item = parcel_at(flow->parcels.next);
         cv_arrival arrival = {.frame = item->frame,
                               .payload =
-                                  item->owner ? item->borrowed : item->wire + CV_FRAME_HEADER};
+                                  item->borrowed ? item->borrowed : item->wire + CV_FRAME_HEADER};
         cv_flow_address(flow, &arrival.frame);
         cv_peer_deliver(flow->peer, &arrival);
         acknowledge(flow, arrival.frame.serial);

@@ -7,6 +7,7 @@
 #ifndef CV_ENGINE_FLOW_H
 #define CV_ENGINE_FLOW_H
 
+#include "engine/buffer.h"
 #include "engine/dial.h"
 
 typedef struct cv_transfer cv_transfer;
@@ -45,7 +46,8 @@ bool cv_flow_admits(const cv_flow *flow, const cv_frame *frame);
 
 /* Queues a frame with a copy of its payload, dialling if need be. Returns its serial number, or 0
  * if memory has run out. */
-CV_MUST_USE uint64_t cv_flow_try_send(cv_flow *flow, const cv_frame *frame, const void *payload);
+CV_MUST_USE uint64_t cv_flow_try_send(cv_flow *flow, const cv_frame *frame,
+                                      const cv_buffer *payload);
 
 /* The same, for a frame without which the protocol cannot go on. */
 void cv_flow_send(cv_flow *flow, const cv_frame *frame, const void *payload);

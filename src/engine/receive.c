@@ -74,9 +74,7 @@ static void end(cv_transfer *receive, const cv_error *error)
 
 static void store(cv_transfer *receive, size_t offset, const uint8_t *bytes, size_t length)
 {
-    uint8_t *place = cv_buffer_at(&receive->buffer, offset);
-    if (length > 0 && place != bytes)
-        memcpy(place, bytes, length);
+    cv_buffer_write(&receive->buffer, offset, bytes, length);
     receive->moved += length;
 }
 
@@ -173,8 +171,9 @@ uint8_t *cv_receive_place(cv_peer *peer, const cv_frame *frame, const void **own
         if (receive && !agrees(receive, frame))
             return NULL;
     }
-    *owner = receive;
-    return receive ? cv_buffer_at(&receive->buffer, offset) : NULL;
+    uint8_t *place = receive ? cv_buffer_together(&receive->buffer, offset, frame->length) : NULL;
+    *owner = place ? receive : NULL;
+    return place;
 }
 
 static void keep(cv_peer *peer, cv_arrival *arrival)

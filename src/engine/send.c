@@ -43,7 +43,7 @@ static void launch(cv_transfer *send)
         frame.signature.sequence = peer->messages_sent + 1;
 
     cv_flow *flow = &peer->flows[frame.length > URGENT_LIMIT ? CV_LANE_BULK : CV_LANE_URGENT];
-    send->id = cv_flow_try_send(flow, &frame, cv_buffer_at(&send->buffer, 0));
+    send->id = cv_flow_try_send(flow, &frame, &send->buffer);
     if (send->id == 0) {
         cv_error error;
         cv_error_set(&error, COVEY_ERR_RESOURCE, COVEY_NO_PEER, "out of memory");
