@@ -1,0 +1,360 @@
+/*
+ * One rank that a test drives. It calls covey_init, obeys one command per line of standard input,
+ * and closes at the end of it. Each result is a line "= STATUS BLAMED_RANK TEXT". Data differs by
+ * rank, round and position, and a wrong element gives the status WRONG_DATA.
+ *
+ *     scripted_rank [FOLDER]       with FOLDER, the job forms by an all-gather through files there
+ *
+ *     allreduce COUNT [ROUNDS]     counts are of 32-bit elements
+ *     barrier [ROUNDS]
+ *     send PEER TAG COUNT [ROUNDS]
+ *     recv PEER TAG COUNT [ROUNDS]
+ *     start CALL...                one of those four, as a request
+ *     wait                         for the oldest request
+ *     falter SIGNAL COUNT          starts an allreduce, and raises SIGNAL once its results flow
+ *     compute MILLISECONDS         keeps a core busy, and makes no call
+ *     link PEER                    the text is covey_link_name
+ *     close
+ *     exit                         without closing
+ */
+#include <covey.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MAX_REQUESTS 64
+#define PATIENCE_MS 60000
+
+typedef enum verb {
+    ALLREDUCE,
+    BARRIER,
+    SEND,
+    RECV
+} verb;
+
+typedef struct call {
+    verb verb;
+    int peer;
+    uint64_t tag;
+    size_t count;
+    uint32_t round;
+    uint32_t *data;
+    covey_envelope envelope;
+    covey_request *request;
+} call;
+
+static covey_comm *world;
+static uint32_t allreduces;
+static call requests[MAX_REQUESTS];
+static unsigned started, waited;
+
+static void require(bool condition, const char *complaint)
+{
+    if (condition)
+        return;
+    fprintf(stderr, "scripted_rank: %s\n", complaint);
+    _exit(2);
+}
+
+static void say(const char *text)
+{
+    printf("= COVEY_OK %d %s\n", COVEY_NO_PEER, text);
+}
+
+/* Prints only a failure. */
+static bool succeeded(covey_status status)
+{
+    if (status == COVEY_OK)
+        return true;
+    printf("= %s %d %s\n", covey_status_name(status), covey_last_error_rank(), covey_last_error());
+    return false;
+}
+
+static long milliseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static long number_or(const char *text, long fallback)
+{
+    return text ? strtol(text, NULL, 10) : fallback;
+}
+
+static char *next_word(void)
+{
+    return strtok(NULL, " \n");
+}
+
+static long next_number(void)
+{
+    long number = number_or(next_word(), -1);
+    require(number >= 0, "a number is missing");
+    return number;
+}
+
+/* ---- Data ------------------------------------------------------------------------------------ */
+
+static uint32_t scramble(uint32_t bits)
+{
+    bits = (bits + 1) * 0x9e3779b1U;
+    return bits ^ bits >> 15;
+}
+
+/* An element is the product of these two, so that a sum over the ranks is a product too. */
+static uint32_t weight_of(int rank)
+{
+    return scramble((uint32_t)rank) | 1;
+}
+
+static uint32_t pattern_at(const call *made, size_t index)
+{
+    return scramble((uint32_t)index + scramble(made->round + scramble((uint32_t)made->tag)));
+}
+
+static void fill(const call *made)
+{
+    uint32_t weight = made->verb == RECV ? 0 : weight_of(covey_rank(world));
+    for (size_t i = 0; i < made->count; i++)
+        made->data[i] = weight * pattern_at(made, i);
+}
+
+/* Prints only a failure. */
+static bool is_right(const call *made)
+{
+    uint32_t weight = 0;
+    if (made->verb == ALLREDUCE) {
+        for (int rank = 0; rank < covey_size(world); rank++)
+            weight += weight_of(rank);
+    } else {
+        weight = weight_of(made->verb == RECV ? made->peer : covey_rank(world));
+    }
+    if (made->verb == RECV && made->envelope.bytes != made->count * sizeof *made->data) {
+        printf("= WRONG_DATA %d the message has %zu bytes\n", made->peer, made->envelope.bytes);
+        return false;
+    }
+    for (size_t i = 0; i < made->count; i++) {
+        if (made->data[i] != weight * pattern_at(made, i)) {
+            printf("= WRONG_DATA %d at element %zu of round %u\n", made->peer, i, made->round);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* ---- Calls ----------------------------------------------------------------------------------- */
+
+static call read_call(const char *name)
+{
+    static const char *const names[] = {"allreduce", "barrier", "send", "recv"};
+    call made = {.peer = COVEY_NO_PEER};
+    require(name != NULL, "a command is missing");
+    while (strcmp(name, names[made.verb]) != 0)
+        require(made.verb++ != RECV, "unknown command");
+    if (made.verb == SEND || made.verb == RECV) {
+        made.peer = (int)next_number();
+        made.tag = (uint64_t)next_number();
+    }
+    made.count = made.verb == BARRIER ? 0 : (size_t)next_number();
+    made.data = malloc(made.count ? made.count * sizeof *made.data : 1);
+    require(made.data != NULL, "out of memory");
+    return made;
+}
+
+static covey_status make(call *made, covey_request **request)
+{
+    size_t bytes = made->count * sizeof *made->data;
+    if (made->verb == ALLREDUCE)
+        made->round = allreduces++;
+    fill(made);
+    switch (made->verb) {
+    case ALLREDUCE:
+        return covey_allreduce(world, made->data, made->data, made->count, COVEY_U32, COVEY_SUM,
+                               request);
+    case SEND:
+        return covey_send(world, made->data, bytes, made->peer, made->tag, request);
+    case RECV:
+        return covey_recv(world, made->data, bytes, made->peer, made->tag, &made->envelope,
+                          request);
+    default:
+        return covey_barrier(world, request);
+    }
+}
+
+static void run_blocking(const char *name)
+{
+    call made = read_call(name);
+    bool ok = true;
+    for (long left = number_or(next_word(), 1); ok && left > 0; left--, made.round++)
+        ok = succeeded(make(&made, NULL)) && is_right(&made);
+    if (ok)
+        say("");
+    free(made.data);
+}
+
+static void start_request(void)
+{
+    require(started - waited < MAX_REQUESTS, "too many requests");
+    call *made = &requests[started % MAX_REQUESTS];
+    *made = read_call(next_word());
+    if (!succeeded(make(made, &made->request))) {
+        free(made->data);
+        return;
+    }
+    started++;
+    say("");
+}
+
+static void wait_for_request(void)
+{
+    require(waited < started, "no request to wait for");
+    call *made = &requests[waited++ % MAX_REQUESTS];
+    if (succeeded(covey_wait(made->request)) && (!world || is_right(made)))
+        say("");
+    free(made->data);
+}
+
+/* The buffer is Covey's and may not be read, but a page of it becomes resident when written. */
+static bool is_touched(void *pages, size_t bytes)
+{
+    size_t count = (bytes - 1) / (size_t)getpagesize() + 1;
+    unsigned char *resident = malloc(count);
+    require(resident && mincore(pages, bytes, (void *)resident) == 0, "mincore failed");
+    bool touched = memchr(resident, 1, count) != NULL;
+    free(resident);
+    return touched;
+}
+
+static void falter(void)
+{
+    int signal_number = (int)next_number();
+    call made = read_call("allreduce");
+    size_t bytes = made.count * sizeof *made.data;
+    void *results = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    require(results != MAP_FAILED, "out of memory");
+    made.round = allreduces++;
+    fill(&made);
+    covey_status status =
+        covey_allreduce(world, made.data, results, made.count, COVEY_U32, COVEY_SUM, &made.request);
+    require(status == COVEY_OK, covey_last_error());
+
+    for (long deadline = milliseconds() + PATIENCE_MS; !is_touched(results, bytes); usleep(50))
+        require(milliseconds() < deadline, "the allreduce never began");
+    raise(signal_number);
+    if (succeeded(covey_wait(made.request)))
+        say("");
+    munmap(results, bytes);
+    free(made.data);
+}
+
+static void compute(void)
+{
+    for (long until = milliseconds() + next_number(); milliseconds() < until;)
+        continue;
+    say("");
+}
+
+static bool close_world(void)
+{
+    covey_status status = covey_close(world);
+    world = NULL;
+    return succeeded(status);
+}
+
+static void obey(const char *name)
+{
+    require(name != NULL, "an empty line");
+    if (strcmp(name, "start") == 0) {
+        start_request();
+    } else if (strcmp(name, "wait") == 0) {
+        wait_for_request();
+    } else if (strcmp(name, "falter") == 0) {
+        falter();
+    } else if (strcmp(name, "compute") == 0) {
+        compute();
+    } else if (strcmp(name, "link") == 0) {
+        const char *link = covey_link_name(world, (int)next_number());
+        say(link ? link : "none");
+    } else if (strcmp(name, "close") == 0) {
+        if (close_world())
+            say("");
+    } else if (strcmp(name, "exit") == 0) {
+        exit(0);
+    } else {
+        run_blocking(name);
+    }
+}
+
+/* ---- Forming --------------------------------------------------------------------------------- */
+
+static bool publish_part(const char *path, const void *part, size_t bytes)
+{
+    char draft[PATH_MAX + 8];
+    snprintf(draft, sizeof draft, "%s.draft", path);
+    FILE *file = fopen(draft, "wb");
+    if (!file)
+        return false;
+    bool whole = fwrite(part, 1, bytes, file) == bytes;
+    return fclose(file) == 0 && whole && rename(draft, path) == 0;
+}
+
+static bool await_part(const char *path, void *part, size_t bytes)
+{
+    for (long deadline = milliseconds() + PATIENCE_MS; milliseconds() < deadline; usleep(2000)) {
+        FILE *file = fopen(path, "rb");
+        if (file) {
+            bool whole = fread(part, 1, bytes, file) == bytes;
+            return fclose(file) == 0 && whole;
+        }
+    }
+    return false;
+}
+
+static int gather_through_files(void *folder, const void *mine, void *all, size_t bytes)
+{
+    static int round;
+    char path[PATH_MAX];
+    round++;
+    snprintf(path, sizeof path, "%s/%d.%ld", (char *)folder, round,
+             number_or(getenv("COVEY_RANK"), 0));
+    if (!publish_part(path, mine, bytes))
+        return 1;
+    for (long rank = 0; rank < number_or(getenv("COVEY_SIZE"), 1); rank++) {
+        snprintf(path, sizeof path, "%s/%d.%ld", (char *)folder, round, rank);
+        if (!await_part(path, (char *)all + (size_t)rank * bytes, bytes))
+            return 2;
+    }
+    return 0;
+}
+
+static covey_status join(char *folder)
+{
+    if (!folder)
+        return covey_init(NULL, &world);
+    covey_options *options;
+    require(covey_options_create(&options) == COVEY_OK, "out of memory");
+    covey_options_set_allgather(options, gather_through_files, folder);
+    covey_status status = covey_init(options, &world);
+    covey_options_destroy(options);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    char line[256];
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    if (!succeeded(join(argc > 1 ? argv[1] : NULL)))
+        return 0;
+    snprintf(line, sizeof line, "rank %d of %d", covey_rank(world), covey_size(world));
+    say(line);
+    while (fgets(line, sizeof line, stdin))
+        obey(strtok(line, " \n"));
+    return close_world() ? 0 : 1;
+}
