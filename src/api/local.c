@@ -110,19 +110,26 @@ static covey_status form_all(const covey_options *options, int size, covey_comm 
     return error->status;
 }
 
-/* What places a rank is this function's to say, whatever the options and the environment hold. */
+/* What places a rank is this function's to say, whatever the options and the environment hold. Each
+ * such setting has a value while the environment is read, so that its variable is passed over. */
 static covey_status resolve(const covey_options *options, int size, covey_options *resolved,
                             cv_error *error)
 {
+    static const char *const unused[][2] = {{"seed", "a:1"}, {"port", "0"}, {"advertise", "a"}};
+    const size_t unused_count = sizeof unused / sizeof *unused;
+    cv_settings *settings = &resolved->settings;
     char size_text[16];
     snprintf(size_text, sizeof size_text, "%d", size);
-    CV_TRY(cv_options_resolve(options, resolved, error));
-    cv_settings *settings = &resolved->settings;
+
+    cv_options_copy(options, resolved);
     CV_TRY(cv_settings_set(settings, "size", size_text, error));
     CV_TRY(cv_settings_set(settings, "rank", "0", error));
-    CV_TRY(cv_settings_set(settings, "seed", NULL, error));
-    CV_TRY(cv_settings_set(settings, "port", NULL, error));
-    return cv_settings_set(settings, "advertise", NULL, error);
+    for (size_t i = 0; i < unused_count; i++)
+        CV_TRY(cv_settings_set(settings, unused[i][0], unused[i][1], error));
+    CV_TRY(cv_options_load(resolved, error));
+    for (size_t i = 0; i < unused_count; i++)
+        CV_TRY(cv_settings_set(settings, unused[i][0], NULL, error));
+    return COVEY_OK;
 }
 
 covey_status covey_init_local(const covey_options *options, int size, covey_comm **worlds)

@@ -68,12 +68,22 @@ covey_status covey_options_set_log(covey_options *options, covey_log_fn log, voi
     return COVEY_OK;
 }
 
+void cv_options_copy(const covey_options *options, covey_options *copy)
+{
+    if (options)
+        *copy = *options;
+    else
+        init_options(copy);
+}
+
+covey_status cv_options_load(covey_options *options, cv_error *error)
+{
+    return cv_settings_load(&options->settings, cv_host_environment(), &options->log, error);
+}
+
 covey_status cv_options_resolve(const covey_options *options, covey_options *resolved,
                                 cv_error *error)
 {
-    if (options)
-        *resolved = *options;
-    else
-        init_options(resolved);
-    return cv_settings_load(&resolved->settings, cv_host_environment(), &resolved->log, error);
+    cv_options_copy(options, resolved);
+    return cv_options_load(resolved, error);
 }

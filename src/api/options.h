@@ -16,4 +16,8 @@ struct covey_options {
 CV_MUST_USE covey_status cv_options_resolve(const covey_options *options, covey_options *resolved,
                                             cv_error *error);
 
+/* The two halves of that, for a caller that overrides settings in between. */
+void cv_options_copy(const covey_options *options, covey_options *copy);
+CV_MUST_USE covey_status cv_options_load(covey_options *options, cv_error *error);
+
 #endif
