@@ -1,4 +1,5 @@
 /* The TLS handshake on a socket pair: who gets in, what each end learns, what it leaves unread. */
+#include <malloc.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -13,8 +14,8 @@ typedef struct side {
     const char *detail;
 } side;
 
-static const cv_key key = {.secret = {1, 2, 3}};
-static const cv_key other_key = {.secret = {1, 2, 4}};
+static const cv_key key = {.secret = "thirty-two bytes for these tests"};
+static const cv_key other_key = {.secret = "thirty-two bytes for these testz"};
 static const cv_tls_mode socket_modes[] = {CV_TLS_STREAM, CV_TLS_LOCAL};
 
 static void side_init(side *end, cv_tls_role role, cv_tls_mode mode, const cv_key *secret, int fd)
@@ -112,6 +113,38 @@ static void a_peer_that_has_gone_raises_no_signal(void **state)
     side_deinit(&client);
 }
 
+static struct {
+    size_t blocks, with_key;
+} freed;
+
+/* A test double for GnuTLS's `free`. */
+static void inspect_and_free(void *block)
+{
+    freed.blocks++;
+    if (block && memmem(block, malloc_usable_size(block), key.secret, CV_KEY_BYTES))
+        freed.with_key++;
+    free(block);
+}
+
+static void the_key_is_not_left_in_freed_memory(void **state)
+{
+    (void)state;
+    gnutls_free_function usual = gnutls_free;
+    gnutls_free = inspect_and_free;
+    for (size_t i = 0; i < CV_COUNT_OF(socket_modes); i++) {
+        side client, server;
+        pair_init(&client, socket_modes[i], &key, &server, socket_modes[i]);
+        for (int flight = 0; flight < 4; flight++)
+            advance(flight % 2 ? &server : &client);
+        assert_int_equal(server.step, CV_TLS_DONE);
+        side_deinit(&client);
+        side_deinit(&server);
+    }
+    gnutls_free = usual;
+    assert_true(freed.blocks > 0);
+    assert_int_equal(freed.with_key, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -119,6 +152,7 @@ int main(void)
         cmocka_unit_test(both_ends_learn_of_a_wrong_key),
         cmocka_unit_test(a_stream_insists_on_a_key_exchange),
         cmocka_unit_test(a_peer_that_has_gone_raises_no_signal),
+        cmocka_unit_test(the_key_is_not_left_in_freed_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -28,19 +28,33 @@ static covey_status fail_setup(cv_error *error, int code)
     return cv_fail(error, status, "cannot set up TLS: %s", gnutls_strerror(code));
 }
 
-/* Gives GnuTLS a copy of the key, which it wipes and frees. */
-static int find_key(gnutls_session_t session, const char *identity, gnutls_datum_t *key)
+/* GnuTLS wipes a copy that it asks for, but not one that is stored in its credentials. */
+static int copy_key(const cv_tls *tls, gnutls_datum_t *key)
 {
-    cv_tls *tls = gnutls_db_get_ptr(session);
-    if (strcmp(identity, IDENTITY) != 0)
-        return -1;
     key->data = gnutls_malloc(CV_KEY_BYTES);
     if (!key->data)
         return -1;
     memcpy(key->data, tls->context->key->secret, CV_KEY_BYTES);
     key->size = CV_KEY_BYTES;
+    return 0;
+}
+
+static int find_key(gnutls_session_t session, const char *identity, gnutls_datum_t *key)
+{
+    cv_tls *tls = gnutls_db_get_ptr(session);
+    if (strcmp(identity, IDENTITY) != 0 || copy_key(tls, key) != 0)
+        return -1;
     tls->key_named = true;
     return 0;
+}
+
+static int offer_key(gnutls_session_t session, char **identity, gnutls_datum_t *key)
+{
+    *identity = gnutls_strdup(IDENTITY);
+    if (*identity && copy_key(gnutls_db_get_ptr(session), key) == 0)
+        return 0;
+    gnutls_free(*identity);
+    return -1;
 }
 
 static int fill_context(cv_tls_context *context)
@@ -57,9 +71,8 @@ static int fill_context(cv_tls_context *context)
     code = gnutls_psk_allocate_client_credentials(&context->client);
     if (code < 0)
         return code;
-    gnutls_datum_t secret = {(unsigned char *)context->key->secret, CV_KEY_BYTES};
-    return gnutls_psk_set_client_credentials(context->client, IDENTITY, &secret,
-                                             GNUTLS_PSK_KEY_RAW);
+    gnutls_psk_set_client_credentials_function(context->client, offer_key);
+    return 0;
 }
 
 covey_status cv_tls_context_init(cv_tls_context *context, cv_tls_mode mode, const cv_key *key,
