@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "os/clock.h"
+#include "os/socket.h"
 
 #define ACCEPTS_PER_TURN 32
 #define PAUSE (20 * CV_MILLISECOND)
@@ -56,7 +57,7 @@ void cv_listener_stop(cv_listener *listener)
     if (!listener->poller)
         return;
     cv_poller_remove(listener->poller, &listener->watch);
-    close(listener->watch.fd);
+    cv_socket_end(listener->watch.fd);
     listener->poller = NULL;
 }
 

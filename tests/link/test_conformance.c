@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "link/rig.h"
@@ -505,6 +506,49 @@ static void closed_pipes_keep_no_descriptors(void **state)
     RUN_UNTIL(r, count_descriptors() <= after_one);
 }
 
+/* The child holds a copy of every descriptor, until `*leash` is closed. */
+static pid_t fork_idle_child(int *leash)
+{
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    pid_t child = fork();
+    assert_true(child >= 0);
+    if (child == 0) {
+        char byte;
+        close(ends[1]);
+        _exit((int)read(ends[0], &byte, 1));
+    }
+    close(ends[0]);
+    *leash = ends[1];
+    return child;
+}
+
+static void a_forked_child_hides_no_close(void **state)
+{
+    rig *r = *state;
+    end *acceptors[2], *diallers[2];
+    for (int i = 0; i < 2; i++)
+        diallers[i] = rig_connect(r, r->a, r->b, CV_LANE_URGENT, &acceptors[i]);
+    int leash;
+    pid_t child = fork_idle_child(&leash);
+
+    end_close(diallers[0]);
+    RUN_UNTIL(r, acceptors[0]->closed);
+
+    cv_address address = node_address(r->b, CV_FAMILY_IPV4);
+    node_destroy_link(r->b);
+    RUN_UNTIL(r, diallers[1]->closed);
+
+    /* A port may have gone to someone else by now; a local name cannot have. */
+    if (!r->row->socket_type) {
+        end *late = node_dial(r->a, &address, CV_LANE_CONTROL);
+        RUN_UNTIL(r, late->closed);
+        assert_int_equal(late->reason, CV_CLOSE_REFUSED);
+    }
+    close(leash);
+    assert_int_equal(waitpid(child, NULL, 0), child);
+}
+
 static int run_cases(const link_row *row)
 {
 #define CASE(name)                                                                                 \
@@ -536,6 +580,7 @@ static int run_cases(const link_row *row)
         CASE(go_clear_loses_nothing),
         CASE(descriptors_close_on_exec),
         CASE(closed_pipes_keep_no_descriptors),
+        CASE(a_forked_child_hides_no_close),
     };
 #undef CASE
     print_message("The %s link\n", row->name);

@@ -9,6 +9,7 @@
 #include "os/clock.h"
 #include "os/local_socket.h"
 #include "os/shared_memory.h"
+#include "os/socket.h"
 
 /* Covers these two messages and the layout of a pipe's rings. */
 #define VERSION 1
@@ -80,7 +81,7 @@ void cv_call_hang_up(cv_call *call)
 {
     int fd = cv_call_take_socket(call);
     if (fd != CV_NO_FD)
-        close(fd);
+        cv_socket_end(fd);
     call->board->strangers -= is_stranger(call);
     cv_tls_deinit(&call->tls);
     cv_list_remove(&call->node);

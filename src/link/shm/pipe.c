@@ -5,6 +5,7 @@
 
 #include "os/local_socket.h"
 #include "os/shared_memory.h"
+#include "os/socket.h"
 
 /* Of each of a pipe's two rings. Bulk data should not outgrow a core's own cache. */
 static const size_t capacities[CV_LANES] = {
@@ -32,7 +33,7 @@ static void disconnect(cv_shm_pipe *pipe, cv_shm_pipe_state next)
 {
     if (pipe->state == CV_SHM_OPEN) {
         cv_poller_remove(poller_of(pipe), &pipe->watch);
-        close(pipe->watch.fd);
+        cv_socket_end(pipe->watch.fd);
     }
     if (pipe->call)
         cv_call_hang_up(pipe->call);
@@ -102,7 +103,7 @@ static covey_status start(cv_shm_pipe *pipe, cv_call *call, bool dialled, cv_err
     if (status == COVEY_OK)
         pipe->state = CV_SHM_OPEN;
     else
-        close(fd);
+        cv_socket_end(fd);
     return status;
 }
 

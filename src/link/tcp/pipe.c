@@ -6,6 +6,7 @@
 
 #include "link/tcp/tcp.h"
 #include "os/clock.h"
+#include "os/socket.h"
 #include "os/tcp.h"
 
 static bool is_stranger(const cv_tcp_pipe *pipe)
@@ -21,10 +22,13 @@ static void release(cv_tcp_pipe *pipe)
         return;
     if (is_stranger(pipe))
         pipe->link->caller_count--;
-    pipe->state = CV_TCP_ENDED;
 
     cv_poller_remove(pipe->link->config.poller, &pipe->watch);
-    close(pipe->watch.fd);
+    if (pipe->state == CV_TCP_CONNECTING)
+        close(pipe->watch.fd); /* if it met itself, a shutdown would leave its port in TIME_WAIT */
+    else
+        cv_socket_end(pipe->watch.fd);
+    pipe->state = CV_TCP_ENDED;
     cv_tls_deinit(&pipe->tls);
     free(pipe->unsent.bytes);
     pipe->unsent.bytes = NULL;
