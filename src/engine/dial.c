@@ -28,11 +28,12 @@ static void try_route(cv_attempt *attempt)
 {
     cv_dial *dial = attempt->dial;
     cv_error error;
-    if (cv_conn_dial(dial->engine, attempt->route.link, &attempt->route.address, dial->lane,
-                     &attempt->conn, &error) == COVEY_OK)
-        cv_conn_assign(attempt->conn, &attempt_ops, attempt);
-    else
+    dial->starved = cv_conn_dial(dial->engine, attempt->route.link, &attempt->route.address,
+                                 dial->lane, &attempt->conn, &error) != COVEY_OK;
+    if (dial->starved)
         note_failure(attempt, CV_CLOSE_BROKEN, error.text);
+    else
+        cv_conn_assign(attempt->conn, &attempt_ops, attempt);
 }
 
 static void start_next_route(cv_dial *dial)
@@ -122,13 +123,14 @@ bool cv_dial_refused(const cv_dial *dial, const cv_address *known)
         cv_close_reason reason = attempt->failures ? attempt->last_failure : CV_CLOSE_BROKEN;
         bool absent = reason == CV_CLOSE_REFUSED || reason == CV_CLOSE_WRONG_KEY;
         bool is_known = cv_address_same_host(&attempt->route.address, known);
-        refused += absent;
+        refused += absent && !attempt->route.doubtful;
         dead_ends += reason != CV_CLOSE_BROKEN;
         known_routes += is_known;
         known_refused += is_known && absent;
     }
-    return (known_routes > 0 && known_refused == known_routes) ||
-           (refused > 0 && dead_ends == dial->count);
+    if (known_routes > 0)
+        return known_refused == known_routes;
+    return refused > 0 && dead_ends == dial->count;
 }
 
 static void tick(cv_dial *dial)

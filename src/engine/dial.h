@@ -36,8 +36,9 @@ struct cv_dial {
     const cv_dial_ops *ops;
     void *owner;
     cv_lane lane;
-    bool paused;        /* starts no further tries */
-    int started;        /* routes whose turn has come */
+    bool paused;  /* starts no further tries */
+    bool starved; /* its latest try found no descriptor or memory, which is no fault of the peer */
+    int started;  /* routes whose turn has come */
     cv_time head_start; /* when the next one's comes; 0 until a tick has seen the last start */
     char detail[160];   /* the most telling failure so far */
     int count;
@@ -58,7 +59,7 @@ cv_conn *cv_dial_claim(cv_attempt *attempt);
 void cv_dial_reject(cv_attempt *attempt, cv_close_reason reason, const char *detail);
 
 /* Whether the failures show that the process is gone: every link was refused at `known`, an
- * address where it has been seen, or no route is left that it could be behind. */
+ * address where it has been seen; or, without one, no route is left that it could be behind. */
 bool cv_dial_refused(const cv_dial *dial, const cv_address *known);
 
 void cv_dials_tick(cv_engine *engine);

@@ -60,9 +60,28 @@ void cv_peer_drop(cv_peer *peer, cv_peer_state state, const cv_error *why)
     cv_receives_fail(peer);
 }
 
+/* If this rank could not even dial, it is the one that fails. */
+static bool take_the_blame(cv_peer *peer)
+{
+    cv_engine *engine = peer->engine;
+    for (int lane = 0; lane < CV_LANES; lane++) {
+        const cv_flow *flow = &peer->flows[lane];
+        if (flow->conn || !flow->dial || !flow->dial->starved)
+            continue;
+        cv_error why;
+        cv_error_set(&why, COVEY_ERR_RESOURCE, (int)engine->self.member.index,
+                     "%s cannot open a connection to rank %u (%s)",
+                     cv_card_name(&engine->self).text, peer->card->member.index,
+                     flow->dial->detail);
+        cv_engine_fail(engine, &why);
+        return true;
+    }
+    return false;
+}
+
 void cv_peer_unreachable(cv_peer *peer, const char *format, ...)
 {
-    if (peer->state != CV_PEER_PRESENT)
+    if (peer->state != CV_PEER_PRESENT || take_the_blame(peer))
         return;
     char text[CV_ERROR_CAPACITY];
     va_list arguments;

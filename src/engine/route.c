@@ -17,7 +17,7 @@ unsigned cv_link_order(cv_link_kind kind, cv_lane lane)
 }
 
 void cv_routes_add(cv_routes *routes, const cv_engine *engine, const cv_address *address,
-                   unsigned links, cv_lane lane)
+                   unsigned links, cv_lane lane, bool doubtful)
 {
     for (int i = 0; i < routes->count; i++) {
         const cv_address *known = &routes->at[i].address;
@@ -27,7 +27,7 @@ void cv_routes_add(cv_routes *routes, const cv_engine *engine, const cv_address 
     for (int choice = 0; choice < 2; choice++) {
         cv_link_kind kind = network_link(lane, choice);
         if (engine->links[kind] && (links & CV_LINK_BIT(kind)) && routes->count < CV_MAX_ROUTES)
-            routes->at[routes->count++] = (cv_route){engine->links[kind], *address};
+            routes->at[routes->count++] = (cv_route){engine->links[kind], *address, doubtful};
     }
 }
 
@@ -40,13 +40,17 @@ static bool is_own(const cv_card *self, const cv_address *address)
     return cv_address_is_loopback(address);
 }
 
-/* Lower is better. An address that this host has too, such as a container bridge's, seldom leads
- * to another host, but may. */
+enum {
+    PROVEN,
+    LIKELY,
+    DOUBTFUL /* this host has it too, as with loopback or a container bridge */
+};
+
 static int promise_of(const cv_peer *peer, const cv_address *address)
 {
     if (cv_address_same_host(address, &peer->seen_at))
-        return 0;
-    return is_own(&peer->engine->self, address) ? 2 : 1;
+        return PROVEN;
+    return is_own(&peer->engine->self, address) ? DOUBTFUL : LIKELY;
 }
 
 void cv_routes_to(cv_routes *routes, const cv_peer *peer, cv_lane lane)
@@ -55,19 +59,19 @@ void cv_routes_to(cv_routes *routes, const cv_peer *peer, cv_lane lane)
     const cv_card *self = &engine->roster[engine->self.member.index], *card = peer->card;
     routes->count = 0;
     if (card->leader == self->leader) {
-        routes->at[routes->count++] = (cv_route){engine->links[CV_LINK_SHM], card->local};
+        routes->at[routes->count++] = (cv_route){engine->links[CV_LINK_SHM], card->local, false};
         return;
     }
     unsigned links = self->links & card->links;
     bool shares_loopback = card->host.network == self->host.network;
-    for (int promise = 0; promise <= 2; promise++) {
+    for (int promise = PROVEN; promise <= DOUBTFUL; promise++) {
         for (int i = 0; i < card->address_count; i++) {
             cv_address address = card->addresses[i];
             bool here = shares_loopback && is_own(self, &address);
             if (here)
                 address = cv_address_loopback(address.family, card->port);
-            if (promise == (here ? 0 : promise_of(peer, &address)))
-                cv_routes_add(routes, engine, &address, links, lane);
+            if (promise == (here ? PROVEN : promise_of(peer, &address)))
+                cv_routes_add(routes, engine, &address, links, lane, promise == DOUBTFUL);
         }
     }
 }

@@ -10,6 +10,7 @@
 typedef struct cv_route {
     cv_link *link;
     cv_address address;
+    bool doubtful; /* it may lead back to this host, so a refusal there says nothing of the peer */
 } cv_route;
 
 typedef struct cv_routes {
@@ -22,7 +23,7 @@ unsigned cv_link_order(cv_link_kind kind, cv_lane lane);
 
 /* Appends the routes to `address` over those of `links` (CV_LINK_BITs) that this rank has. */
 void cv_routes_add(cv_routes *routes, const cv_engine *engine, const cv_address *address,
-                   unsigned links, cv_lane lane);
+                   unsigned links, cv_lane lane, bool doubtful);
 
 void cv_routes_to(cv_routes *routes, const cv_peer *peer, cv_lane lane);
 

@@ -31,7 +31,8 @@ cv_guest *cv_guest_create(cv_formation *formation, const cv_address *seeds, int 
              seed->host, seed->port);
     /* As for data, TCP comes first: it tells at once when the seed is not up yet, or has died. */
     for (int i = 0; i < seed_count; i++)
-        cv_routes_add(&guest->routes, guest->engine, &seeds[i], CV_ALL_LINKS, CV_LANE_URGENT);
+        cv_routes_add(&guest->routes, guest->engine, &seeds[i], CV_ALL_LINKS, CV_LANE_URGENT,
+                      false);
     return guest;
 }
 
