@@ -19,6 +19,9 @@ static size_t credit_for(const cv_transfer *send)
  * one tag does not hold up a message on another. */
 static bool goes_eagerly(const cv_transfer *send)
 {
+    /* An empty one costs no more, and announced it would be received before its sender knew. */
+    if (send->length == 0)
+        return true;
     size_t limit = send->peer->engine->settings->segment / 2;
     size_t reserve = cv_credit_window(cv_transfer_traffic(send)) / 4;
     if (!send->signature)
