@@ -42,7 +42,7 @@ static covey_status run(covey_comm *comm, cv_signature signature, cv_buffer send
     if (!operation) {
         cv_collective_forfeit(comm->runner, cv_last_error());
         cv_driver_leave(&comm->driver);
-        return COVEY_ERR_RESOURCE;
+        return cv_last_error()->status;
     }
     cv_collective *call = &operation->collective;
     call->signature = signature;

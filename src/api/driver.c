@@ -254,8 +254,10 @@ void cv_driver_stop(cv_driver *driver)
     kick(driver);
     if (driver->followers > 0)
         wake_followers(driver);
-    while (relaxed(driver->callers) > 1)
-        follow(driver);
+    do {
+        while (relaxed(driver->callers) > 1)
+            follow(driver);
+    } while (step_aside(driver));
 
     if (!relaxed(driver->stopping)) {
         set_relaxed(driver->stopping, true);

@@ -44,7 +44,7 @@ static covey_status transfer(covey_comm *comm, const arguments *given, bool send
     covey_request *operation = cv_call_prepare(comm, &on_stack, !request);
     if (!operation) {
         cv_driver_leave(&comm->driver);
-        return COVEY_ERR_RESOURCE;
+        return cv_last_error()->status;
     }
     cv_group *world = &comm->job.world;
     if (given->peer == COVEY_NO_PEER) {

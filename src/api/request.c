@@ -5,6 +5,12 @@
 
 covey_request *cv_call_prepare(covey_comm *comm, covey_request *on_stack, bool blocking)
 {
+    /* It was waiting for the lock when another thread began to close. */
+    if (CV_UNLIKELY(comm->job.engine.leaving)) {
+        cv_error_set(cv_last_error(), COVEY_ERR_ABORTED, COVEY_NO_PEER,
+                     "the communicator was closed");
+        return NULL;
+    }
     if (CV_UNLIKELY(comm->job.engine.request_count >= CV_MAX_REQUESTS)) {
         cv_error_set(cv_last_error(), COVEY_ERR_RESOURCE, COVEY_NO_PEER,
                      "%d requests are pending, which is the limit", CV_MAX_REQUESTS);

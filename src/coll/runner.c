@@ -193,6 +193,8 @@ void cv_collective_start(cv_collective *call, cv_runner *runner)
 void cv_collective_forfeit(cv_runner *runner, const cv_error *why)
 {
     cv_group *group = runner->group;
+    if (group->engine->leaving)
+        return;
     cv_error cause;
     cv_error_set(&cause, why->status, group->rank, "%s could not start a collective: %s",
                  cv_card_name(cv_group_card(group, group->rank)).text, why->text);
@@ -202,7 +204,8 @@ void cv_collective_forfeit(cv_runner *runner, const cv_error *why)
 
 void cv_collective_refuse(cv_runner *runner, cv_collective_kind kind)
 {
-    bool room = runner->group->engine->request_count < CV_MAX_REQUESTS;
+    const cv_engine *engine = runner->group->engine;
+    bool room = engine->request_count < CV_MAX_REQUESTS && !engine->leaving;
     cv_collective *call = room ? calloc(1, sizeof *call) : NULL;
     if (!call) {
         cv_error why;

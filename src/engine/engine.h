@@ -84,6 +84,7 @@ struct cv_engine {
     cv_time frozen_for;
     cv_time next_tick;
 
+    bool leaving;   /* nothing new may start, and the leave keeps the only deadline */
     bool starved;   /* memory ran out; the next tick makes that fatal */
     cv_error fatal; /* why this rank can do nothing more, or COVEY_OK */
 };

@@ -433,7 +433,8 @@ void cv_flow_tick(cv_flow *flow)
     if (flow->stuck_since == 0)
         flow->stuck_since = engine->now;
     cv_peer_await(peer, flow->stuck_since);
-    if (!cv_engine_due(engine, cv_deadline(flow->stuck_since, engine->settings->timeout)))
+    if (engine->leaving ||
+        !cv_engine_due(engine, cv_deadline(flow->stuck_since, engine->settings->timeout)))
         return;
 
     double waited = cv_seconds(engine->now - flow->stuck_since);

@@ -39,7 +39,6 @@ typedef struct cv_job {
 
     cv_request leave;
     cv_task leave_task;
-    bool leaving;
 } cv_job;
 
 /* Starts formation, which `job->formation.request` ends. The job must not move afterwards. */

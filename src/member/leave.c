@@ -123,7 +123,7 @@ void cv_job_leave(cv_job *job)
     cv_error_set(&closed, COVEY_ERR_ABORTED, COVEY_NO_PEER, "the communicator was closed");
     cv_requests_abort(engine, &closed);
 
-    job->leaving = true;
+    engine->leaving = true;
     job->leave_task.advance = advance;
     cv_request_start(&job->leave, engine, &ops, engine->settings->timeout);
     cv_task_list(engine, &job->leave_task);

@@ -65,8 +65,10 @@ static void watch(cv_job *job, cv_peer *peer, bool awaited)
     cv_engine *engine = &job->engine;
     cv_time dead_after = engine->settings->dead_after;
     cv_flow *control = &peer->flows[CV_LANE_CONTROL];
-    /* Reaching a rank for the first time has the longer `timeout`, which the flow keeps. */
-    if (peer->heard || !peer->connected || peer->silent_since == 0)
+    /* Reaching a rank for the first time has the longer `timeout`, because its monitors will tell
+     * if it is dead. They no longer tell a rank that is leaving. */
+    bool first_contact = !peer->connected && !engine->leaving;
+    if (peer->heard || first_contact || peer->silent_since == 0)
         peer->silent_since = engine->now;
     if (cv_engine_due(engine, peer->silent_since + dead_after)) {
         cv_peer_unreachable(peer, "has been silent for %.1f s",
@@ -157,11 +159,13 @@ void cv_liveness_on_unreachable(cv_engine *engine, cv_peer *peer, const cv_error
 {
     /* A rank that never met this one, or saw it leaving, owed it no goodbye. So it may have left in
      * good order, which is no failure for the ranks that need nothing more from it. */
-    cv_job *job = cv_job_of(engine);
-    if (peer->met && !job->leaving)
-        pass_verdict(job, peer, why);
-    else
-        cv_peer_drop(peer, CV_PEER_LEFT, why);
+    if (peer->met && !engine->leaving) {
+        pass_verdict(cv_job_of(engine), peer, why);
+        return;
+    }
+    if (!peer->connected && !cv_flow_drained(&peer->flows[CV_LANE_URGENT]))
+        cv_warn(engine->log, "%s, so what was sent to it is lost", why->text);
+    cv_peer_drop(peer, CV_PEER_LEFT, why);
 }
 
 bool cv_liveness_on_notice(cv_engine *engine, cv_peer *peer, const cv_arrival *notice)
