@@ -17,11 +17,14 @@ static void note_failure(cv_attempt *attempt, cv_close_reason reason, const char
     attempt->last_failure = reason;
     attempt->retry_at = dial->engine->now + cv_min(backoff, LONGEST_BACKOFF);
     cv_engine_tick_at(dial->engine, attempt->retry_at);
-    if (attempt == &dial->attempts[0] || dial->attempts[0].failures == 0) {
-        snprintf(dial->detail, sizeof dial->detail, "%s to %s: %s",
-                 cv_link_kind_name(attempt->route.link->kind),
-                 cv_address_format(&attempt->route.address).text, detail);
-    }
+
+    char text[sizeof dial->detail];
+    snprintf(text, sizeof text, "%s to %s: %s", cv_link_kind_name(attempt->route.link->kind),
+             cv_address_format(&attempt->route.address).text, detail);
+    if (attempt->failures == 1)
+        cv_debug(dial->engine->log, "dialling failed: %s", text);
+    if (attempt == &dial->attempts[0] || dial->attempts[0].failures == 0)
+        memcpy(dial->detail, text, sizeof text);
 }
 
 static void try_route(cv_attempt *attempt)

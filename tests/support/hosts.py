@@ -53,6 +53,10 @@ class Host:
     def unplug(self):
         _ip([f"link set {self.cable} nomaster"])
 
+    def set_wire(self, state):
+        """With "down", the host has no route to the others."""
+        _ip([f"link set wire {state}"], self.prefix)
+
     def firewall(self, *rules, hook="input", kind="filter"):
         """Adds nftables rules for what arrives on the wire."""
         body = "".join(f"iifname wire {rule}\n" for rule in rules)
