@@ -21,10 +21,20 @@ static void end(cv_formation *formation)
     cv_request_end(&formation->request);
 }
 
+/* A leader that could not publish never answers a fetch. Those that ask must give up in time for
+ * the next round, on which everyone else has begun to wait. */
+static cv_time limit_of(cv_stage stage, const cv_settings *settings)
+{
+    if (stage == CV_STAGE_FAILING)
+        return FAILURE_LINGER;
+    return stage == CV_STAGE_MAPPING ? settings->timeout / 2 : settings->timeout;
+}
+
 static void enter(cv_formation *formation, cv_stage stage)
 {
     formation->stage = stage;
     formation->request.waiting_since = 0;
+    formation->request.limit = limit_of(stage, formation->request.engine->settings);
     cv_engine_tick_soon(formation->request.engine);
 }
 
@@ -33,7 +43,6 @@ void cv_formation_fail(cv_formation *formation, const cv_error *why)
     if (formation->stage >= CV_STAGE_FAILING)
         return;
     formation->request.error = *why;
-    formation->request.limit = FAILURE_LINGER;
     enter(formation, CV_STAGE_FAILING);
     if (formation->seed)
         cv_seed_fail(formation->seed, why);
@@ -222,7 +231,9 @@ static void on_request_tick(cv_request *request)
 {
     cv_formation *formation = CV_CONTAINER(request, cv_formation, request);
     cv_stage stage = formation->stage;
-    /* A fetch, a dial to a monitor and a caller's all-gather each keep their own deadline. */
+    if (stage == CV_STAGE_MAPPING && cv_request_overdue(request))
+        do_without_sharing(formation, "the segment did not come in time");
+    /* A dial to a monitor and a caller's all-gather each keep their own deadline. */
     bool at_seed = (formation->seed || formation->guest) &&
                    (stage == CV_STAGE_CARDS || stage == CV_STAGE_PLACEMENT);
     if ((!at_seed && stage != CV_STAGE_FAILING) || !cv_request_overdue(request))
