@@ -15,6 +15,9 @@
 #include "engine/group.h"
 #include "engine/request.h"
 
+/* The seed repeats who is missing, so that its guests can tell when it has itself gone silent. */
+#define CV_SEED_WORDS_PER_TIMEOUT 8
+
 typedef struct cv_formation cv_formation;
 typedef struct cv_guest cv_guest;
 typedef struct cv_job_config cv_job_config;

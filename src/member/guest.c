@@ -15,6 +15,7 @@ struct cv_guest {
     const char *key_origin;
     char seed[CV_HOST_CAPACITY + 8]; /* as the user wrote it */
     cv_error missing;                /* the seed's latest word on who is */
+    cv_time told_at;
 };
 
 cv_guest *cv_guest_create(cv_formation *formation, const cv_address *seeds, int seed_count,
@@ -67,6 +68,7 @@ static void on_arrived(cv_conn *conn, cv_arrival *arrival)
     cv_error why;
     if (frame->type == CV_FRAME_WAITING) {
         cv_error_get(&reader, &guest->missing);
+        guest->told_at = guest->engine->now;
     } else if (frame->type == CV_FRAME_REFUSE) {
         cv_error_get(&reader, &why);
         fail(guest, &why);
@@ -150,11 +152,12 @@ const cv_address *cv_guest_seed_address(const cv_guest *guest)
 
 void cv_guest_explain_timeout(const cv_guest *guest, double waited, cv_error *error)
 {
+    bool told_lately = guest->engine->now - guest->told_at < guest->engine->settings->timeout / 2;
     if (guest->dial) {
         cv_error_set(error, COVEY_ERR_TIMEOUT, 0,
                      "cannot join %s: rank 0 never came, or cannot be reached, in %.1f s (%s)",
                      guest->seed, waited, guest->dial->detail);
-    } else if (guest->missing.status != COVEY_OK) {
+    } else if (guest->missing.status != COVEY_OK && told_lately) {
         cv_error_set(error, COVEY_ERR_TIMEOUT, guest->missing.rank,
                      "the job did not form in %.1f s: %s", waited, guest->missing.text);
     } else {

@@ -24,7 +24,7 @@ struct cv_seed {
     uint32_t contributions, guests;
     uint8_t *parts;
     bool has_news;
-    cv_time next_news;
+    cv_time told_at;
     char turned_away[320]; /* the latest caller that was, and why */
     place places[];
 };
@@ -287,10 +287,13 @@ void cv_seed_explain_timeout(const cv_seed *seed, double waited, cv_error *error
 void cv_seed_tick(cv_seed *seed)
 {
     cv_engine *engine = seed->engine;
-    if (!seed->has_news || seed->round > 1 || !cv_engine_due(engine, seed->next_news))
+    cv_time repeat = engine->settings->timeout / CV_SEED_WORDS_PER_TIMEOUT;
+    if (seed->round > 1 || seed->formation->stage >= CV_STAGE_FAILING ||
+        !cv_engine_due(engine, cv_deadline(seed->told_at, seed->has_news ? NEWS_INTERVAL : repeat)))
         return;
     seed->has_news = false;
-    seed->next_news = engine->now + NEWS_INTERVAL;
+    seed->told_at = engine->now;
+    cv_engine_tick_at(engine, cv_deadline(engine->now, repeat));
 
     cv_error missing;
     uint8_t payload[CV_ERROR_BYTES];
