@@ -129,6 +129,14 @@ static void pass_verdict(cv_job *job, cv_peer *lost, const cv_error *why)
     }
 }
 
+void cv_liveness_accept_eviction(cv_engine *engine, const cv_error *verdict)
+{
+    cv_error why;
+    cv_error_set(&why, COVEY_ERR_EVICTED, verdict->rank, "this rank was evicted: %s",
+                 verdict->text);
+    cv_engine_fail(engine, &why);
+}
+
 static bool on_verdict(cv_job *job, const cv_arrival *verdict)
 {
     cv_engine *engine = &job->engine;
@@ -143,8 +151,7 @@ static bool on_verdict(cv_job *job, const cv_arrival *verdict)
         return false;
 
     if (member.index == engine->self.member.index) {
-        cv_error_set(&why, COVEY_ERR_EVICTED, why.rank, "this rank was evicted: %s", why.text);
-        cv_engine_fail(engine, &why);
+        cv_liveness_accept_eviction(engine, &why);
         return true;
     }
     cv_peer *lost = cv_peer_get(engine, member.index);

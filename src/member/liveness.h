@@ -15,4 +15,7 @@ void cv_liveness_tick(cv_job *job);
 bool cv_liveness_on_notice(cv_engine *engine, cv_peer *peer, const cv_arrival *notice);
 void cv_liveness_on_unreachable(cv_engine *engine, cv_peer *peer, const cv_error *why);
 
+/* Ends this rank, which the others have given up for the reason in `verdict`. */
+void cv_liveness_accept_eviction(cv_engine *engine, const cv_error *verdict);
+
 #endif

@@ -1,5 +1,7 @@
 #include "member/report.h"
 
+#include "member/liveness.h"
+
 typedef struct report {
     cv_signature started, finished;
     uint64_t history;
@@ -54,6 +56,13 @@ static void compare_calls(cv_group *group, int rank, const report *said)
     cv_group_break(group, mine->sequence, &mismatch);
 }
 
+/* The break that a verdict causes can travel ahead of the verdict. */
+static bool says_this_rank_is_lost(const report *said, const cv_group *group)
+{
+    return said->broken_from != CV_UNBROKEN && said->cause.status == COVEY_ERR_PEER_LOST &&
+           said->cause.rank == group->rank && !group->engine->leaving;
+}
+
 bool cv_report_take(cv_reader *reader, cv_group *group, int rank, uint64_t *finished)
 {
     report said;
@@ -62,6 +71,10 @@ bool cv_report_take(cv_reader *reader, cv_group *group, int rank, uint64_t *fini
     *finished = said.finished.sequence;
 
     uint64_t broken_from = group->broken_from;
+    if (says_this_rank_is_lost(&said, group)) {
+        cv_liveness_accept_eviction(group->engine, &said.cause);
+        return true;
+    }
     if (said.broken_from != CV_UNBROKEN)
         cv_group_break(group, said.broken_from, &said.cause);
     compare_calls(group, rank, &said);
