@@ -126,8 +126,10 @@ static void tick(cv_engine *engine)
 bool cv_engine_set_time(cv_engine *engine, cv_time time)
 {
     cv_time now = time - engine->frozen_for;
-    cv_time latest =
-        cv_deadline(cv_max(engine->next_tick, engine->now), engine->settings->dead_after / 4);
+    /* What ends a sleep asks for ticks by the stale `now`, so they look overdue but are not. */
+    cv_time expected = cv_max(cv_max(engine->next_tick, engine->asleep_until), engine->now);
+    cv_time latest = cv_deadline(expected, engine->settings->dead_after / 4);
+    engine->asleep_until = 0;
     if (now > latest) {
         engine->frozen_for += now - latest;
         now = latest;
@@ -148,7 +150,7 @@ cv_time cv_engine_prepare_sleep(cv_engine *engine)
         if (task->prepare_sleep && !task->prepare_sleep(task))
             return 0;
     }
-    cv_time deadline = engine->next_tick;
+    cv_time deadline = engine->asleep_until = engine->next_tick;
     if (deadline != CV_NEVER)
         deadline += engine->frozen_for;
     for (int kind = 0; kind < CV_LINK_KINDS; kind++) {

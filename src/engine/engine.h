@@ -83,6 +83,7 @@ struct cv_engine {
     cv_time now;
     cv_time frozen_for;
     cv_time next_tick;
+    cv_time asleep_until; /* the next tick as of the last sleep; 0 once the time has been read */
 
     bool leaving;   /* nothing new may start, and the leave keeps the only deadline */
     bool starved;   /* memory ran out; the next tick makes that fatal */
