@@ -114,21 +114,33 @@ static void vacate(place *at)
     at->conn = NULL;
 }
 
+/* A guest that has done its part and waited long has run out of time just before this rank. */
+static void explain_departure(const place *at, const char *detail, cv_error *why)
+{
+    const cv_seed *seed = at->seed;
+    const cv_request *request = &seed->formation->request;
+    if (at->contributed && request->waiting_since != 0 &&
+        seed->engine->now > cv_deadline(request->waiting_since, request->limit / 2)) {
+        cv_seed_explain_timeout(seed, cv_request_seconds_waited(request), why);
+        return;
+    }
+    cv_error_set(why, COVEY_ERR_PEER_LOST, (int)rank_of(at), "%s was lost while the job formed: %s",
+                 cv_card_name(&seed->engine->roster[rank_of(at)]).text, detail);
+}
+
 static void on_closed(cv_conn *conn, cv_close_reason reason, const char *detail)
 {
     place *at = conn->user;
     cv_seed *seed = at->seed;
+    cv_error why;
     (void)reason;
+    if (seed->round == 1)
+        explain_departure(at, detail, &why);
     vacate(at);
     /* Until the cards are dealt, the rank may simply come again. */
     announce_news(seed);
-    if (seed->round == 1) {
-        cv_error why;
-        cv_error_set(&why, COVEY_ERR_PEER_LOST, (int)rank_of(at),
-                     "%s was lost while the job formed: %s",
-                     cv_card_name(&seed->engine->roster[rank_of(at)]).text, detail);
+    if (seed->round == 1)
         cv_formation_fail(seed->formation, &why);
-    }
 }
 
 static void on_arrived(cv_conn *conn, cv_arrival *arrival)
