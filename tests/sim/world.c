@@ -1,0 +1,200 @@
+/*
+ * The scheduler. A rank is turned only when the real driver would turn it: while it finds work,
+ * when its program makes a call, and when a link or the deadline that it slept with wakes it.
+ */
+#include "sim/world.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "engine/peer.h"
+#include "sim/outcome.h"
+#include "sim/user.h"
+
+#define MOST_TURNS 5000000
+#define MOST_RESTLESS_TURNS 5000
+
+_Noreturn void sim_fail(const sim_world *world, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fprintf(stderr, "%.6f FAILED: ", cv_seconds(world->now));
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    fputc('\n', stderr);
+    sim_world_describe(world);
+    _exit(1);
+}
+
+void sim_note(const sim_process *process, const char *format, ...)
+{
+    if (!process->world->verbose)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    fprintf(stderr, "%.6f rank %d: ", cv_seconds(process->world->now), process->rank);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    fputc('\n', stderr);
+}
+
+/* A verdict is never taken back, so a rank's last state shows all that it has passed. */
+static void check_verdicts(const sim_process *process)
+{
+    sim_world *world = process->world;
+    const cv_engine *engine = &process->job->engine;
+    if (world->culprit_is_lost && process->rank == world->culprit)
+        return;
+    if (engine->fatal.status != COVEY_OK && !world->may_not_form)
+        sim_fail(world, "rank %d was ended: %s", process->rank, engine->fatal.text);
+    CV_LIST_EACH (node, &engine->peers) {
+        const cv_peer *peer = CV_CONTAINER(node, cv_peer, node);
+        int rank = (int)peer->card->member.index;
+        if (peer->state != CV_PEER_LOST)
+            continue;
+        world->counters[SIM_VERDICTS]++;
+        if (!(world->culprit_is_lost && rank == world->culprit) && !world->processes[rank].gave_up)
+            sim_fail(world, "rank %d holds a wrong verdict: %s", process->rank, peer->fate.text);
+    }
+}
+
+void sim_process_exit(sim_process *process)
+{
+    sim_note(process, "exits");
+    check_verdicts(process);
+    process->life = SIM_GONE; /* first, so that tidying up says no last words */
+    sim_user_abandon(process);
+    cv_runner_destroy(process->runner);
+    cv_job_destroy(process->job);
+    free(process->job);
+    process->job = NULL;
+    sim_stir(process->world, process->world->now);
+}
+
+void sim_process_strike(sim_process *process)
+{
+    sim_world *world = process->world;
+    sim_fault fault = process->fault;
+    process->fault = (sim_fault){SIM_NO_FAULT};
+    if (fault.kind == SIM_CRASH) {
+        sim_process_exit(process);
+    } else if (fault.kind == SIM_LEAVE) {
+        sim_user_leave(process);
+    } else if (fault.kind == SIM_FREEZE) {
+        sim_note(process, "freezes");
+        process->frozen_until = cv_deadline(world->now, fault.duration);
+        sim_stir(world, world->now);
+    }
+}
+
+/* Heartbeats would soon cover for a lost wake-up, so it is looked for as a rank wakes: unless it
+ * was nudged, it can have no work until it has read its links or the clock. */
+static void wake_up(sim_process *process)
+{
+    if (process->asleep && !process->nudged && cv_engine_advance(&process->job->engine))
+        sim_fail(process->world, "rank %d slept through work", process->rank);
+    process->asleep = process->drowsy = false;
+}
+
+static void try_to_sleep(sim_process *process)
+{
+    process->drowsy = process->nudged = false;
+    cv_time deadline = cv_engine_prepare_sleep(&process->job->engine);
+    if (deadline <= process->world->now)
+        return;
+    process->asleep = true;
+    process->restless = 0;
+    process->turn_at = deadline;
+}
+
+/* Going to sleep is a step of its own, so that other ranks can act just before it. */
+static void turn(sim_process *process)
+{
+    sim_world *world = process->world;
+    cv_engine *engine = &process->job->engine;
+    if (++world->counters[SIM_TURNS] > MOST_TURNS || ++process->restless > MOST_RESTLESS_TURNS)
+        sim_fail(world, "rank %d never comes to rest", process->rank);
+    process->turn_at = world->now + sim_up_to(world, process->sluggishness);
+    if (process->drowsy) {
+        try_to_sleep(process);
+        return;
+    }
+    /* A spinning driver leaves the clock unread in most turns. */
+    bool reads_clock = process->asleep || sim_one_in(world, 2);
+    wake_up(process);
+    bool moved = cv_engine_poll(engine);
+    if (reads_clock && cv_engine_set_time(engine, world->now))
+        moved |= cv_engine_advance(engine);
+    process->drowsy = reads_clock && !moved;
+    sim_user_collect(process);
+    if (process->fault.fuse > 0 && --process->fault.fuse == 0)
+        sim_process_strike(process);
+}
+
+static void act(sim_process *process)
+{
+    wake_up(process);
+    sim_wake(process, process->world->now + sim_up_to(process->world, process->sluggishness));
+    sim_user_act(process);
+}
+
+static cv_time next_step(const sim_process *process)
+{
+    if (process->life == SIM_GONE)
+        return CV_NEVER;
+    return cv_max(cv_min(process->turn_at, process->act_at), process->frozen_until);
+}
+
+static void check_for_hang(sim_world *world, cv_time next)
+{
+    if (next - cv_min(next, world->stirred_at) <= world->patience)
+        return;
+    for (int rank = 0; rank < world->size; rank++) {
+        const sim_process *process = &world->processes[rank];
+        const char *what = sim_user_awaits(process);
+        if (what && process->frozen_until <= world->now)
+            sim_fail(world, "rank %d hangs in %s: nothing has stirred since %.6f", rank, what,
+                     cv_seconds(world->stirred_at));
+    }
+}
+
+/* Returns false when no rank will ever run again. */
+static bool step(sim_world *world)
+{
+    sim_process *process = NULL;
+    cv_time next = CV_NEVER;
+    for (int rank = 0; rank < world->size; rank++) {
+        cv_time when = next_step(&world->processes[rank]);
+        if (when < next) {
+            next = when;
+            process = &world->processes[rank];
+        }
+    }
+    check_for_hang(world, next);
+    if (!process)
+        return false;
+
+    world->now = cv_max(world->now, next);
+    if (process->frozen_until == world->now)
+        sim_stir(world, world->now);
+    sim_trace(world, world->now * SIM_MAX_RANKS + (uint64_t)process->rank);
+    if (process->act_at < process->turn_at)
+        act(process);
+    else
+        turn(process);
+    return true;
+}
+
+void sim_world_run(sim_world *world)
+{
+    while (step(world))
+        continue;
+    for (int rank = 0; rank < world->size; rank++) {
+        if (world->processes[rank].job)
+            sim_process_exit(&world->processes[rank]);
+    }
+    sim_check_deliveries(world);
+    if (world->connections != 0 || world->mappings != 0)
+        sim_fail(world, "%d pipes and %d segments leaked", world->connections, world->mappings);
+}
