@@ -16,7 +16,7 @@
 #define MOST_RANKS 9
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
-#define LENGTH(array) (sizeof(array) / sizeof *(array))
+#define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 
 /* ---- Outcomes -------------------------------------------------------------------------------- */
 
