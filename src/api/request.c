@@ -6,6 +6,12 @@ void *cv_call_enter(covey_comm *comm, void *on_stack, size_t bytes, covey_reques
 {
     cv_runtime *runtime = comm->runtime;
     cv_driver_enter(&runtime->driver);
+    /* It was waiting for the lock when another thread began to close. */
+    if (CV_UNLIKELY(runtime->job.engine.leaving)) {
+        cv_error_set(cv_last_error(), COVEY_ERR_ABORTED, COVEY_NO_PEER,
+                     "the communicator was closed");
+        return NULL;
+    }
     if (CV_UNLIKELY(runtime->job.engine.request_count >= CV_MAX_REQUESTS)) {
         cv_error_set(cv_last_error(), COVEY_ERR_RESOURCE, COVEY_NO_PEER,
                      "%d requests are pending, which is the limit", CV_MAX_REQUESTS);

@@ -17,22 +17,26 @@ static void note_failure(cv_attempt *attempt, cv_close_reason reason, const char
     attempt->last_failure = reason;
     attempt->retry_at = dial->engine->now + cv_min(backoff, LONGEST_BACKOFF);
     cv_engine_tick_at(dial->engine, attempt->retry_at);
-    if (attempt == &dial->attempts[0] || dial->attempts[0].failures == 0) {
-        snprintf(dial->detail, sizeof dial->detail, "%s to %s: %s",
-                 cv_link_kind_name(attempt->route.link->kind),
-                 cv_address_format(&attempt->route.address).text, detail);
-    }
+
+    char text[sizeof dial->detail];
+    snprintf(text, sizeof text, "%s to %s: %s", cv_link_kind_name(attempt->route.link->kind),
+             cv_address_format(&attempt->route.address).text, detail);
+    if (attempt->failures == 1)
+        cv_debug(dial->engine->log, "dialling failed: %s", text);
+    if (attempt == &dial->attempts[0] || dial->attempts[0].failures == 0)
+        memcpy(dial->detail, text, sizeof text);
 }
 
 static void try_route(cv_attempt *attempt)
 {
     cv_dial *dial = attempt->dial;
     cv_error error;
-    if (cv_conn_dial(dial->engine, attempt->route.link, &attempt->route.address, dial->lane,
-                     &attempt->conn, &error) == COVEY_OK)
-        cv_conn_assign(attempt->conn, &attempt_ops, attempt);
-    else
+    dial->starved = cv_conn_dial(dial->engine, attempt->route.link, &attempt->route.address,
+                                 dial->lane, &attempt->conn, &error) != COVEY_OK;
+    if (dial->starved)
         note_failure(attempt, CV_CLOSE_BROKEN, error.text);
+    else
+        cv_conn_assign(attempt->conn, &attempt_ops, attempt);
 }
 
 static void start_next_route(cv_dial *dial)
@@ -122,13 +126,14 @@ bool cv_dial_refused(const cv_dial *dial, const cv_address *known)
         cv_close_reason reason = attempt->failures ? attempt->last_failure : CV_CLOSE_BROKEN;
         bool absent = reason == CV_CLOSE_REFUSED || reason == CV_CLOSE_WRONG_KEY;
         bool is_known = cv_address_same_host(&attempt->route.address, known);
-        refused += absent;
+        refused += absent && !attempt->route.doubtful;
         dead_ends += reason != CV_CLOSE_BROKEN;
         known_routes += is_known;
         known_refused += is_known && absent;
     }
-    return (known_routes > 0 && known_refused == known_routes) ||
-           (refused > 0 && dead_ends == dial->count);
+    if (known_routes > 0)
+        return known_refused == known_routes;
+    return refused > 0 && dead_ends == dial->count;
 }
 
 static void tick(cv_dial *dial)
