@@ -23,6 +23,8 @@ typedef struct cv_peer cv_peer;
 /* How long something that is not urgent may wait for a tick. */
 #define CV_TICK_DELAY (10 * CV_MILLISECOND)
 
+#define CV_GROUP_BUCKETS 128
+
 /* What the engine leaves to the membership layer. */
 typedef struct cv_engine_hooks {
     /* A connection opened with JOIN. The hook takes it over, or refuses it. */
@@ -78,6 +80,7 @@ struct cv_engine {
     cv_list flows_to_flush;
     bool links_to_flush;
     cv_list groups;
+    cv_group *group_at[CV_GROUP_BUCKETS]; /* the same, in chains by id */
     cv_list tasks;
     cv_list requests;
     size_t request_count;

@@ -21,9 +21,8 @@ uint64_t cv_signature_hash(uint64_t history, const cv_signature *signature)
 const char *cv_collective_name(unsigned kind)
 {
     static const char *const names[CV_COLLECTIVE_KINDS] = {
-        [CV_NO_COLLECTIVE] = "nothing",
-        [CV_BARRIER] = "barrier",
-        [CV_ALLREDUCE] = "allreduce",
+        [CV_NO_COLLECTIVE] = "nothing", [CV_BARRIER] = "barrier",     [CV_ALLREDUCE] = "allreduce",
+        [CV_SPLIT] = "split",           [CV_DUPLICATE] = "duplicate", [CV_SUBGROUP] = "subgroup",
     };
     return kind < CV_COLLECTIVE_KINDS ? names[kind] : "an unknown collective";
 }

@@ -10,6 +10,9 @@ typedef enum cv_collective_kind {
     CV_NO_COLLECTIVE,
     CV_BARRIER,
     CV_ALLREDUCE,
+    CV_SPLIT, /* these three run as an allreduce does */
+    CV_DUPLICATE,
+    CV_SUBGROUP,
     CV_COLLECTIVE_KINDS
 } cv_collective_kind;
 
