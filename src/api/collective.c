@@ -1,80 +1,135 @@
-/* The public collectives. */
-#include "api/request.h"
-#include "reduce/reduce.h"
+#include "api/collective.h"
 
-static covey_status check_reduction(const char *call, const void *send, const void *recv,
-                                    size_t count, covey_dtype dtype, covey_op op, size_t *bytes)
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+bool cv_draft_reject(const cv_draft *draft, const char *format, ...)
 {
-    if (CV_UNLIKELY(!cv_op_applies(dtype, op))) {
-        if (!cv_dtype_name(dtype))
-            return cv_bad_argument("%s: dtype %d is not a type", call, (int)dtype);
-        if (!cv_op_name(op))
-            return cv_bad_argument("%s: op %d is not an operation", call, (int)op);
-        return cv_bad_argument("%s: op %s does not apply to dtype %s", call, cv_op_name(op),
-                               cv_dtype_name(dtype));
-    }
-    if (__builtin_mul_overflow(count, cv_dtype_size(dtype), bytes) || *bytes > PTRDIFF_MAX)
-        return cv_bad_argument("%s: count is %zu, more than any buffer holds", call, count);
-    if (count > 0 && (!send || !recv))
-        return cv_bad_argument("%s: %s is NULL, but count is %zu", call, send ? "recv" : "send",
-                               count);
-    uintptr_t from = (uintptr_t)send, to = (uintptr_t)recv;
-    if (from != to && cv_max(from, to) - cv_min(from, to) < *bytes)
-        return cv_bad_argument("%s: send and recv overlap, but are not the same buffer", call);
-    return COVEY_OK;
+    char text[CV_ERROR_CAPACITY];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    cv_error_set(cv_last_error(), COVEY_ERR_ARGUMENT, COVEY_NO_PEER, "covey_%s: %s",
+                 cv_collective_name(draft->signature.kind), text);
+    return false;
 }
 
-static covey_status refuse(covey_comm *comm, cv_collective_kind kind)
+bool cv_draft_type(cv_draft *draft, covey_dtype dtype)
 {
+    draft->element = cv_dtype_size(dtype);
+    draft->signature.dtype = (uint8_t)dtype;
+    return draft->element > 0 || cv_draft_reject(draft, "dtype %d is not a type", (int)dtype);
+}
+
+static bool take_user_op(cv_draft *draft, covey_dtype dtype, covey_op op)
+{
+    const cv_runtime *runtime = draft->comm->runtime;
+    unsigned index = (unsigned)op - COVEY_FIRST_USER_OP;
+    if (index >= atomic_load_explicit(&runtime->user_op_count, memory_order_acquire))
+        return cv_draft_reject(draft, "op %d is not an operation", (int)op);
+    const cv_user_op *user_op = &runtime->user_ops[index];
+    if (user_op->dtype != dtype)
+        return cv_draft_reject(draft, "op %d is defined for dtype %s, not %s", (int)op,
+                               cv_dtype_name(user_op->dtype), cv_dtype_name(dtype));
+    draft->user_op = user_op;
+    draft->element = user_op->element;
+    draft->signature.root |= (uint32_t)(user_op->element << 1 | user_op->commutative)
+                             << CV_ROOT_BITS;
+    return true;
+}
+
+bool cv_draft_reduction(cv_draft *draft, covey_dtype dtype, covey_op op)
+{
+    draft->signature.op = (uint8_t)op;
+    if (!cv_draft_type(draft, dtype))
+        return false;
+    if (cv_op_applies(dtype, op))
+        return true;
+    if (!cv_op_name(op))
+        return take_user_op(draft, dtype, op);
+    return cv_draft_reject(draft, "op %s does not apply to dtype %s", cv_op_name(op),
+                           cv_dtype_name(dtype));
+}
+
+bool cv_draft_root(cv_draft *draft, int root)
+{
+    int size = draft->comm->size;
+    if (root < 0 || root >= size)
+        return cv_draft_reject(draft, "root is %d, but the ranks are 0 to %d", root, size - 1);
+    draft->signature.root |= (uint32_t)root;
+    return true;
+}
+
+bool cv_draft_count(cv_draft *draft, const char *name, size_t count, int times)
+{
+    size_t bytes;
+    if (__builtin_mul_overflow(count, draft->element * (size_t)times, &bytes) ||
+        bytes > PTRDIFF_MAX)
+        return cv_draft_reject(draft, "%s is %zu, more than any buffer holds", name, count);
+    draft->signature.count = count;
+    return true;
+}
+
+bool cv_draft_buffer(const cv_draft *draft, const char *name, const void *base, size_t count,
+                     cv_buffer *buffer)
+{
+    *buffer = cv_buffer_plain(base, count * draft->element);
+    return base || count == 0 ||
+           cv_draft_reject(draft, "%s is NULL, but count is %zu", name, count);
+}
+
+bool cv_draft_buffers(cv_draft *draft, const void *send, void *recv, size_t count)
+{
+    if (!cv_draft_buffer(draft, "send", send, count, &draft->send) ||
+        !cv_draft_buffer(draft, "recv", recv, count, &draft->recv))
+        return false;
+    draft->in_place = send == recv;
+    return draft->in_place || !cv_buffers_overlap(&draft->send, &draft->recv) ||
+           cv_draft_reject(draft, "send and recv overlap, but are not the same buffer");
+}
+
+void *cv_draft_allocate(cv_draft *draft, size_t bytes)
+{
+    draft->data = malloc(bytes);
+    if (!draft->data)
+        cv_error_set(cv_last_error(), COVEY_ERR_RESOURCE, COVEY_NO_PEER, "out of memory");
+    return draft->data;
+}
+
+covey_status cv_draft_refuse(cv_draft *draft)
+{
+    covey_comm *comm = draft->comm;
+    free(draft->data);
     cv_driver_enter(&comm->runtime->driver);
-    cv_collective_refuse(comm->runner, kind);
+    if (cv_last_error()->status == COVEY_ERR_ARGUMENT)
+        cv_collective_refuse(comm->runner, draft->signature.kind);
+    else
+        cv_collective_forfeit(comm->runner, cv_last_error());
     cv_engine_advance(comm->group->engine);
-    cv_driver_leave(&comm->runtime->driver);
-    return COVEY_ERR_ARGUMENT;
+    return cv_call_give_up(comm);
 }
 
-static covey_status run(covey_comm *comm, cv_signature signature, cv_buffer send, cv_buffer recv,
-                        covey_request **request)
+covey_status cv_draft_run(cv_draft *draft)
 {
+    covey_comm *comm = draft->comm;
     struct {
         covey_request handle;
         cv_collective collective;
-    } on_stack, *operation = cv_call_enter(comm, &on_stack, sizeof on_stack, request);
+    } on_stack, *operation = cv_call_enter(comm, &on_stack, sizeof on_stack, draft->request);
     if (!operation) {
+        free(draft->data);
         cv_collective_forfeit(comm->runner, cv_last_error());
         return cv_call_give_up(comm);
     }
     cv_collective *call = &operation->collective;
-    call->signature = signature;
-    call->send = send;
-    call->recv = recv;
+    call->signature = draft->signature;
+    call->send = draft->send;
+    call->recv = draft->recv;
+    call->user_op = draft->user_op;
+    call->in_place = draft->in_place;
+    call->data = draft->data;
     cv_collective_start(call, comm->runner);
-    return cv_call_finish(&operation->handle, &call->request, request);
-}
-
-covey_status covey_allreduce(covey_comm *comm, const void *send, void *recv, size_t count,
-                             covey_dtype dtype, covey_op op, covey_request **request)
-{
-    if (request)
-        *request = NULL;
-    if (!comm)
-        return cv_bad_argument("covey_allreduce: comm is NULL");
-    size_t bytes = 0;
-    if (check_reduction("covey_allreduce", send, recv, count, dtype, op, &bytes) != COVEY_OK)
-        return refuse(comm, CV_ALLREDUCE);
-
-    cv_signature signature = {
-        .kind = CV_ALLREDUCE, .count = count, .dtype = (uint8_t)dtype, .op = (uint8_t)op};
-    return run(comm, signature, cv_buffer_plain(send, bytes), cv_buffer_plain(recv, bytes),
-               request);
-}
-
-covey_status covey_barrier(covey_comm *comm, covey_request **request)
-{
-    if (request)
-        *request = NULL;
-    if (!comm)
-        return cv_bad_argument("covey_barrier: comm is NULL");
-    cv_buffer nothing = cv_buffer_plain(NULL, 0);
-    return run(comm, (cv_signature){.kind = CV_BARRIER}, nothing, nothing, request);
+    return cv_call_finish(&operation->handle, &call->request, draft->request);
 }

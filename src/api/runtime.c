@@ -25,8 +25,8 @@ static covey_status check_settings(const covey_options *options, cv_error *error
         return cv_fail(error, COVEY_ERR_CONFIG, "rank is %d, but size is %d: ranks count from 0",
                        settings->rank, settings->size);
     }
-    cv_forced forced;
-    return cv_select_parse(settings->algorithm, &forced, error);
+    cv_forced forced[CV_COLLECTIVE_KINDS];
+    return cv_select_parse(settings->algorithm, forced, error);
 }
 
 static covey_status get_key(cv_runtime *runtime, cv_error *error)

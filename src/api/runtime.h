@@ -4,6 +4,7 @@
 
 #include "api/driver.h"
 #include "api/options.h"
+#include "coll/call.h"
 #include "link/tls/key.h"
 #include "member/job.h"
 
@@ -19,6 +20,10 @@ typedef struct cv_runtime {
     cv_poller *poller;
     cv_key key;
     covey_options options;
+
+    /* Added to under the lock, and read without it. */
+    atomic_uint user_op_count;
+    cv_user_op user_ops[COVEY_LAST_USER_OP - COVEY_FIRST_USER_OP + 1];
 } cv_runtime;
 
 /* Forms a job from options that are resolved. On success the caller is inside the driver, and has

@@ -74,8 +74,7 @@ static const setting table[CV_SETTINGS] = {
         DEFAULT("5s"),
         MEANING("The silence after which a rank counts as lost; at least 10ms.")),
     ROW(ALGORITHM, algorithm, KIND(TEXT, "text"), DEFAULT_IN_WORDS("automatic"),
-        MEANING("Forces algorithms, as in allreduce:ring; allreduce has doubling, halving and "
-                "ring between hosts, and direct and sharded within one.")),
+        MEANING("Forces algorithms, as a list of COLLECTIVE:NAME such as allreduce:ring,broadcast:tree. The manual's page on collectives has the names.")),
     ROW(SEGMENT, segment, KIND(SIZE, "size"), .least = CV_SEGMENT_MIN, .most = CV_SEGMENT_MAX,
         DEFAULT("256KiB"),
         MEANING("The largest piece in which data is sent and reduced: a multiple of 8 bytes, "

@@ -1,6 +1,6 @@
 /*
  * Recursive doubling: in each of log2(n) rounds, ranks swap all their data with a partner. No
- * algorithm has fewer rounds. Partners get the same bits because every kernel commutes.
+ * algorithm has fewer rounds. Partners get the same bits because both put the lower one first.
  */
 #include "coll/allreduce.h"
 #include "coll/fold.h"
@@ -16,7 +16,7 @@ void cv_allreduce_doubling(cv_plan *plan, const cv_team *team, cv_place in, cv_p
         cv_plan_receive(plan, theirs, count, partner, round);
         cv_plan_send(plan, in, count, partner, round);
         cv_plan_fence(plan);
-        cv_plan_reduce(plan, out, in, theirs, count);
+        cv_plan_merge(plan, out, in, theirs, fold.me & distance, count);
         in = out;
     }
     cv_fold_out(plan, &fold, out, count);

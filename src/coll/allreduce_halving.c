@@ -32,8 +32,8 @@ void cv_allreduce_halving(cv_plan *plan, const cv_team *team, cv_place in, cv_pl
         cv_plan_receive(plan, theirs, mine.count, at.partner, round);
         cv_plan_send(plan, cv_plan_at(plan, in, at.given.first), at.given.count, at.partner, round);
         cv_plan_fence(plan);
-        cv_plan_reduce(plan, cv_plan_at(plan, out, mine.first), cv_plan_at(plan, in, mine.first),
-                       theirs, mine.count);
+        cv_plan_merge(plan, cv_plan_at(plan, out, mine.first), cv_plan_at(plan, in, mine.first),
+                      theirs, upper, mine.count);
         in = out;
     }
     for (; depth > 0; round++) {

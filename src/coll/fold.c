@@ -18,7 +18,7 @@ cv_fold cv_fold_in(cv_plan *plan, const cv_team *team, cv_place *in, cv_place ou
         cv_place theirs = cv_plan_scratch(plan, count);
         cv_plan_receive(plan, theirs, count, team->ranks[team->me - 1], 0);
         cv_plan_fence(plan);
-        cv_plan_reduce(plan, out, *in, theirs, count);
+        cv_plan_reduce(plan, out, theirs, *in, count);
         *in = out;
     }
     return fold;

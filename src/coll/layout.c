@@ -2,41 +2,77 @@
 
 #include <stdlib.h>
 
-covey_status cv_layout_init(cv_layout *layout, const cv_group *group, cv_error *error)
+/* Leaves each host's number of seats in host_start[host + 1]. `host_at` is zeroed. */
+static void take_seats(cv_layout *layout, const cv_group *group, bool flat, int *host_at)
 {
-    int *seats_at = calloc(group->engine->size, sizeof *seats_at); /* by leader */
-    int *peers = malloc((size_t)group->size * sizeof *peers);
-    if (!seats_at || !peers) {
-        free(seats_at);
-        free(peers);
-        return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory for the layout of ranks");
+    for (int rank = 0; rank < layout->size; rank++) {
+        int *known = &host_at[cv_group_host(group, rank)];
+        if (flat || *known == 0)
+            *known = ++layout->hosts;
+        layout->host_of[rank] = *known - 1;
+        layout->seat_of[rank] = layout->host_start[*known]++;
     }
-    *layout = (cv_layout){.fewest_seats = group->size,
-                          .segment = group->engine->settings->segment,
-                          .seats = group->board ? group->board->seats : 1,
-                          .seat = group->board ? group->board->seat : 0,
-                          .peers.ranks = peers};
+}
 
-    for (int rank = 0; rank < group->size; rank++) {
-        if (seats_at[cv_group_card(group, rank)->leader]++ != layout->seat)
-            continue;
-        if (rank == group->rank)
-            layout->peers.me = layout->peers.size;
-        peers[layout->peers.size++] = rank;
-    }
-    for (uint32_t leader = 0; leader < group->engine->size; leader++) {
-        int seats = seats_at[leader];
-        layout->hosts += seats > 0;
-        if (seats > 0 && seats < layout->fewest_seats)
+static void list_by_host(cv_layout *layout)
+{
+    layout->fewest_seats = layout->size;
+    for (int host = 0; host < layout->hosts; host++) {
+        int seats = layout->host_start[host + 1];
+        if (seats < layout->fewest_seats)
             layout->fewest_seats = seats;
         if (seats > layout->most_seats)
             layout->most_seats = seats;
+        layout->host_start[host + 1] += layout->host_start[host];
     }
-    free(seats_at);
+    layout->in_rank_order = true;
+    for (int rank = 0; rank < layout->size; rank++) {
+        int position = layout->host_start[layout->host_of[rank]] + layout->seat_of[rank];
+        layout->by_host[position] = rank;
+        layout->in_rank_order &= position == rank;
+    }
+}
+
+static cv_team find_peers(const cv_layout *layout, int *ranks)
+{
+    cv_team peers = {.ranks = ranks};
+    for (int host = 0; host < layout->hosts; host++) {
+        if (host == layout->host)
+            peers.me = peers.size;
+        if (layout->seat < cv_layout_seats(layout, host))
+            ranks[peers.size++] = cv_layout_rank(layout, host, layout->seat);
+    }
+    return peers;
+}
+
+covey_status cv_layout_init(cv_layout *layout, const cv_group *group, bool flat, cv_error *error)
+{
+    size_t size = (size_t)group->size;
+    int *host_at = calloc(group->engine->size, sizeof *host_at);
+    int *tables = calloc(5 * size + 1, sizeof *tables);
+    if (!host_at || !tables) {
+        free(host_at);
+        free(tables);
+        return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory for the layout of ranks");
+    }
+    *layout = (cv_layout){.size = group->size,
+                          .segment = group->engine->settings->segment,
+                          .host_of = tables,
+                          .seat_of = tables + size,
+                          .by_host = tables + 2 * size,
+                          .host_start = tables + 4 * size,
+                          .rank = group->rank};
+    take_seats(layout, group, flat, host_at);
+    free(host_at);
+    list_by_host(layout);
+    layout->host = layout->host_of[layout->rank];
+    layout->seat = layout->seat_of[layout->rank];
+    layout->seats = cv_layout_seats(layout, layout->host);
+    layout->peers = find_peers(layout, tables + 3 * size);
     return COVEY_OK;
 }
 
 void cv_layout_free(cv_layout *layout)
 {
-    free((int *)layout->peers.ranks);
+    free(layout->host_of);
 }

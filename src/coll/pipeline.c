@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "coll/select.h"
+
 /* A result this large will not be in any cache by the time that its caller reads it. */
 #define STREAMING_FROM (8 * CV_MIB)
 
@@ -9,19 +11,22 @@
 
 covey_status cv_pipeline_init(cv_pipeline *pipeline, cv_group *group, cv_error *error)
 {
-    memset(pipeline, 0, sizeof *pipeline);
     pipeline->group = group;
     pipeline->kernels = cv_kernels_best();
-    CV_TRY(cv_select_parse(group->engine->settings->algorithm, &pipeline->forced, error));
-    return cv_layout_init(&pipeline->layout, group, error);
+    CV_TRY(cv_select_parse(group->engine->settings->algorithm, pipeline->site.forced, error));
+    CV_TRY(cv_layout_init(&pipeline->site.layout, group, false, error));
+    return cv_layout_init(&pipeline->site.flat, group, true, error);
 }
 
 void cv_pipeline_free(cv_pipeline *pipeline)
 {
-    cv_layout_free(&pipeline->layout);
-    cv_plan_free(&pipeline->whole);
-    cv_plan_free(&pipeline->last);
-    free(pipeline->scratch);
+    cv_layout_free(&pipeline->site.layout);
+    cv_layout_free(&pipeline->site.flat);
+    cv_schedules_free(&pipeline->schedules);
+    for (int i = 0; i < CV_MAX_WINDOW; i++) {
+        free(pipeline->workspaces[i].scratch);
+        cv_plan_free(&pipeline->workspaces[i].plan);
+    }
 }
 
 static void fail(cv_pipeline *pipeline, const cv_error *why)
@@ -34,83 +39,53 @@ static void fail_for_memory(cv_pipeline *pipeline)
 {
     const cv_group *group = pipeline->group;
     cv_error why;
-    cv_error_set(&why, COVEY_ERR_RESOURCE, group->rank, "%s ran out of memory",
-                 cv_card_name(cv_group_card(group, group->rank)).text);
+    cv_error_set(&why, COVEY_ERR_RESOURCE, cv_group_world_rank(group, group->rank),
+                 "%s ran out of memory", cv_card_name(cv_group_card(group, group->rank)).text);
     fail(pipeline, &why);
-}
-
-/* ---- Planning -------------------------------------------------------------------------------- */
-
-static bool reserve_scratch(cv_pipeline *pipeline)
-{
-    size_t needed = cv_max(pipeline->whole.scratch, pipeline->last.scratch);
-    pipeline->scratch_stride = (needed + CV_CACHE_LINE - 1) / CV_CACHE_LINE * CV_CACHE_LINE;
-    size_t total =
-        pipeline->scratch_stride * cv_min(pipeline->strategy.window, pipeline->slice_count);
-    if (total <= pipeline->scratch_capacity)
-        return true;
-    free(pipeline->scratch);
-    pipeline->scratch = aligned_alloc(CV_CACHE_LINE, total);
-    pipeline->scratch_capacity = pipeline->scratch ? total : 0;
-    return pipeline->scratch != NULL;
-}
-
-static bool make_plans(cv_pipeline *pipeline, size_t count, size_t element, bool average)
-{
-    const cv_layout *layout = &pipeline->layout;
-    cv_strategy *strategy = &pipeline->strategy;
-    *strategy = cv_select_allreduce(layout, &pipeline->forced, count, element, average);
-    size_t whole_slices = count ? (count - 1) / strategy->slice : 0;
-    pipeline->slice_count = whole_slices + 1;
-
-    cv_plan_reset(&pipeline->whole, element);
-    cv_plan_reset(&pipeline->last, element);
-    if (whole_slices > 0)
-        cv_select_plan(&pipeline->whole, layout, strategy, strategy->slice);
-    cv_select_plan(&pipeline->last, layout, strategy, count - whole_slices * strategy->slice);
-
-    bool ready = !pipeline->whole.failed && !pipeline->last.failed && reserve_scratch(pipeline);
-    pipeline->planned_count = count;
-    pipeline->element = ready ? element : 0;
-    return ready;
 }
 
 void cv_pipeline_start(cv_pipeline *pipeline, const cv_collective *call)
 {
-    const cv_signature *signature = &call->signature;
-    size_t element = cv_dtype_size(signature->dtype);
-    bool average = signature->op == COVEY_AVG;
     pipeline->call = call;
     pipeline->failed = false;
     pipeline->oldest = pipeline->next = 0;
-    pipeline->turn[CV_CHANNEL_UP] = pipeline->turn[CV_CHANNEL_DOWN] = 0;
-
-    bool planned = signature->count == pipeline->planned_count && element == pipeline->element &&
-                   average == pipeline->strategy.average;
-    if (!planned && !make_plans(pipeline, signature->count, element, average))
+    memset(pipeline->turn, 0, sizeof pipeline->turn);
+    pipeline->schedule = cv_schedule_for(&pipeline->schedules, &pipeline->site, call);
+    if (!pipeline->schedule) {
         fail_for_memory(pipeline);
+        return;
+    }
+    pipeline->window = pipeline->schedule->strategy.window;
+    pipeline->slice_count = pipeline->schedule->slice_count;
 }
 
 /* ---- Steps ----------------------------------------------------------------------------------- */
 
-static inline cv_buffer buffer_at(const cv_pipeline *pipeline, const cv_slice *slice,
-                                  const cv_place *place, size_t bytes)
+static inline uint8_t *address_of(const cv_pipeline *pipeline, const cv_slice *slice,
+                                  const cv_place *place)
 {
+    if (place->area == CV_AREA_SEND)
+        return cv_buffer_at(&pipeline->call->send, slice->offset + place->offset);
+    if (place->area == CV_AREA_RECV)
+        return cv_buffer_at(&pipeline->call->recv, slice->offset + place->offset);
+    if (place->area == CV_AREA_SCRATCH)
+        return slice->scratch + place->offset;
+    if (place->area == CV_AREA_MEMORY)
+        return place->address;
+    return cv_board_slot(pipeline->group->board, (cv_channel)place->area, place->seat)->data +
+           place->offset;
+}
+
+static cv_buffer buffer_at(const cv_pipeline *pipeline, const cv_slice *slice,
+                           const cv_place *place, size_t bytes)
+{
+    if (bytes == 0)
+        return cv_buffer_plain(NULL, 0);
     if (place->area == CV_AREA_SEND)
         return cv_buffer_part(&pipeline->call->send, slice->offset + place->offset, bytes);
     if (place->area == CV_AREA_RECV)
         return cv_buffer_part(&pipeline->call->recv, slice->offset + place->offset, bytes);
-    if (place->area == CV_AREA_SCRATCH)
-        return cv_buffer_plain(slice->scratch, bytes);
-    cv_slot *slot = cv_board_slot(pipeline->group->board, (cv_channel)place->area, place->seat);
-    return cv_buffer_plain(slot->data + place->offset, bytes);
-}
-
-static inline uint8_t *address_of(const cv_pipeline *pipeline, const cv_slice *slice,
-                                  const cv_place *place)
-{
-    cv_buffer buffer = buffer_at(pipeline, slice, place, 0);
-    return cv_buffer_at(&buffer, 0);
+    return cv_buffer_plain(address_of(pipeline, slice, place), bytes);
 }
 
 static void on_leg_ended(cv_transfer *transfer, const cv_error *error)
@@ -138,8 +113,8 @@ static void start_leg(cv_pipeline *pipeline, cv_slice *slice, const cv_step *ste
     transfer->traffic = CV_TRAFFIC_COLLECTIVES;
     transfer->signature = &pipeline->call->signature;
     transfer->tag = slice->index << ROUND_BITS | step->round;
-    transfer->buffer = buffer_at(pipeline, slice, leg->sending ? &step->a : &step->out,
-                                 step->count * pipeline->element);
+    transfer->buffer =
+        buffer_at(pipeline, slice, leg->sending ? &step->a : &step->out, step->bytes);
     transfer->priority = pipeline->call->request.priority;
     transfer->ended = on_leg_ended;
     if (leg->sending)
@@ -162,14 +137,42 @@ static void move(const cv_pipeline *pipeline, const cv_slice *slice, const cv_st
     const cv_collective *call = pipeline->call;
     uint8_t *out = address_of(pipeline, slice, &step->out);
     const uint8_t *in = address_of(pipeline, slice, &step->a);
-    size_t bytes = step->count * pipeline->element;
-    if (step->kind == CV_STEP_ADOPT && call->signature.dtype == COVEY_BOOL)
+    if (step->kind == CV_STEP_ADOPT && call->signature.dtype == COVEY_BOOL && !call->user_op)
         cv_reduce(pipeline->kernels, COVEY_BOOL, COVEY_BOR, out, in, in, step->count);
-    else if (step->kind == CV_STEP_DELIVER && call->recv.bytes >= STREAMING_FROM &&
-             call->send.base != call->recv.base)
-        cv_copy_streaming(pipeline->kernels, out, in, bytes);
-    else if (out != in)
-        memcpy(out, in, bytes);
+    else if (out == in)
+        return;
+    else if (step->kind == CV_STEP_DELIVER && call->recv.bytes >= STREAMING_FROM && !call->in_place)
+        cv_copy_streaming(pipeline->kernels, out, in, step->bytes);
+    else
+        memcpy(out, in, step->bytes);
+}
+
+static inline void reduce(const cv_pipeline *pipeline, const cv_slice *slice, const cv_step *step)
+{
+    const cv_collective *call = pipeline->call;
+    uint8_t *out = address_of(pipeline, slice, &step->out);
+    const uint8_t *a = address_of(pipeline, slice, &step->a);
+    const uint8_t *b = address_of(pipeline, slice, &step->b);
+    if (call->user_op)
+        call->user_op->reduce(call->user_op->context, out, a, b, step->count);
+    else
+        cv_reduce(pipeline->kernels, call->signature.dtype, call->signature.op, out, a, b,
+                  step->count);
+}
+
+static void call_function(cv_pipeline *pipeline, const cv_slice *slice, const cv_step *step)
+{
+    cv_work work = {.call = pipeline->call,
+                    .kernels = pipeline->kernels,
+                    .first = slice->index * pipeline->schedule->strategy.slice,
+                    .count = step->count,
+                    .rank = step->rank,
+                    .out = address_of(pipeline, slice, &step->out),
+                    .a = address_of(pipeline, slice, &step->a),
+                    .b = address_of(pipeline, slice, &step->b)};
+    cv_error why;
+    if (step->function(&work, &why) != COVEY_OK)
+        fail(pipeline, &why);
 }
 
 static bool all_posted(cv_pipeline *pipeline, cv_slice *slice, cv_channel channel)
@@ -215,13 +218,14 @@ static inline bool take_step(cv_pipeline *pipeline, cv_slice *slice, const cv_st
         move(pipeline, slice, step);
         break;
     case CV_STEP_REDUCE:
-        cv_reduce(pipeline->kernels, signature->dtype, signature->op,
-                  address_of(pipeline, slice, &step->out), address_of(pipeline, slice, &step->a),
-                  address_of(pipeline, slice, &step->b), step->count);
+        reduce(pipeline, slice, step);
         break;
     case CV_STEP_DIVIDE:
         cv_divide(pipeline->kernels, signature->dtype, address_of(pipeline, slice, &step->out),
-                  step->count, pipeline->group->size);
+                  step->count, step->rank ? step->rank : pipeline->group->size);
+        break;
+    case CV_STEP_CALL:
+        call_function(pipeline, slice, step);
         break;
     case CV_STEP_ENTER:
         return pipeline->turn[step->channel] == slice->index;
@@ -240,26 +244,43 @@ static inline bool take_step(cv_pipeline *pipeline, cv_slice *slice, const cv_st
 
 /* ---- Slices ---------------------------------------------------------------------------------- */
 
+static uint8_t *scratch_for(cv_workspace *workspace, size_t bytes)
+{
+    if (bytes > workspace->capacity) {
+        bytes = (bytes + CV_CACHE_LINE - 1) / CV_CACHE_LINE * CV_CACHE_LINE;
+        free(workspace->scratch);
+        workspace->scratch = aligned_alloc(CV_CACHE_LINE, bytes);
+        workspace->capacity = workspace->scratch ? bytes : 0;
+    }
+    return workspace->scratch;
+}
+
 static void open_slice(cv_pipeline *pipeline, uint64_t index)
 {
-    const cv_plan *plan = index + 1 < pipeline->slice_count ? &pipeline->whole : &pipeline->last;
+    const cv_schedule *schedule = pipeline->schedule;
+    const cv_plan *plan = index + 1 < pipeline->slice_count ? &schedule->whole : &schedule->last;
+    cv_workspace *workspace = &pipeline->workspaces[index ? index % pipeline->window : 0];
+    if (schedule->strategy.irregular) {
+        plan = &workspace->plan;
+        if (!cv_schedule_plan(schedule, pipeline->call, index, &workspace->plan))
+            fail_for_memory(pipeline);
+    }
     cv_slice *slice = &pipeline->slices[index % CV_MAX_WINDOW];
     slice->index = index;
-    slice->offset = index * pipeline->strategy.slice * pipeline->element;
+    slice->offset = index * schedule->strategy.slice * schedule->element;
     slice->step = plan->steps;
     slice->steps_left = plan->length;
     slice->awaited_seat = 0;
     slice->leg_count = 0;
-    slice->scratch = NULL;
-    if (plan->scratch)
-        slice->scratch =
-            pipeline->scratch + index % pipeline->strategy.window * pipeline->scratch_stride;
+    slice->scratch = scratch_for(workspace, plan->scratch);
+    if (CV_UNLIKELY(plan->scratch && !slice->scratch))
+        fail_for_memory(pipeline);
 }
 
 bool cv_pipeline_advance(cv_pipeline *pipeline)
 {
     bool moved = false;
-    uint64_t end = cv_min(pipeline->oldest + pipeline->strategy.window, pipeline->slice_count);
+    uint64_t end = cv_min(pipeline->oldest + pipeline->window, pipeline->slice_count);
     for (uint64_t index = pipeline->oldest; index < end && !pipeline->failed; index++) {
         if (index == pipeline->next)
             open_slice(pipeline, pipeline->next++);
@@ -275,6 +296,19 @@ bool cv_pipeline_advance(cv_pipeline *pipeline)
             moved = true;
         }
     }
+    return moved;
+}
+
+bool cv_pipeline_bytes_moved(cv_pipeline *pipeline)
+{
+    size_t bytes = 0;
+    for (uint64_t index = pipeline->oldest; index < pipeline->next; index++) {
+        const cv_slice *slice = &pipeline->slices[index % CV_MAX_WINDOW];
+        for (int i = 0; i < slice->leg_count; i++)
+            bytes += slice->legs[i].transfer.moved;
+    }
+    bool moved = bytes != pipeline->bytes_seen;
+    pipeline->bytes_seen = bytes;
     return moved;
 }
 

@@ -3,7 +3,7 @@
 #define CV_COLL_PIPELINE_H
 
 #include "coll/runner.h"
-#include "coll/select.h"
+#include "coll/schedule.h"
 #include "engine/transfer.h"
 #include "reduce/reduce.h"
 
@@ -27,27 +27,32 @@ typedef struct cv_slice {
     cv_leg legs[CV_PLAN_LEGS];
 } cv_slice;
 
+/* The memory of one place in the window, which is kept from call to call. */
+typedef struct cv_workspace {
+    uint8_t *scratch;
+    size_t capacity;
+    cv_plan plan; /* of an irregular slice */
+} cv_workspace;
+
 struct cv_pipeline {
     cv_group *group;
     const cv_kernels *kernels;
-    cv_layout layout;
-    cv_forced forced;
-
-    /* Kept from call to call, since programs repeat theirs. */
-    size_t planned_count, element;
-    cv_strategy strategy;
-    cv_plan whole, last; /* for every slice but the last, and for that one */
-    uint64_t slice_count;
-    uint8_t *scratch;
-    size_t scratch_capacity, scratch_stride;
-
     const cv_collective *call;
-    bool failed;           /* the group's cause says why */
+    const cv_schedule *schedule;
+    bool failed; /* the group's cause says why */
+    unsigned window;
+    uint64_t slice_count;
     uint64_t oldest, next; /* the slices in between are running */
     uint64_t turn[CV_CHANNELS];
+    size_t bytes_seen;
+
+    cv_schedules schedules;
+    cv_site site;
+    cv_workspace workspaces[CV_MAX_WINDOW];
     cv_slice slices[CV_MAX_WINDOW];
 };
 
+/* `pipeline` is zeroed, and is to be freed even if this fails. */
 CV_MUST_USE covey_status cv_pipeline_init(cv_pipeline *pipeline, cv_group *group, cv_error *error);
 void cv_pipeline_free(cv_pipeline *pipeline);
 
@@ -55,6 +60,9 @@ void cv_pipeline_start(cv_pipeline *pipeline, const cv_collective *call);
 
 /* Takes each running slice as far as it can go. Returns whether any moved. */
 bool cv_pipeline_advance(cv_pipeline *pipeline);
+
+/* Whether a long transfer has moved since this was last asked. */
+bool cv_pipeline_bytes_moved(cv_pipeline *pipeline);
 
 /* Lets go of the call's buffers. */
 void cv_pipeline_cancel(cv_pipeline *pipeline);

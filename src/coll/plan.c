@@ -12,23 +12,30 @@ void cv_plan_free(cv_plan *plan)
     free(plan->steps);
 }
 
-static void add(cv_plan *plan, cv_step step)
+static bool grow(cv_plan *plan)
 {
-    if (plan->length == plan->capacity) {
-        size_t capacity = cv_max(16, 2 * plan->capacity);
-        cv_step *steps = realloc(plan->steps, capacity * sizeof *steps);
-        if (!steps) {
-            plan->failed = true;
-            return;
-        }
+    size_t capacity = cv_max(16, 2 * plan->capacity);
+    cv_step *steps = realloc(plan->steps, capacity * sizeof *steps);
+    if (steps) {
         plan->steps = steps;
         plan->capacity = capacity;
     }
+    return steps != NULL;
+}
+
+static inline void add(cv_plan *plan, cv_step step)
+{
+    plan->legs += step.kind == CV_STEP_SEND || step.kind == CV_STEP_RECEIVE;
+    if (plan->legs > CV_PLAN_LEGS || (plan->length == plan->capacity && !grow(plan))) {
+        plan->failed = true;
+        return;
+    }
+    step.bytes = step.count * plan->element;
     plan->steps[plan->length++] = step;
 }
 
 /* Empty messages are still sent, for the signature that they carry; empty work is left out. */
-static void add_work(cv_plan *plan, cv_step step)
+static inline void add_work(cv_plan *plan, cv_step step)
 {
     if (step.count > 0)
         add(plan, step);
@@ -36,8 +43,16 @@ static void add_work(cv_plan *plan, cv_step step)
 
 cv_place cv_plan_scratch(cv_plan *plan, size_t count)
 {
-    plan->scratch = cv_max(plan->scratch, count * plan->element);
-    return (cv_place){.area = CV_AREA_SCRATCH};
+    plan->scratch = cv_max(plan->scratch, plan->reserved + count * plan->element);
+    return (cv_place){.area = CV_AREA_SCRATCH, .offset = plan->reserved};
+}
+
+cv_place cv_plan_reserve(cv_plan *plan, size_t count)
+{
+    plan->reserved = (plan->scratch + CV_CACHE_LINE - 1) / CV_CACHE_LINE * CV_CACHE_LINE;
+    cv_place place = cv_plan_scratch(plan, count);
+    plan->reserved = (plan->scratch + CV_CACHE_LINE - 1) / CV_CACHE_LINE * CV_CACHE_LINE;
+    return place;
 }
 
 cv_place cv_plan_slot(const cv_plan *plan, cv_channel channel, int seat, size_t count)
@@ -61,7 +76,9 @@ void cv_plan_receive(cv_plan *plan, cv_place to, size_t count, int rank, uint32_
 
 void cv_plan_fence(cv_plan *plan)
 {
-    add(plan, (cv_step){.kind = CV_STEP_FENCE});
+    if (plan->legs > 0)
+        add(plan, (cv_step){.kind = CV_STEP_FENCE});
+    plan->legs = 0;
 }
 
 void cv_plan_move(cv_plan *plan, cv_step_kind kind, cv_place to, cv_place from, size_t count)
@@ -77,6 +94,18 @@ void cv_plan_reduce(cv_plan *plan, cv_place out, cv_place a, cv_place b, size_t 
 void cv_plan_divide(cv_plan *plan, cv_place data, size_t count)
 {
     add_work(plan, (cv_step){.kind = CV_STEP_DIVIDE, .count = count, .out = data});
+}
+
+void cv_plan_call(cv_plan *plan, cv_work_fn *function, cv_place out, cv_place a, cv_place b,
+                  size_t count, int rank)
+{
+    add(plan, (cv_step){.kind = CV_STEP_CALL,
+                        .function = function,
+                        .out = out,
+                        .a = a,
+                        .b = b,
+                        .count = count,
+                        .rank = rank});
 }
 
 void cv_plan_board(cv_plan *plan, cv_step_kind kind, cv_channel channel)

@@ -7,23 +7,28 @@
 #ifndef CV_COLL_PLAN_H
 #define CV_COLL_PLAN_H
 
+#include "coll/call.h"
 #include "engine/board.h"
 
 /* The most sends and receives between two fences. */
-#define CV_PLAN_LEGS 2
+#define CV_PLAN_LEGS 16
 
 typedef enum cv_area {
     CV_AREA_UP = CV_CHANNEL_UP, /* a seat's slot in the current round of that channel */
     CV_AREA_DOWN = CV_CHANNEL_DOWN,
     CV_AREA_SEND, /* the slice's part of the caller's buffers, which may be one and the same */
     CV_AREA_RECV,
-    CV_AREA_SCRATCH
+    CV_AREA_SCRATCH,
+    CV_AREA_MEMORY /* anywhere; only for a plan that is irregular */
 } cv_area;
 
 typedef struct cv_place {
     cv_area area;
     int seat;
-    size_t offset; /* in bytes */
+    union {
+        size_t offset;    /* in bytes */
+        uint8_t *address; /* in CV_AREA_MEMORY */
+    };
 } cv_place;
 
 typedef enum cv_step_kind {
@@ -35,7 +40,8 @@ typedef enum cv_step_kind {
     CV_STEP_DELIVER, /* the same, for a result that no later step reads */
     CV_STEP_ADOPT,   /* out = the reduction of `a` alone */
     CV_STEP_REDUCE,  /* out = a op b */
-    CV_STEP_DIVIDE,  /* out /= the number of ranks */
+    CV_STEP_DIVIDE,  /* out /= rank, a number of ranks; 0 stands for all */
+    CV_STEP_CALL,    /* runs a function of the recipe */
 
     CV_STEP_ENTER, /* waits until every earlier slice has left `channel` */
     CV_STEP_POST,
@@ -43,19 +49,37 @@ typedef enum cv_step_kind {
     CV_STEP_LEAVE
 } cv_step_kind;
 
+/* What a function of the recipe is given: its step, with the places looked up. */
+typedef struct cv_work {
+    const cv_collective *call;
+    const cv_kernels *kernels;
+    size_t first; /* of the slice, in elements of the extent */
+    size_t count;
+    int rank;
+    uint8_t *out;
+    const uint8_t *a, *b;
+} cv_work;
+
+/* A failure breaks the communicator. */
+typedef covey_status cv_work_fn(const cv_work *work, cv_error *error);
+
 typedef struct cv_step {
     cv_step_kind kind;
     cv_channel channel;
     int rank;
-    uint32_t round; /* tells a slice's messages between two ranks apart */
+    uint32_t round; /* tells a slice's messages between two ranks apart; below 2^20 */
     size_t count;   /* elements */
+    size_t bytes;
     cv_place out, a, b;
+    cv_work_fn *function;
 } cv_step;
 
 typedef struct cv_plan {
-    size_t element; /* bytes */
-    size_t scratch; /* bytes that a slice needs */
-    bool failed;    /* memory ran out; checked once, at the end */
+    size_t element;  /* bytes; a recipe may change it between steps, to send or copy raw bytes */
+    size_t scratch;  /* bytes that a slice needs */
+    size_t reserved; /* of those, what cv_plan_reserve has given out */
+    int legs;        /* since the last fence */
+    bool failed;     /* memory or legs ran out; checked once, at the end */
     size_t length, capacity;
     cv_step *steps;
 } cv_plan;
@@ -75,17 +99,40 @@ typedef struct cv_range {
 void cv_plan_reset(cv_plan *plan, size_t element);
 void cv_plan_free(cv_plan *plan);
 
-/* Scratch for `count` elements. There is one such place in a slice. */
+/* Scratch for `count` elements. Each call gives the same place, until the next reservation. */
 cv_place cv_plan_scratch(cv_plan *plan, size_t count);
+
+/* Scratch that no later call gives out again. */
+cv_place cv_plan_reserve(cv_plan *plan, size_t count);
+
+static inline cv_place cv_plan_memory(const void *address)
+{
+    return (cv_place){.area = CV_AREA_MEMORY, .address = (uint8_t *)address};
+}
 
 void cv_plan_send(cv_plan *plan, cv_place from, size_t count, int rank, uint32_t round);
 void cv_plan_receive(cv_plan *plan, cv_place to, size_t count, int rank, uint32_t round);
+
+/* A slice must not end before its last fence. Adds nothing if nothing has been started. */
 void cv_plan_fence(cv_plan *plan);
 
 /* COPY, DELIVER or ADOPT. */
 void cv_plan_move(cv_plan *plan, cv_step_kind kind, cv_place to, cv_place from, size_t count);
 void cv_plan_reduce(cv_plan *plan, cv_place out, cv_place a, cv_place b, size_t count);
 void cv_plan_divide(cv_plan *plan, cv_place data, size_t count);
+
+/* A reduction with the operand of the lower ranks first. */
+static inline void cv_plan_merge(cv_plan *plan, cv_place out, cv_place mine, cv_place theirs,
+                                 bool theirs_is_lower, size_t count)
+{
+    cv_plan_reduce(plan, out, theirs_is_lower ? theirs : mine, theirs_is_lower ? mine : theirs,
+                   count);
+}
+
+/* `count` and `rank` mean what `function` likes. For a place that it has no use for, pass
+ * cv_plan_memory(NULL). */
+void cv_plan_call(cv_plan *plan, cv_work_fn *function, cv_place out, cv_place a, cv_place b,
+                  size_t count, int rank);
 
 /* ENTER, POST, AWAIT or LEAVE. */
 void cv_plan_board(cv_plan *plan, cv_step_kind kind, cv_channel channel);

@@ -26,6 +26,8 @@ static void end(cv_collective *call)
     cv_list_remove(&call->node);
     if (cv_list_empty(&runner->queue))
         cv_list_remove(&runner->task.node);
+    if (call->data)
+        free(call->data);
     cv_request_end(&call->request);
     if (call->signature.refused)
         free(call);
@@ -157,6 +159,8 @@ static void on_tick(cv_request *request)
     cv_group *group = runner->group;
     if (runner->running != call)
         return;
+    if (cv_pipeline_bytes_moved(&runner->pipeline))
+        request->waiting_since = 0;
     if (request->waiting_since == 0)
         runner->warn_after = FIRST_WARNING;
     bool overdue = cv_request_overdue(request);

@@ -5,22 +5,8 @@
 #ifndef CV_COLL_RUNNER_H
 #define CV_COLL_RUNNER_H
 
-#include "engine/buffer.h"
+#include "coll/call.h"
 #include "engine/group.h"
-#include "engine/request.h"
-
-typedef struct cv_runner cv_runner;
-
-typedef struct cv_collective {
-    cv_request request;
-
-    /* Set by the caller, who has checked them; all but `signature.sequence`. */
-    cv_signature signature;
-    cv_buffer send, recv;
-
-    cv_runner *runner;
-    cv_list node;
-} cv_collective;
 
 CV_MUST_USE covey_status cv_runner_create(cv_group *group, cv_runner **runner, cv_error *error);
 

@@ -1,6 +1,7 @@
 #include "coll/select.h"
 
 #include <limits.h>
+#include <stdio.h>
 
 #include "base/span.h"
 
@@ -28,16 +29,41 @@ static const rule across_rules[] = {
     {64, ANY_SIZE, CV_ALGORITHM_RING},        {INT_MAX, ANY_SIZE, CV_ALGORITHM_HALVING},
 };
 
+typedef struct collective {
+    const cv_recipe *recipe;
+    const rule *within, *across; /* NULL if it has no choice */
+    cv_collective_kind follows;  /* takes that one's rules and setting in place of its own */
+} collective;
+
+static const collective collectives[CV_COLLECTIVE_KINDS] = {
+    [CV_BARRIER] = {&cv_allreduce_recipe, .follows = CV_ALLREDUCE},
+    [CV_SPLIT] = {&cv_allreduce_recipe, .follows = CV_ALLREDUCE},
+    [CV_DUPLICATE] = {&cv_allreduce_recipe, .follows = CV_ALLREDUCE},
+    [CV_SUBGROUP] = {&cv_allreduce_recipe, .follows = CV_ALLREDUCE},
+    [CV_ALLREDUCE] = {&cv_allreduce_recipe, .within = within_rules, .across = across_rules},
+};
+
 static const struct {
     const char *name;
-    cv_across_fn *across; /* NULL: it works within a host */
+    cv_across_fn *across; /* what it is in an allreduce */
 } algorithms[CV_ALGORITHMS] = {
     [CV_ALGORITHM_DIRECT] = {"direct", NULL},
     [CV_ALGORITHM_SHARDED] = {"sharded", NULL},
+    [CV_ALGORITHM_RELAY] = {"relay", NULL},
     [CV_ALGORITHM_DOUBLING] = {"doubling", cv_allreduce_doubling},
     [CV_ALGORITHM_HALVING] = {"halving", cv_allreduce_halving},
     [CV_ALGORITHM_RING] = {"ring", cv_allreduce_ring},
+    [CV_ALGORITHM_TREE] = {"tree", NULL},
+    [CV_ALGORITHM_CHAIN] = {"chain", NULL},
+    [CV_ALGORITHM_BRUCK] = {"bruck", NULL},
+    [CV_ALGORITHM_PAIRWISE] = {"pairwise", NULL},
+    [CV_ALGORITHM_FLAT] = {"flat", NULL},
 };
+
+const cv_recipe *cv_select_recipe(const cv_signature *signature)
+{
+    return collectives[signature->refused ? CV_BARRIER : signature->kind].recipe;
+}
 
 static cv_algorithm pick(const rule *rules, cv_algorithm forced, int ranks, size_t bytes,
                          size_t segment)
@@ -94,6 +120,8 @@ cv_strategy cv_select_allreduce(const cv_layout *layout, const cv_forced *forced
                                               : on_many_hosts(layout, forced, within, bytes);
     strategy.slice /= element;
     strategy.average = average;
+    strategy.layout = layout;
+    strategy.extent = count;
     return strategy;
 }
 
@@ -114,30 +142,91 @@ void cv_select_plan(cv_plan *plan, const cv_layout *layout, const cv_strategy *s
     }
 }
 
-static covey_status parse_choice(cv_span choice, cv_forced *forced, cv_error *error)
+/* ---- The setting ----------------------------------------------------------------------------- */
+
+static bool offers(const rule *rules, cv_algorithm algorithm)
 {
-    cv_span name = choice;
-    cv_span collective = cv_span_trim(cv_span_take_until(&name, ":"));
-    if (cv_span_is(collective, "allreduce") && cv_span_take(&name, ":")) {
-        for (int algorithm = CV_ALGORITHM_DIRECT; algorithm < CV_ALGORITHMS; algorithm++) {
-            if (!cv_span_is(cv_span_trim(name), algorithms[algorithm].name))
-                continue;
-            *(algorithms[algorithm].across ? &forced->across : &forced->within) =
-                (cv_algorithm)algorithm;
-            return COVEY_OK;
-        }
+    for (const rule *row = rules; row; row++) {
+        if (row->algorithm == algorithm)
+            return true;
+        if (row->most_ranks == INT_MAX && row->most_bytes == ANY_SIZE)
+            break;
     }
-    return cv_fail(
-        error, COVEY_ERR_CONFIG,
-        "bad value \"%s\" for the setting algorithm: expected allreduce:NAME, where NAME "
-        "is direct, sharded, doubling, halving or ring",
-        cv_span_excerpt(choice).text);
+    return false;
 }
 
-covey_status cv_select_parse(const char *setting, cv_forced *forced, cv_error *error)
+/* Returns whether the collective has that algorithm. */
+static bool force(const collective *row, cv_algorithm algorithm, cv_forced *forced)
 {
-    *forced = (cv_forced){CV_ALGORITHM_AUTOMATIC, CV_ALGORITHM_AUTOMATIC};
+    if (algorithm == CV_ALGORITHM_FLAT)
+        forced->flat = true;
+    else if (offers(row->within, algorithm))
+        forced->within = algorithm;
+    else if (offers(row->across, algorithm))
+        forced->across = algorithm;
+    else
+        return false;
+    return true;
+}
+
+typedef struct names {
+    char text[160];
+} names;
+
+static void add_name(names *list, const char *name)
+{
+    size_t used = strlen(list->text);
+    snprintf(list->text + used, sizeof list->text - used, "%s%s", used ? ", " : "", name);
+}
+
+static covey_status parse_algorithm(cv_span choice, cv_span name, unsigned kind, cv_forced *forced,
+                                    cv_error *error)
+{
+    names known = {""};
+    for (cv_algorithm algorithm = CV_ALGORITHM_DIRECT; algorithm < CV_ALGORITHMS; algorithm++) {
+        cv_forced tried = *forced;
+        if (!force(&collectives[kind], algorithm, &tried))
+            continue;
+        if (cv_span_is(name, algorithms[algorithm].name)) {
+            *forced = tried;
+            return COVEY_OK;
+        }
+        add_name(&known, algorithms[algorithm].name);
+    }
+    return cv_fail(error, COVEY_ERR_CONFIG,
+                   "bad value \"%s\" for the setting algorithm: expected %s:NAME, where NAME is "
+                   "one of %s",
+                   cv_span_excerpt(choice).text, cv_collective_name(kind), known.text);
+}
+
+static covey_status parse_choice(cv_span choice, cv_forced *forced, cv_error *error)
+{
+    cv_span rest = choice;
+    cv_span name = cv_span_trim(cv_span_take_until(&rest, ":"));
+    cv_span_take(&rest, ":");
+    names known = {""};
+    for (unsigned kind = 0; kind < CV_COLLECTIVE_KINDS; kind++) {
+        if (!collectives[kind].across)
+            continue;
+        if (cv_span_is(name, cv_collective_name(kind)))
+            return parse_algorithm(choice, cv_span_trim(rest), kind, &forced[kind], error);
+        add_name(&known, cv_collective_name(kind));
+    }
+    return cv_fail(error, COVEY_ERR_CONFIG,
+                   "bad value \"%s\" for the setting algorithm: expected COLLECTIVE:NAME, where "
+                   "COLLECTIVE is one of %s",
+                   cv_span_excerpt(choice).text, known.text);
+}
+
+covey_status cv_select_parse(const char *setting, cv_forced forced[CV_COLLECTIVE_KINDS],
+                             cv_error *error)
+{
+    memset(forced, 0, CV_COLLECTIVE_KINDS * sizeof *forced);
     for (cv_span rest = cv_span_of(setting); rest.length > 0; cv_span_take(&rest, ","))
         CV_TRY(parse_choice(cv_span_take_until(&rest, ","), forced, error));
+    for (unsigned kind = 0; kind < CV_COLLECTIVE_KINDS; kind++) {
+        if (collectives[kind].follows)
+            forced[kind] = forced[collectives[kind].follows];
+    }
     return COVEY_OK;
 }

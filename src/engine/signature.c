@@ -21,8 +21,26 @@ uint64_t cv_signature_hash(uint64_t history, const cv_signature *signature)
 const char *cv_collective_name(unsigned kind)
 {
     static const char *const names[CV_COLLECTIVE_KINDS] = {
-        [CV_NO_COLLECTIVE] = "nothing", [CV_BARRIER] = "barrier",     [CV_ALLREDUCE] = "allreduce",
-        [CV_SPLIT] = "split",           [CV_DUPLICATE] = "duplicate", [CV_SUBGROUP] = "subgroup",
+        [CV_NO_COLLECTIVE] = "nothing",
+        [CV_BARRIER] = "barrier",
+        [CV_ALLREDUCE] = "allreduce",
+        [CV_SPLIT] = "split",
+        [CV_DUPLICATE] = "duplicate",
+        [CV_SUBGROUP] = "subgroup",
+        [CV_BROADCAST] = "broadcast",
+        [CV_REDUCE] = "reduce",
+        [CV_SCAN] = "scan",
+        [CV_EXSCAN] = "exscan",
+        [CV_REDUCE_SCATTER] = "reduce_scatter",
+        [CV_ALLGATHER] = "allgather",
+        [CV_ALLTOALL] = "alltoall",
+        [CV_GATHER] = "gather",
+        [CV_SCATTER] = "scatter",
+        [CV_REDUCE_SCATTERV] = "reduce_scatterv",
+        [CV_ALLGATHERV] = "allgatherv",
+        [CV_ALLTOALLV] = "alltoallv",
+        [CV_GATHERV] = "gatherv",
+        [CV_SCATTERV] = "scatterv",
     };
     return kind < CV_COLLECTIVE_KINDS ? names[kind] : "an unknown collective";
 }

@@ -13,14 +13,30 @@ typedef enum cv_collective_kind {
     CV_SPLIT, /* these three run as an allreduce does */
     CV_DUPLICATE,
     CV_SUBGROUP,
+    CV_BROADCAST,
+    CV_REDUCE,
+    CV_SCAN,
+    CV_EXSCAN,
+    CV_REDUCE_SCATTER,
+    CV_ALLGATHER,
+    CV_ALLTOALL,
+    CV_GATHER,
+    CV_SCATTER,
+    CV_REDUCE_SCATTERV,
+    CV_ALLGATHERV,
+    CV_ALLTOALLV,
+    CV_GATHERV,
+    CV_SCATTERV,
     CV_COLLECTIVE_KINDS
 } cv_collective_kind;
+
+#define CV_ROOT_BITS 16
 
 /* It has no padding, so it compares as bytes. */
 typedef struct cv_signature {
     uint64_t sequence; /* from 1, on each communicator */
-    uint64_t count;
-    uint32_t root;
+    uint64_t count;    /* or the hash of an array of counts */
+    uint32_t root;     /* above CV_ROOT_BITS: how a user's operation was defined */
     uint8_t kind;
     uint8_t dtype;
     uint8_t op;
@@ -34,6 +50,18 @@ typedef struct cv_call_name {
 static inline bool cv_signature_equal(const cv_signature *a, const cv_signature *b)
 {
     return memcmp(a, b, sizeof *a) == 0;
+}
+
+/* Equal but for the sequence number. */
+static inline bool cv_signature_alike(const cv_signature *a, const cv_signature *b)
+{
+    const size_t skipped = sizeof a->sequence;
+    return memcmp((const char *)a + skipped, (const char *)b + skipped, sizeof *a - skipped) == 0;
+}
+
+static inline int cv_signature_root(const cv_signature *signature)
+{
+    return (int)(signature->root & ((1U << CV_ROOT_BITS) - 1));
 }
 
 static inline void cv_signature_put(cv_writer *writer, const cv_signature *signature)

@@ -1,0 +1,47 @@
+/* The plans of a communicator's latest calls, which are kept since programs repeat theirs. */
+#ifndef CV_COLL_SCHEDULE_H
+#define CV_COLL_SCHEDULE_H
+
+#include "coll/recipe.h"
+
+#define CV_SCHEDULES_KEPT 4
+
+typedef struct cv_schedule {
+    cv_signature key; /* zero if this one is not to be used again */
+    bool in_place;
+
+    const cv_recipe *recipe;
+    cv_strategy strategy;
+    size_t element;
+    uint64_t slice_count;
+    cv_plan whole, last; /* for every slice but the last, and for that one; not if irregular */
+} cv_schedule;
+
+/* Ready when zeroed. */
+typedef struct cv_schedules {
+    cv_schedule kept[CV_SCHEDULES_KEPT];
+    unsigned oldest;
+} cv_schedules;
+
+void cv_schedules_free(cv_schedules *schedules);
+
+/* NULL if memory has run out. */
+const cv_schedule *cv_schedule_make(cv_schedules *schedules, const cv_site *site,
+                                    const cv_collective *call);
+
+static inline const cv_schedule *cv_schedule_for(cv_schedules *schedules, const cv_site *site,
+                                                 const cv_collective *call)
+{
+    for (int i = 0; i < CV_SCHEDULES_KEPT; i++) {
+        const cv_schedule *kept = &schedules->kept[i];
+        if (cv_signature_alike(&kept->key, &call->signature) && kept->in_place == call->in_place)
+            return kept;
+    }
+    return cv_schedule_make(schedules, site, call);
+}
+
+/* Returns false if memory has run out. */
+CV_MUST_USE bool cv_schedule_plan(const cv_schedule *schedule, const cv_collective *call,
+                                  uint64_t slice, cv_plan *plan);
+
+#endif
