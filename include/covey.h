@@ -254,7 +254,8 @@ typedef void (*covey_done_fn)(void *context, covey_status status);
 
 /**
  * Takes `request` over in place of a wait: `done` is called once, when it has ended, and it is then
- * freed. A job's callbacks run one at a time on a thread of Covey's, and may call Covey.
+ * freed. A job's callbacks run one at a time on a thread of Covey's, and may call Covey. If the job
+ * has closed, `done` runs within this call. If this call fails, the request is still the caller's.
  */
 COVEY_API covey_status covey_when_done(covey_request *request, covey_done_fn done, void *context);
 

@@ -58,6 +58,10 @@ covey_status covey_close(covey_comm *comm)
         return COVEY_OK;
     cv_runtime *runtime = comm->runtime;
     cv_driver_enter(&runtime->driver);
+    if (runtime->open_comms <= 1 && cv_notices_in_callback(&runtime->notices)) {
+        cv_driver_leave(&runtime->driver);
+        return cv_bad_argument("covey_close: a callback cannot close its job's last communicator");
+    }
     runtime->open_comms--;
     covey_status status = cv_runtime_close(runtime, cv_last_error());
     cv_runner_destroy(comm->runner);

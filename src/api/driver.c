@@ -12,8 +12,10 @@
 #define TURNS_PER_CHORE 64
 
 /* How often the background thread looks in on busy callers, and so the longest that work which
- * they leave behind may stand still. */
+ * they leave behind may stand still. The second holds while they keep leaving requests pending: to
+ * wake it for each would cost more than a small message does. */
 #define NAP_TIME (2 * CV_MILLISECOND)
+#define BRISK_NAP_TIME (200 * CV_MICROSECOND)
 
 #define relaxed(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
 #define set_relaxed(variable, value) atomic_store_explicit(&(variable), value, memory_order_relaxed)
@@ -188,6 +190,22 @@ void cv_driver_wait(cv_driver *driver, const bool *done)
     }
 }
 
+void cv_driver_turn(cv_driver *driver)
+{
+    turn_with_chores(driver);
+}
+
+void cv_driver_hand_over(cv_driver *driver)
+{
+    set_relaxed(driver->handed_over, true);
+    if (relaxed(driver->brisk))
+        return;
+    pthread_mutex_lock(&driver->nap_lock);
+    set_relaxed(driver->brisk, true);
+    pthread_cond_signal(&driver->nap);
+    pthread_mutex_unlock(&driver->nap_lock);
+}
+
 void cv_driver_enter(cv_driver *driver)
 {
     lock(driver);
@@ -214,7 +232,10 @@ static void nap_while_callers_are_busy(cv_driver *driver)
     pthread_mutex_lock(&driver->nap_lock);
     while (relaxed(driver->callers) > 0 && !relaxed(driver->stopping)) {
         set_relaxed(driver->chores_due, true);
-        cv_time deadline = driver->caller_settled ? CV_NEVER : cv_clock_now() + NAP_TIME;
+        bool brisk = atomic_exchange(&driver->handed_over, false);
+        set_relaxed(driver->brisk, brisk);
+        cv_time nap = brisk ? BRISK_NAP_TIME : NAP_TIME;
+        cv_time deadline = driver->caller_settled ? CV_NEVER : cv_clock_now() + nap;
         cv_cond_wait_until(&driver->nap, &driver->nap_lock, deadline);
     }
     pthread_mutex_unlock(&driver->nap_lock);

@@ -40,7 +40,9 @@ typedef struct cv_driver {
     pthread_t thread;
     pthread_mutex_t nap_lock;
     pthread_cond_t nap;
-    bool caller_settled; /* a caller is in a long wait, so there is no need to look in */
+    atomic_bool handed_over; /* since it last looked in, a caller has left work pending */
+    atomic_bool brisk;       /* so its naps are short */
+    bool caller_settled;     /* a caller is in a long wait, so there is no need to look in */
     atomic_bool stopping;
 } cv_driver;
 
@@ -57,6 +59,12 @@ CV_MUST_USE covey_status cv_driver_start(cv_driver *driver, cv_engine *engine, c
 
 /* Waits for the other callers, whose requests must have ended, and for the background thread. */
 void cv_driver_stop(cv_driver *driver);
+
+/* One turn, which never waits. */
+void cv_driver_turn(cv_driver *driver);
+
+/* The caller is about to leave with work pending, which should not stand still for long. */
+void cv_driver_hand_over(cv_driver *driver);
 
 /* Returns when `*done`, which whoever sets it announces through the engine's `signals`. */
 void cv_driver_wait(cv_driver *driver, const bool *done);

@@ -6,8 +6,8 @@ void *cv_call_enter(covey_comm *comm, void *on_stack, size_t bytes, covey_reques
 {
     cv_runtime *runtime = comm->runtime;
     cv_driver_enter(&runtime->driver);
-    /* It was waiting for the lock when another thread began to close. */
-    if (CV_UNLIKELY(runtime->job.engine.leaving)) {
+    /* From a callback, or a thread that was waiting for the lock when the close began. */
+    if (CV_UNLIKELY(runtime->closing)) {
         cv_error_set(cv_last_error(), COVEY_ERR_ABORTED, COVEY_NO_PEER,
                      "the communicator was closed");
         return NULL;
@@ -37,9 +37,29 @@ static covey_status await_result(covey_request *handle)
     cv_request *core = handle->core;
     if (!core->done)
         cv_driver_wait(&handle->runtime->driver, &core->done);
-    if (CV_UNLIKELY(core->error.status != COVEY_OK))
-        *cv_last_error() = core->error;
-    return core->error.status;
+    return cv_call_result(handle);
+}
+
+static void on_ended(cv_request *core)
+{
+    covey_request *handle = core->observer_context;
+    if (handle->awaited)
+        *handle->awaited = true;
+    cv_notices_announce(handle);
+}
+
+static void hand_out(covey_request *handle)
+{
+    cv_request *core = handle->core;
+    handle->runtime->holds++;
+    handle->awaited = NULL;
+    handle->done = NULL;
+    core->observer = on_ended;
+    core->observer_context = handle;
+    if (core->done)
+        on_ended(core);
+    else
+        cv_driver_hand_over(&handle->runtime->driver);
 }
 
 covey_status cv_call_finish(covey_request *handle, cv_request *core, covey_request **request)
@@ -49,7 +69,7 @@ covey_status cv_call_finish(covey_request *handle, cv_request *core, covey_reque
     handle->core = core;
     cv_engine_advance(&runtime->job.engine);
     if (request) {
-        runtime->holds++;
+        hand_out(handle);
         *request = handle;
     } else {
         status = await_result(handle);
@@ -58,13 +78,125 @@ covey_status cv_call_finish(covey_request *handle, cv_request *core, covey_reque
     return status;
 }
 
+/* ---- The public calls ------------------------------------------------------------------------ */
+
+/* Also leaves the driver. */
+static covey_status collect(covey_request *request)
+{
+    covey_status status = await_result(request);
+    cv_runtime_release(request->runtime);
+    free(request);
+    return status;
+}
+
 covey_status covey_wait(covey_request *request)
 {
     if (!request)
         return cv_bad_argument("covey_wait: request is NULL");
     cv_driver_enter(&request->runtime->driver);
-    covey_status status = await_result(request);
-    cv_runtime_release(request->runtime);
-    free(request);
-    return status;
+    return collect(request);
+}
+
+covey_status covey_test(covey_request *request, int *done)
+{
+    if (done)
+        *done = 0;
+    if (!request || !done)
+        return cv_bad_argument("covey_test: %s is NULL", request ? "done" : "request");
+    cv_driver *driver = &request->runtime->driver;
+    cv_driver_enter(driver);
+    if (!request->core->done)
+        cv_driver_turn(driver);
+    *done = request->core->done;
+    if (*done)
+        return collect(request);
+    cv_driver_hand_over(driver);
+    cv_driver_leave(driver);
+    return COVEY_OK;
+}
+
+covey_status covey_wait_all(covey_request **requests, size_t count)
+{
+    if (!requests && count > 0)
+        return cv_bad_argument("covey_wait_all: requests is NULL, but count is %zu", count);
+    cv_error first;
+    first.status = COVEY_OK;
+    for (size_t i = 0; i < count; i++) {
+        if (requests[i] && covey_wait(requests[i]) != COVEY_OK && first.status == COVEY_OK)
+            first = *cv_last_error();
+        requests[i] = NULL;
+    }
+    if (first.status != COVEY_OK)
+        *cv_last_error() = first;
+    return first.status;
+}
+
+/* `*runtime` is NULL if every entry is. */
+static covey_status find_job(covey_request *const *requests, size_t count, cv_runtime **runtime)
+{
+    *runtime = NULL;
+    if (!requests && count > 0)
+        return cv_bad_argument("covey_wait_any: requests is NULL, but count is %zu", count);
+    for (size_t i = 0; i < count; i++) {
+        if (requests[i] && *runtime && requests[i]->runtime != *runtime)
+            return cv_bad_argument(
+                "covey_wait_any: requests[%zu] is of another job or rank than those before it", i);
+        if (requests[i])
+            *runtime = requests[i]->runtime;
+    }
+    return COVEY_OK;
+}
+
+static size_t first_ended(covey_request *const *requests, size_t count)
+{
+    size_t index = 0;
+    while (index < count && !(requests[index] && requests[index]->core->done))
+        index++;
+    return index;
+}
+
+static void set_awaited(covey_request **requests, size_t count, bool *flag)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (requests[i])
+            requests[i]->awaited = flag;
+    }
+}
+
+covey_status covey_wait_any(covey_request **requests, size_t count, size_t *index)
+{
+    if (!index)
+        return cv_bad_argument("covey_wait_any: index is NULL");
+    *index = count;
+    cv_runtime *runtime;
+    CV_TRY(find_job(requests, count, &runtime));
+    if (!runtime)
+        return COVEY_OK;
+
+    cv_driver_enter(&runtime->driver);
+    while ((*index = first_ended(requests, count)) == count) {
+        bool ended = false;
+        set_awaited(requests, count, &ended);
+        cv_driver_wait(&runtime->driver, &ended);
+        set_awaited(requests, count, NULL);
+    }
+    covey_request *request = requests[*index];
+    requests[*index] = NULL;
+    return collect(request);
+}
+
+covey_status covey_cancel(covey_request *request)
+{
+    if (!request)
+        return cv_bad_argument("covey_cancel: request is NULL");
+    cv_error why;
+    cv_error_set(&why, COVEY_ERR_ABORTED, COVEY_NO_PEER, "it was cancelled");
+    cv_driver *driver = &request->runtime->driver;
+    cv_driver_enter(driver);
+    if (!request->core->done) {
+        cv_request_cancel(request->core, &why);
+        cv_driver_turn(driver); /* tells the other ranks */
+    }
+    cv_driver_leave(driver);
+    return COVEY_OK;
 }

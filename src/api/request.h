@@ -18,6 +18,12 @@
 struct covey_request {
     cv_runtime *runtime;
     cv_request *core;
+
+    /* Only of a call that does not block. */
+    bool *awaited;      /* set at its end, for covey_wait_any; or NULL */
+    covey_done_fn done; /* or NULL */
+    void *context;
+    cv_work work;
 };
 
 /* Enters the driver and finds room for an operation, which is `on_stack` if the call blocks.
@@ -29,5 +35,14 @@ covey_status cv_call_give_up(covey_comm *comm);
 
 /* Pushes the started operation on, waits for it or hands it out, and leaves the driver. */
 covey_status cv_call_finish(covey_request *handle, cv_request *core, covey_request **request);
+
+/* Of a request that has ended. A failure becomes the thread's error. */
+static inline covey_status cv_call_result(const covey_request *handle)
+{
+    const cv_error *error = &handle->core->error;
+    if (CV_UNLIKELY(error->status != COVEY_OK))
+        *cv_last_error() = *error;
+    return error->status;
+}
 
 #endif

@@ -107,6 +107,7 @@ static void stop_job(cv_runtime *runtime)
 {
     cv_driver_stop(&runtime->driver);
     cv_job_destroy(&runtime->job);
+    cv_message_pool_close(runtime->message_pool);
 }
 
 static void release_system(cv_runtime *runtime)
@@ -136,12 +137,14 @@ covey_status cv_runtime_open(const covey_options *options, cv_runtime **opened, 
     runtime->options = *options;
     runtime->options.log.rank = options->settings.rank;
     cv_driver_init(&runtime->driver);
+    cv_notices_init(&runtime->notices);
 
     covey_status status = start_job(runtime, error);
     cv_driver_enter(&runtime->driver);
     if (status == COVEY_OK && (status = form(runtime, error)) != COVEY_OK)
         stop_job(runtime);
     if (status != COVEY_OK) {
+        cv_notices_close(&runtime->notices, &runtime->driver);
         release_system(runtime);
         cv_runtime_release(runtime);
         return status;
@@ -150,9 +153,20 @@ covey_status cv_runtime_open(const covey_options *options, cv_runtime **opened, 
     return COVEY_OK;
 }
 
+/* The user's code may call Covey, so it finishes while the job is still whole. */
+static void finish_users_code(cv_runtime *runtime)
+{
+    cv_error closed;
+    cv_error_set(&closed, COVEY_ERR_ABORTED, COVEY_NO_PEER, "the communicator was closed");
+    runtime->closing = true;
+    cv_requests_abort(&runtime->job.engine, &closed);
+    cv_notices_close(&runtime->notices, &runtime->driver);
+}
+
 covey_status cv_runtime_close(cv_runtime *runtime, cv_error *error)
 {
     cv_request *leave = &runtime->job.leave;
+    finish_users_code(runtime);
     cv_job_leave(&runtime->job);
     cv_driver_wait(&runtime->driver, &leave->done);
     covey_status status = leave->error.status;

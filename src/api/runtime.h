@@ -3,7 +3,9 @@
 #define CV_API_RUNTIME_H
 
 #include "api/driver.h"
+#include "api/message_pool.h"
 #include "api/options.h"
+#include "api/request_notice.h"
 #include "coll/call.h"
 #include "link/tls/key.h"
 #include "member/job.h"
@@ -15,6 +17,10 @@ typedef struct cv_runtime {
      * or a request that is yet to be waited for. */
     size_t holds;
     size_t open_comms; /* the job is left when the last one closes */
+    bool closing;      /* it has, and nothing more may start */
+
+    cv_notices notices;
+    cv_message_pool *message_pool; /* NULL until it is needed */
 
     cv_job job;
     cv_poller *poller;

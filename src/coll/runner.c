@@ -183,9 +183,22 @@ static void on_abort(cv_request *request, const cv_error *why)
     end_with(CV_CONTAINER(request, cv_collective, request), why, false);
 }
 
+static void on_cancel(cv_request *request, const cv_error *why)
+{
+    cv_collective *call = CV_CONTAINER(request, cv_collective, request);
+    cv_group *group = call->runner->group;
+    cv_error cause;
+    cv_error_set(&cause, why->status, (int)group->members[group->rank], "%s cancelled %s",
+                 cv_card_name(cv_group_card(group, group->rank)).text,
+                 cv_signature_name(&call->signature).text);
+    cv_group_break(group, call->signature.sequence, &cause);
+    cv_group_spread_break(group);
+    end_with(call, &cause, true);
+}
+
 void cv_collective_start(cv_collective *call, cv_runner *runner)
 {
-    static const cv_request_ops ops = {.tick = on_tick, .abort = on_abort};
+    static const cv_request_ops ops = {.tick = on_tick, .abort = on_abort, .cancel = on_cancel};
     cv_group *group = runner->group;
     cv_request_start(&call->request, group->engine, &ops, group->late_timeout);
     call->request.group = group;

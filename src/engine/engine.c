@@ -13,6 +13,9 @@ void cv_engine_init(cv_engine *engine, const cv_settings *settings, const cv_log
 {
     *engine = (cv_engine){
         .settings = settings, .log = log, .hooks = hooks, .now = now, .next_tick = CV_NEVER};
+    cv_list_init(&engine->mailbox.arrived);
+    cv_list_init(&engine->mailbox.wildcards);
+    cv_list_init(&engine->mailbox.probes);
     cv_list_init(&engine->peers);
     cv_list_init(&engine->conns);
     cv_list_init(&engine->closed_conns);

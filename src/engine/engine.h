@@ -54,12 +54,21 @@ typedef struct cv_task {
     bool (*prepare_sleep)(struct cv_task *task);
 } cv_task;
 
+/* What the matching of users' messages keeps across peers. Each list is in order. */
+typedef struct cv_mailbox {
+    cv_list arrived;   /* every message that waits for a receive */
+    cv_list wildcards; /* receives from any peer, without a message */
+    cv_list probes;
+    uint64_t postings; /* counts the receives that have had to wait */
+} cv_mailbox;
+
 struct cv_engine {
     const cv_settings *settings;
     const cv_log *log;
     const cv_engine_hooks *hooks;
     cv_link *links[CV_LINK_KINDS]; /* NULL where this rank has none */
     cv_pool pool;
+    cv_mailbox mailbox;
 
     /* Optional: a message of CV_TRAFFIC_CALLS now waits for a receive. It must start no transfer.
      */

@@ -29,7 +29,7 @@ typedef enum cv_frame_type {
     CV_FRAME_ANNOUNCE = 33, /* a message of `offset` bytes waits; this frame's serial is its id */
     CV_FRAME_ACCEPT = 34,   /* send the first `offset` bytes of message `tag` */
     CV_FRAME_DATA = 35,     /* bytes of message `tag`, from `offset` */
-    CV_FRAME_WITHDRAW = 36, /* the sender has given up message `tag` */
+    CV_FRAME_WITHDRAW = 36, /* the sender has given up message `tag`; `offset` says why */
     CV_FRAME_VOID = 37,     /* was DATA of a withdrawn message */
     CV_FRAME_CREDIT = 38,   /* the receiver has freed `offset` bytes of credit in all */
     CV_FRAME_LOST = 39,     /* a verdict on a member */

@@ -1,60 +1,169 @@
 #include "engine/message.h"
 
 #include <inttypes.h>
+#include <stdio.h>
+
+static void end(cv_message *message)
+{
+    if (message->hooks)
+        message->hooks->settle(message);
+    cv_request_end(&message->request);
+}
 
 static void fail(cv_message *message, const cv_error *cause)
 {
+    static const char *const verbs[] = {[CV_MESSAGE_SEND] = "send to",
+                                        [CV_MESSAGE_RECEIVE] = "recv from",
+                                        [CV_MESSAGE_PROBE] = "probe for",
+                                        [CV_MESSAGE_GLANCE] = "probe for"};
     const cv_transfer *transfer = &message->transfer;
+    char peer[24] = "any rank", tag[32] = "any tag";
+    if (message->rank != COVEY_ANY_PEER)
+        snprintf(peer, sizeof peer, "rank %d", message->rank);
+    if (transfer->tag != COVEY_ANY_TAG)
+        snprintf(tag, sizeof tag, "tag %" PRIu64, transfer->tag);
+
     const char *outcome = "";
-    if (message->sending) {
-        outcome = transfer->moved > 0 ? "; the message may have been delivered"
-                                      : "; the message was not delivered";
+    if (message->kind == CV_MESSAGE_SEND) {
+        bool all_sent = transfer->moved > 0 && transfer->moved == transfer->wanted;
+        outcome =
+            all_sent ? "; the message may have been delivered" : "; the message was not delivered";
     }
-    cv_error_set(&message->request.error, cause->status, cause->rank,
-                 "%s rank %d with tag %" PRIu64 " failed: %s%s",
-                 message->sending ? "send to" : "recv from", message->rank, transfer->tag,
-                 cause->text, outcome);
-    cv_request_end(&message->request);
+    cv_error_set(&message->request.error, cause->status, cause->rank, "%s %s with %s failed: %s%s",
+                 verbs[message->kind], peer, tag, cause->text, outcome);
+    end(message);
+}
+
+static int rank_of_sender(const cv_message *message)
+{
+    if (message->rank != COVEY_ANY_PEER)
+        return message->rank;
+    const cv_group *group = message->transfer.group;
+    uint32_t index = message->transfer.peer->card->member.index;
+    if (index < (uint32_t)group->size && group->members[index] == index)
+        return (int)index;
+    for (int rank = 0; rank < group->size; rank++) {
+        if (group->members[rank] == index)
+            return rank;
+    }
+    return COVEY_NO_PEER;
+}
+
+static void fail_truncated(cv_message *message)
+{
+    const cv_transfer *transfer = &message->transfer;
+    bool supplied = message->hooks && message->hooks->supply;
+    cv_error truncated;
+    cv_error_set(&truncated, COVEY_ERR_TRUNCATED, (int)transfer->peer->card->member.index,
+                 "the message has %zu bytes, but the %s is %zu", transfer->length,
+                 supplied ? "limit" : "capacity", transfer->buffer.bytes);
+    fail(message, &truncated);
 }
 
 static void on_ended(cv_transfer *transfer, const cv_error *error)
 {
     cv_message *message = CV_CONTAINER(transfer, cv_message, transfer);
-    if (error) {
+    if (CV_UNLIKELY(error)) {
         fail(message, error);
         return;
     }
     if (message->envelope) {
         *message->envelope = (covey_envelope){
-            .peer = message->rank, .tag = transfer->tag, .bytes = transfer->length};
+            .peer = rank_of_sender(message), .tag = transfer->tag, .bytes = transfer->length};
     }
-    if (transfer->length > transfer->buffer.bytes) {
-        cv_error truncated;
-        cv_error_set(&truncated, COVEY_ERR_TRUNCATED, message->rank,
-                     "the message has %zu bytes, but the capacity is %zu", transfer->length,
-                     transfer->buffer.bytes);
-        fail(message, &truncated);
-        return;
-    }
-    cv_request_end(&message->request);
+    if (CV_UNLIKELY(transfer->length > transfer->buffer.bytes) &&
+        message->kind == CV_MESSAGE_RECEIVE)
+        fail_truncated(message);
+    else
+        end(message);
 }
+
+static bool on_matched(cv_transfer *receive)
+{
+    cv_message *message = CV_CONTAINER(receive, cv_message, transfer);
+    if (receive->length > receive->buffer.bytes) {
+        receive->wanted = 0;
+        return true;
+    }
+    receive->buffer.base = message->hooks->supply(message, receive->length);
+    return receive->buffer.base != NULL;
+}
+
+static void end_without_message(cv_message *message)
+{
+    if (message->envelope)
+        *message->envelope = (covey_envelope){.peer = COVEY_NO_PEER, .tag = message->transfer.tag};
+    end(message);
+}
+
+/* ---- Ending early ---------------------------------------------------------------------------- */
 
 static void on_abort(cv_request *request, const cv_error *why)
 {
     cv_message *message = CV_CONTAINER(request, cv_message, request);
-    if (message->sending)
+    if (message->kind == CV_MESSAGE_SEND)
         cv_send_cancel(&message->transfer);
     else
         cv_receive_cancel(&message->transfer);
     fail(message, why);
 }
 
-/* Once it is moving, the sender's flow keeps the deadline. */
-static void on_tick(cv_request *request)
+static void on_cancel(cv_request *request, const cv_error *why)
 {
     cv_message *message = CV_CONTAINER(request, cv_message, request);
+    if (message->kind == CV_MESSAGE_SEND) {
+        cv_send_withdraw(&message->transfer, CV_WITHDRAWAL_CANCELLED);
+        fail(message, why);
+    } else if (message->transfer.state != CV_TRANSFER_MOVING) {
+        on_abort(request, why);
+    }
+}
+
+/* For a wait on any rank: whether it is in vain. If not, `*witness` is the first other rank that is
+ * still there, if any. Watching that one is enough to notice that the last has gone. */
+static bool nobody_to_wait_for(const cv_group *group, int *witness, cv_error *why)
+{
+    *witness = COVEY_NO_PEER;
+    for (int rank = 0; rank < group->size; rank++) {
+        const cv_peer *peer = group->engine->peer_at[group->members[rank]];
+        if (peer && peer->state == CV_PEER_LOST) {
+            *why = peer->fate;
+            return true;
+        }
+        bool present = !peer || peer->state == CV_PEER_PRESENT;
+        if (present && rank != group->rank && *witness == COVEY_NO_PEER)
+            *witness = rank;
+    }
+    if (*witness != COVEY_NO_PEER || group->size == 1)
+        return false;
+    cv_error_set(why, COVEY_ERR_PEER_LOST, COVEY_NO_PEER, "every other rank has left");
+    return true;
+}
+
+static void keep_waiting_for_any(cv_message *message, bool overdue)
+{
+    cv_request *request = &message->request;
+    cv_group *group = request->group;
+    int witness;
+    cv_error why;
+    if (nobody_to_wait_for(group, &witness, &why)) {
+        on_abort(request, &why);
+    } else if (overdue) {
+        cv_error_set(&why, COVEY_ERR_TIMEOUT, COVEY_NO_PEER,
+                     "waited %.1f s for any rank to send it", cv_request_seconds_waited(request));
+        on_abort(request, &why);
+    } else if (witness != COVEY_NO_PEER) {
+        cv_peer *peer = cv_peer_get(group->engine, group->members[witness]);
+        if (peer)
+            cv_peer_await(peer, request->waiting_since);
+    }
+}
+
+/* Once it is moving, the sender's flow keeps the deadline. */
+static void keep_waiting(cv_message *message, bool overdue)
+{
+    cv_request *request = &message->request;
     cv_peer *peer = message->transfer.peer;
-    bool overdue = cv_request_overdue(request);
     cv_peer_await(peer, request->waiting_since);
     if (!overdue || message->transfer.state == CV_TRANSFER_MOVING)
         return;
@@ -62,45 +171,84 @@ static void on_tick(cv_request *request)
     char health[64];
     cv_peer_describe_health(peer, health, sizeof health);
     cv_error late;
-    cv_error_set(&late, COVEY_ERR_TIMEOUT, message->rank, "waited %.1f s for %s, %s, to %s it",
-                 cv_request_seconds_waited(request), cv_card_name(peer->card).text, health,
-                 message->sending ? "receive" : "send");
+    cv_error_set(&late, COVEY_ERR_TIMEOUT, (int)peer->card->member.index,
+                 "waited %.1f s for %s, %s, to %s it", cv_request_seconds_waited(request),
+                 cv_card_name(peer->card).text, health,
+                 message->kind == CV_MESSAGE_SEND ? "receive" : "send");
     on_abort(request, &late);
 }
 
-static bool prepare(cv_message *message, cv_group *group, cv_buffer buffer, int rank, uint64_t tag)
+static void on_tick(cv_request *request)
 {
-    static const cv_request_ops ops = {.tick = on_tick, .abort = on_abort};
-    cv_request_start(&message->request, group->engine, &ops, group->late_timeout);
-    message->request.group = group;
-    message->rank = rank;
-    message->transfer = (cv_transfer){.group = group,
-                                      .peer = cv_peer_get(group->engine, group->members[rank]),
-                                      .tag = tag,
-                                      .buffer = buffer,
-                                      .priority = message->request.priority,
-                                      .ended = on_ended};
-    if (message->transfer.peer)
-        return true;
+    cv_message *message = CV_CONTAINER(request, cv_message, request);
+    if (message->unwanted && message->transfer.state != CV_TRANSFER_MOVING) {
+        cv_error why;
+        cv_error_set(&why, COVEY_ERR_ABORTED, COVEY_NO_PEER, "it was called off");
+        on_cancel(request, &why);
+    } else if (message->transfer.peer) {
+        keep_waiting(message, cv_request_overdue(request));
+    } else {
+        keep_waiting_for_any(message, cv_request_overdue(request));
+    }
+}
+
+/* ---- Starting -------------------------------------------------------------------------------- */
+
+static void glance(cv_message *message)
+{
+    cv_probe_start(&message->transfer);
+    if (message->request.done)
+        return;
+    cv_receive_cancel(&message->transfer);
+    int witness;
+    cv_error why;
+    if (!message->transfer.peer && nobody_to_wait_for(message->request.group, &witness, &why))
+        fail(message, &why);
+    else
+        end_without_message(message);
+}
+
+static void fail_for_memory(cv_message *message)
+{
     cv_error error;
     cv_error_set(&error, COVEY_ERR_RESOURCE, COVEY_NO_PEER, "out of memory");
+    message->transfer.moved = 0;
     fail(message, &error);
-    return false;
 }
 
-void cv_message_send(cv_message *message, cv_group *group, cv_buffer buffer, int rank, uint64_t tag)
+void cv_message_start(cv_message *message, cv_group *group, const cv_errand *errand)
 {
-    message->sending = true;
-    message->envelope = NULL;
-    if (prepare(message, group, buffer, rank, tag))
-        cv_send_start(&message->transfer);
-}
+    static const cv_request_ops ops = {.tick = on_tick, .abort = on_abort, .cancel = on_cancel};
+    int rank = errand->rank;
+    cv_request_start(&message->request, group->engine, &ops, group->late_timeout);
+    message->request.group = group;
+    message->kind = errand->kind;
+    message->rank = rank;
+    message->unwanted = false;
+    message->envelope = errand->envelope;
+    message->hooks = errand->hooks;
 
-void cv_message_receive(cv_message *message, cv_group *group, cv_buffer buffer, int rank,
-                        uint64_t tag, covey_envelope *envelope)
-{
-    message->sending = false;
-    message->envelope = envelope;
-    if (prepare(message, group, buffer, rank, tag))
-        cv_receive_start(&message->transfer);
+    cv_transfer *transfer = &message->transfer;
+    transfer->group = group;
+    transfer->peer = rank >= 0 ? cv_peer_get(group->engine, group->members[rank]) : NULL;
+    transfer->traffic = CV_TRAFFIC_MESSAGES;
+    transfer->signature = NULL;
+    transfer->tag = errand->tag;
+    transfer->buffer = errand->buffer;
+    transfer->priority = message->request.priority = errand->priority;
+    transfer->ended = on_ended;
+    transfer->matched = errand->hooks && errand->hooks->supply ? on_matched : NULL;
+
+    if (CV_UNLIKELY(rank == COVEY_NO_PEER))
+        end_without_message(message);
+    else if (CV_UNLIKELY(!transfer->peer && rank != COVEY_ANY_PEER))
+        fail_for_memory(message);
+    else if (errand->kind == CV_MESSAGE_SEND)
+        cv_send_start(transfer);
+    else if (errand->kind == CV_MESSAGE_RECEIVE)
+        cv_receive_start(transfer);
+    else if (errand->kind == CV_MESSAGE_PROBE)
+        cv_probe_start(transfer);
+    else
+        glance(message);
 }

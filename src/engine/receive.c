@@ -3,6 +3,8 @@
 /* An EAGER or an ANNOUNCE that came before its receive. */
 typedef struct unexpected {
     cv_list node;
+    cv_list in_mailbox; /* if it is a user's */
+    cv_peer *sender;
     cv_frame frame;
     uint8_t *payload; /* a pool block; NULL if there are no bytes */
 } unexpected;
@@ -14,7 +16,8 @@ static unexpected *unexpected_at(cv_list *node)
 
 static bool matches(const cv_transfer *receive, const cv_frame *frame)
 {
-    return receive->tag == frame->tag && receive->group->id == frame->group &&
+    bool any_tag = receive->tag == COVEY_ANY_TAG && receive->traffic == CV_TRAFFIC_MESSAGES;
+    return (any_tag || receive->tag == frame->tag) && receive->group->id == frame->group &&
            receive->group->epoch == frame->epoch &&
            (!receive->signature || receive->signature->sequence == frame->signature.sequence);
 }
@@ -26,11 +29,40 @@ static bool agrees(const cv_transfer *receive, const cv_frame *frame)
                                    cv_message_length(frame) == receive->buffer.bytes);
 }
 
-static cv_transfer *find_posted(cv_peer *peer, const cv_frame *frame)
+static cv_transfer *first_match(cv_list *receives, const cv_frame *frame)
 {
-    CV_LIST_EACH (node, &peer->exchanges[cv_frame_traffic(frame)].posted) {
+    CV_LIST_EACH (node, receives) {
         if (matches(cv_transfer_at(node), frame))
             return cv_transfer_at(node);
+    }
+    return NULL;
+}
+
+/* The one that has waited longest, whether or not it names the peer. */
+static cv_transfer *find_posted(cv_peer *peer, const cv_frame *frame)
+{
+    cv_traffic traffic = cv_frame_traffic(frame);
+    cv_transfer *named = first_match(&peer->exchanges[traffic].posted, frame);
+    if (traffic != CV_TRAFFIC_MESSAGES)
+        return named;
+    cv_transfer *wildcard = first_match(&peer->engine->mailbox.wildcards, frame);
+    return wildcard && (!named || wildcard->id < named->id) ? wildcard : named;
+}
+
+/* The one that came first, so that no sender starves. */
+static unexpected *find_arrived(const cv_transfer *receive)
+{
+    if (receive->peer) {
+        CV_LIST_EACH (node, &receive->peer->exchanges[receive->traffic].unexpected) {
+            if (matches(receive, &unexpected_at(node)->frame))
+                return unexpected_at(node);
+        }
+        return NULL;
+    }
+    CV_LIST_EACH (node, &receive->group->engine->mailbox.arrived) {
+        unexpected *message = CV_CONTAINER(node, unexpected, in_mailbox);
+        if (matches(receive, &message->frame))
+            return message;
     }
     return NULL;
 }
@@ -52,6 +84,7 @@ static void refund(cv_peer *peer, const cv_frame *frame)
 static void discard(cv_peer *peer, unexpected *message)
 {
     cv_list_remove(&message->node);
+    cv_list_remove(&message->in_mailbox);
     cv_pool_put(&peer->engine->pool, message->payload, message->frame.length);
     cv_pool_put(&peer->engine->pool, message, sizeof *message);
 }
@@ -59,7 +92,7 @@ static void discard(cv_peer *peer, unexpected *message)
 /* A payload may be half way into the buffer, so every early end passes through here. */
 static void stop_landing(cv_transfer *receive)
 {
-    for (int lane = 0; lane < CV_LANES; lane++) {
+    for (int lane = 0; lane < CV_LANES && receive->peer; lane++) {
         cv_conn *conn = receive->peer->flows[lane].conn;
         if (conn)
             cv_conn_revoke(conn, receive);
@@ -88,10 +121,32 @@ static void reject(cv_transfer *receive, const cv_frame *frame)
                      cv_signature_name(receive->signature).text, rank, cv_message_length(frame),
                      receive->buffer.bytes);
     } else {
-        cv_signature_mismatch(receive->signature, receive->group->rank, &frame->signature, rank,
-                              &error);
+        cv_signature_mismatch(receive->signature,
+                              (int)receive->group->members[receive->group->rank], &frame->signature,
+                              rank, &error);
     }
     end(receive, &error);
+}
+
+static void describe(cv_transfer *receive, cv_peer *sender, const cv_frame *frame)
+{
+    receive->peer = sender;
+    receive->tag = frame->tag;
+    receive->length = cv_message_length(frame);
+    receive->wanted = cv_min(receive->length, receive->buffer.bytes);
+}
+
+/* Returns whether the receive will take the message. If not, it has ended. */
+static bool claim(cv_transfer *receive, cv_peer *sender, const cv_frame *frame)
+{
+    describe(receive, sender, frame);
+    if (!receive->matched || receive->matched(receive))
+        return true;
+    cv_error error;
+    cv_error_set(&error, COVEY_ERR_RESOURCE, COVEY_NO_PEER,
+                 "out of memory for a message of %zu bytes, which stays queued", receive->length);
+    end(receive, &error);
+    return false;
 }
 
 static void consume(cv_transfer *receive, const cv_frame *frame, const uint8_t *payload)
@@ -102,8 +157,6 @@ static void consume(cv_transfer *receive, const cv_frame *frame, const uint8_t *
         reject(receive, frame);
         return;
     }
-    receive->length = cv_message_length(frame);
-    receive->wanted = cv_min(receive->length, receive->buffer.bytes);
     if (frame->type == CV_FRAME_EAGER) {
         store(receive, 0, payload, receive->wanted);
     } else {
@@ -118,27 +171,47 @@ static void consume(cv_transfer *receive, const cv_frame *frame, const uint8_t *
         end(receive, NULL);
 }
 
+/* Returns the receive's message. If there is none, it now waits in `line`, or has ended. */
+static unexpected *find_or_wait(cv_transfer *receive, cv_list *line)
+{
+    cv_transfer_begin(receive);
+    unexpected *message = find_arrived(receive);
+    cv_peer *peer = message ? message->sender : receive->peer;
+    /* A message that can never come stays at the front, so that none overtakes it. */
+    bool whole = message && message->frame.type == CV_FRAME_EAGER;
+    if (!whole && peer && peer->state != CV_PEER_PRESENT) {
+        end(receive, &peer->fate);
+        return NULL;
+    }
+    if (!message) {
+        receive->id = ++receive->group->engine->mailbox.postings;
+        cv_list_append(line, &receive->node);
+    }
+    return message;
+}
+
 void cv_receive_start(cv_transfer *receive)
 {
-    cv_peer *peer = receive->peer;
-    cv_exchange *exchange = &peer->exchanges[receive->traffic];
-    bool present = peer->state == CV_PEER_PRESENT;
-    cv_transfer_begin(receive);
-    CV_LIST_EACH (node, &exchange->unexpected) {
-        unexpected *message = unexpected_at(node);
-        if (!matches(receive, &message->frame))
-            continue;
-        /* A message that can never come stays at the front, so that none overtakes it. */
-        if (!present && message->frame.type == CV_FRAME_ANNOUNCE)
-            break;
+    cv_list *line = receive->peer ? &receive->peer->exchanges[receive->traffic].posted
+                                  : &receive->group->engine->mailbox.wildcards;
+    unexpected *message = find_or_wait(receive, line);
+    if (message && claim(receive, message->sender, &message->frame)) {
         consume(receive, &message->frame, message->payload);
-        discard(peer, message);
-        return;
+        discard(message->sender, message);
     }
-    if (present)
-        cv_list_append(&exchange->posted, &receive->node);
-    else
-        end(receive, &peer->fate);
+}
+
+static void end_probe(cv_transfer *probe, const unexpected *message)
+{
+    describe(probe, message->sender, &message->frame);
+    cv_transfer_end(probe, NULL);
+}
+
+void cv_probe_start(cv_transfer *probe)
+{
+    unexpected *message = find_or_wait(probe, &probe->group->engine->mailbox.probes);
+    if (message)
+        end_probe(probe, message);
 }
 
 void cv_receive_cancel(cv_transfer *receive)
@@ -176,6 +249,17 @@ uint8_t *cv_receive_place(cv_peer *peer, const cv_frame *frame, const void **own
     return place;
 }
 
+static void post_in_mailbox(unexpected *message)
+{
+    cv_mailbox *mailbox = &message->sender->engine->mailbox;
+    cv_list_append(&mailbox->arrived, &message->in_mailbox);
+    CV_LIST_EACH (node, &mailbox->probes) {
+        cv_transfer *probe = cv_transfer_at(node);
+        if ((!probe->peer || probe->peer == message->sender) && matches(probe, &message->frame))
+            end_probe(probe, message);
+    }
+}
+
 static void keep(cv_peer *peer, cv_arrival *arrival)
 {
     cv_engine *engine = peer->engine;
@@ -191,10 +275,14 @@ static void keep(cv_peer *peer, cv_arrival *arrival)
         cv_engine_out_of_memory(engine);
         return;
     }
+    message->sender = peer;
     message->frame = *frame;
     message->payload = payload;
     cv_list_append(&peer->exchanges[cv_frame_traffic(frame)].unexpected, &message->node);
-    if (cv_frame_traffic(frame) == CV_TRAFFIC_CALLS && engine->on_call)
+    cv_list_init(&message->in_mailbox);
+    if (cv_frame_traffic(frame) == CV_TRAFFIC_MESSAGES)
+        post_in_mailbox(message);
+    else if (cv_frame_traffic(frame) == CV_TRAFFIC_CALLS && engine->on_call)
         engine->on_call(engine->on_call_context, peer);
 }
 
@@ -217,11 +305,16 @@ bool cv_receive_on_message(cv_peer *peer, cv_arrival *arrival)
     if (traffic == CV_TRAFFIC_MESSAGES && frame->signature.sequence != ++peer->messages_seen)
         return false;
 
-    cv_transfer *receive = find_posted(peer, frame);
     /* With one message lost for lack of memory, no later one may take its place. */
-    if (peer->engine->starved || (!arrival->payload && frame->length > 0))
+    if (peer->engine->starved || (!arrival->payload && frame->length > 0)) {
         refund(peer, frame);
-    else if (receive)
+        return true;
+    }
+    cv_transfer *receive;
+    do
+        receive = find_posted(peer, frame);
+    while (receive && !claim(receive, peer, frame));
+    if (receive)
         consume(receive, frame, arrival->payload);
     else
         keep(peer, arrival);
@@ -256,8 +349,10 @@ void cv_receive_on_withdraw(cv_peer *peer, const cv_frame *frame)
     cv_transfer *receive = cv_transfer_find(&peer->receiving, frame->tag);
     if (receive && !receive->signature) {
         cv_error error;
-        cv_error_set(&error, COVEY_ERR_PEER_LOST, (int)peer->card->member.index,
-                     "%s gave up sending the message", cv_card_name(peer->card).text);
+        bool cancelled = frame->offset == CV_WITHDRAWAL_CANCELLED;
+        cv_error_set(&error, cancelled ? COVEY_ERR_ABORTED : COVEY_ERR_PEER_LOST,
+                     (int)peer->card->member.index, "%s %s the message",
+                     cv_card_name(peer->card).text, cancelled ? "cancelled" : "gave up sending");
         end(receive, &error);
     }
 }
@@ -270,6 +365,12 @@ void cv_receives_fail(cv_peer *peer)
         for (cv_list *node; (node = cv_list_pop(&peer->exchanges[traffic].posted));)
             end(cv_transfer_at(node), &peer->fate);
     }
+    CV_LIST_EACH (node, &peer->engine->mailbox.probes) {
+        if (cv_transfer_at(node)->peer == peer)
+            end(cv_transfer_at(node), &peer->fate);
+    }
+    /* Those that wait for any peer look at their ranks in a tick. */
+    cv_engine_tick_soon(peer->engine);
 }
 
 void cv_receives_forget(cv_peer *peer)

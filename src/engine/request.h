@@ -14,6 +14,9 @@ typedef struct cv_request_ops {
 
     /* Ends the request with `why`, and lets go of its buffers. */
     void (*abort)(cv_request *request, const cv_error *why);
+
+    /* Optional: a caller no longer wants it. It may still run to its end. Without this, `abort`. */
+    void (*cancel)(cv_request *request, const cv_error *why);
 } cv_request_ops;
 
 struct cv_request {
@@ -25,6 +28,7 @@ struct cv_request {
 
     /* Optional: told of the end. It must not free the request, nor start or end another. */
     void (*observer)(cv_request *request);
+    void *observer_context;
 
     int priority;          /* higher ones get the bulk lane first */
     void *stream;          /* a device stream to order against; NULL for host memory */
@@ -60,6 +64,13 @@ static inline void cv_request_end(cv_request *request)
     request->done = true;
     if (request->observer)
         request->observer(request);
+}
+
+/* Harmless if it has ended. */
+static inline void cv_request_cancel(cv_request *request, const cv_error *why)
+{
+    if (!request->done)
+        (request->ops->cancel ? request->ops->cancel : request->ops->abort)(request, why);
 }
 
 /* For use in a tick: whether it has now waited for its whole limit. */

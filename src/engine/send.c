@@ -110,7 +110,7 @@ void cv_send_acknowledged(cv_transfer *send)
     cv_transfer_end(send, NULL);
 }
 
-void cv_send_cancel(cv_transfer *send)
+void cv_send_withdraw(cv_transfer *send, cv_withdrawal why)
 {
     cv_transfer_state state = send->state;
     if (state == CV_TRANSFER_IDLE)
@@ -120,8 +120,10 @@ void cv_send_cancel(cv_transfer *send)
     if (state == CV_TRANSFER_WAITING)
         return;
 
-    cv_frame withdraw = {
-        .type = CV_FRAME_WITHDRAW, .flags = cv_traffic_flag(send->traffic), .tag = send->id};
+    cv_frame withdraw = {.type = CV_FRAME_WITHDRAW,
+                         .flags = cv_traffic_flag(send->traffic),
+                         .tag = send->id,
+                         .offset = why};
     cv_flow_send(&send->peer->flows[CV_LANE_URGENT], &withdraw, NULL);
     if (state == CV_TRANSFER_MOVING)
         cv_flow_disown(&send->peer->flows[CV_LANE_BULK], send);

@@ -23,13 +23,19 @@ typedef enum cv_transfer_state {
     CV_TRANSFER_MOVING
 } cv_transfer_state;
 
+/* These values cross the wire. */
+typedef enum cv_withdrawal {
+    CV_WITHDRAWAL_GAVE_UP,
+    CV_WITHDRAWAL_CANCELLED
+} cv_withdrawal;
+
 struct cv_transfer {
     /* Set by the caller. */
     cv_group *group;
-    cv_peer *peer;
+    cv_peer *peer; /* a user's receive may leave it NULL, for any; its message then sets it */
     cv_traffic traffic;
     const cv_signature *signature; /* a collective's; otherwise NULL */
-    uint64_t tag;
+    uint64_t tag;                  /* likewise COVEY_ANY_TAG */
     cv_buffer buffer;
     int priority;
 
@@ -37,10 +43,14 @@ struct cv_transfer {
      * no transfer. */
     void (*ended)(cv_transfer *transfer, const cv_error *error);
 
+    /* Optional, for a user's receive: it has found its message, and may lower `wanted` or set its
+     * buffer. False means that memory has run out: it then ends, and leaves the message. */
+    bool (*matched)(cv_transfer *receive);
+
     cv_list node;
     cv_list stream_node;
     cv_transfer_state state;
-    uint64_t id;   /* the serial number of its ANNOUNCE */
+    uint64_t id;   /* the serial number of its ANNOUNCE; a waiting receive's place in line */
     size_t length; /* of the message; a receive learns it when it is matched */
     size_t wanted; /* of that, what fits the receive */
     size_t moved;
@@ -48,6 +58,9 @@ struct cv_transfer {
 
 void cv_send_start(cv_transfer *send);
 void cv_receive_start(cv_transfer *receive);
+
+/* As a user's receive, and cancelled as one, but it only learns the sender, tag and length. */
+void cv_probe_start(cv_transfer *probe);
 
 /* The frame of the oldest message of `traffic` that waits for a receive, or NULL. */
 const cv_frame *cv_receive_oldest(const cv_peer *peer, cv_traffic traffic);
@@ -58,8 +71,13 @@ static inline size_t cv_message_length(const cv_frame *frame)
 }
 
 /* These stop all use of the buffer at once, and do not call `ended`. Harmless if it has ended. */
-void cv_send_cancel(cv_transfer *send);
+void cv_send_withdraw(cv_transfer *send, cv_withdrawal why);
 void cv_receive_cancel(cv_transfer *receive);
+
+static inline void cv_send_cancel(cv_transfer *send)
+{
+    cv_send_withdraw(send, CV_WITHDRAWAL_GAVE_UP);
+}
 
 /* For the peer and its flows. Those that return a bool say whether the frame was well formed. */
 bool cv_send_on_accept(cv_peer *peer, const cv_frame *frame);
