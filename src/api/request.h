@@ -23,7 +23,7 @@ struct covey_request {
     bool *awaited;      /* set at its end, for covey_wait_any; or NULL */
     covey_done_fn done; /* or NULL */
     void *context;
-    cv_work work;
+    cv_duty work;
 };
 
 /* Enters the driver and finds room for an operation, which is `on_stack` if the call blocks.

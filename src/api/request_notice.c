@@ -33,7 +33,7 @@ void cv_notices_announce(covey_request *request)
 
 /* ---- Callbacks ------------------------------------------------------------------------------- */
 
-static void run_callback(cv_work *work)
+static void run_callback(cv_duty *work)
 {
     covey_request *request = CV_CONTAINER(work, covey_request, work);
     cv_runtime *runtime = request->runtime;

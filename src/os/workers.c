@@ -21,7 +21,7 @@ static void *serve(void *argument)
         workers->queued--;
         workers->idle--;
         pthread_mutex_unlock(&workers->lock);
-        cv_work *work = CV_CONTAINER(node, cv_work, node);
+        cv_duty *work = CV_CONTAINER(node, cv_duty, node);
         work->run(work);
         pthread_mutex_lock(&workers->lock);
         workers->idle++;
@@ -47,7 +47,7 @@ covey_status cv_workers_prepare(cv_workers *workers, cv_error *error)
     return status;
 }
 
-void cv_workers_queue(cv_workers *workers, cv_work *work)
+void cv_workers_queue(cv_workers *workers, cv_duty *work)
 {
     pthread_mutex_lock(&workers->lock);
     cv_list_append(&workers->queue, &work->node);

@@ -8,10 +8,10 @@
 
 #define CV_MAX_WORKERS 16
 
-typedef struct cv_work {
+typedef struct cv_duty {
     cv_list node;
-    void (*run)(struct cv_work *work); /* may free it */
-} cv_work;
+    void (*run)(struct cv_duty *work); /* may free it */
+} cv_duty;
 
 typedef struct cv_workers {
     pthread_mutex_t lock;
@@ -31,7 +31,7 @@ void cv_workers_init(cv_workers *workers, const char *name, unsigned limit);
 CV_MUST_USE covey_status cv_workers_prepare(cv_workers *workers, cv_error *error);
 
 /* Whoever queues keeps the queue bounded. */
-void cv_workers_queue(cv_workers *workers, cv_work *work);
+void cv_workers_queue(cv_workers *workers, cv_duty *work);
 
 /* Whether the calling thread is one of them. */
 bool cv_workers_include_caller(cv_workers *workers);
