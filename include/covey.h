@@ -573,7 +573,7 @@ typedef void (*covey_handler_fn)(void *context, covey_call *call, int caller, co
 
 /**
  * Sets the handler for `id`; NULL removes it. Handlers belong to the job, not to a communicator.
- * Set one in the options if a peer may call it as soon as the job has formed.
+ * Set one in the options, which hold up to 64, if a peer may call it as soon as the job has formed.
  */
 COVEY_API covey_status covey_set_handler(covey_comm *comm, uint32_t id, covey_handler_fn handler,
                                          void *context, unsigned flags);

@@ -62,6 +62,10 @@ covey_status covey_close(covey_comm *comm)
         cv_driver_leave(&runtime->driver);
         return cv_bad_argument("covey_close: a callback cannot close its job's last communicator");
     }
+    if (runtime->open_comms <= 1 && cv_server_in_handler(&runtime->server)) {
+        cv_driver_leave(&runtime->driver);
+        return cv_bad_argument("covey_close: a handler cannot close its job's last communicator");
+    }
     runtime->open_comms--;
     covey_status status = cv_runtime_close(runtime, cv_last_error());
     cv_runner_destroy(comm->runner);

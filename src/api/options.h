@@ -3,12 +3,18 @@
 #define CV_API_OPTIONS_H
 
 #include "base/settings.h"
+#include "rpc/callee.h"
+
+/* Options are copied by assignment, so they hold their handlers within. */
+#define CV_OPTION_HANDLERS 64
 
 struct covey_options {
     cv_settings settings;
     cv_log log;
     covey_allgather_fn allgather;
     void *allgather_context;
+    size_t handler_count;
+    cv_handler handlers[CV_OPTION_HANDLERS];
 };
 
 /* Copies `options` (NULL: the defaults) and completes the copy from the environment. The copy may

@@ -149,6 +149,13 @@ covey_status cv_runtime_open(const covey_options *options, cv_runtime **opened, 
         cv_runtime_release(runtime);
         return status;
     }
+    status = cv_server_start(&runtime->server, runtime, error);
+    if (status != COVEY_OK) {
+        cv_error ignored;
+        cv_runtime_close(runtime, &ignored);
+        cv_runtime_release(runtime);
+        return status;
+    }
     *opened = runtime;
     return COVEY_OK;
 }
@@ -160,6 +167,7 @@ static void finish_users_code(cv_runtime *runtime)
     cv_error_set(&closed, COVEY_ERR_ABORTED, COVEY_NO_PEER, "the communicator was closed");
     runtime->closing = true;
     cv_requests_abort(&runtime->job.engine, &closed);
+    cv_server_stop(&runtime->server);
     cv_notices_close(&runtime->notices, &runtime->driver);
 }
 
@@ -167,10 +175,10 @@ covey_status cv_runtime_close(cv_runtime *runtime, cv_error *error)
 {
     cv_request *leave = &runtime->job.leave;
     finish_users_code(runtime);
+    covey_status status = cv_server_close(&runtime->server, error);
     cv_job_leave(&runtime->job);
     cv_driver_wait(&runtime->driver, &leave->done);
-    covey_status status = leave->error.status;
-    if (status != COVEY_OK)
+    if (status == COVEY_OK && (status = leave->error.status) != COVEY_OK)
         *error = leave->error;
     stop_job(runtime);
     release_system(runtime);

@@ -6,6 +6,7 @@
 #include "api/message_pool.h"
 #include "api/options.h"
 #include "api/request_notice.h"
+#include "api/rpc_server.h"
 #include "coll/call.h"
 #include "link/tls/key.h"
 #include "member/job.h"
@@ -20,6 +21,7 @@ typedef struct cv_runtime {
     bool closing;      /* it has, and nothing more may start */
 
     cv_notices notices;
+    cv_server server;
     cv_message_pool *message_pool; /* NULL until it is needed */
 
     cv_job job;

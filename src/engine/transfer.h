@@ -50,7 +50,7 @@ struct cv_transfer {
     cv_list node;
     cv_list stream_node;
     cv_transfer_state state;
-    uint64_t id;   /* the serial number of its ANNOUNCE; a waiting receive's place in line */
+    uint64_t id;   /* the serial number of its first frame; a waiting receive's place in line */
     size_t length; /* of the message; a receive learns it when it is matched */
     size_t wanted; /* of that, what fits the receive */
     size_t moved;
