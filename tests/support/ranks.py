@@ -192,6 +192,8 @@ class Job:
     Keyword arguments, here and for one rank, are settings; None unsets one.
     """
 
+    program = "scripted_rank"
+
     def __init__(self, size, host="127.0.0.1", env=None, **settings):
         self._cleanup = contextlib.ExitStack()
         self.size = size
@@ -222,7 +224,7 @@ class Job:
     def start(self, number, prefix=(), gather_in=None, **settings):
         settings = {**self.settings, "rank": number, **settings}
         env = {f"COVEY_{name.upper()}": value for name, value in settings.items()}
-        command = [*prefix, tool.program("scripted_rank"), *([gather_in] if gather_in else [])]
+        command = [*prefix, tool.program(self.program), *([gather_in] if gather_in else [])]
         pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.STDOUT, "errors": "replace"}
         process = self._cleanup.enter_context(tool.start(*command, env=env | self.env, **pipes))
         rank = Rank(self, number, process)
