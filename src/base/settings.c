@@ -73,6 +73,9 @@ static const setting table[CV_SETTINGS] = {
     ROW(DEAD_AFTER, dead_after, KIND(DURATION, "duration"), .least = 10 * CV_MILLISECOND,
         DEFAULT("5s"),
         MEANING("The silence after which a rank counts as lost; at least 10ms.")),
+    ROW(REPRODUCIBLE, reproducible, KIND(BOOLEAN, "boolean"), DEFAULT("off"),
+        MEANING("Reduces in rank order, so that the bits do not depend on a message's size, the "
+                "link or the placement. Half types accumulate in 32 bits.")),
     ROW(ALGORITHM, algorithm, KIND(TEXT, "text"), DEFAULT_IN_WORDS("automatic"),
         MEANING("Forces algorithms, as a list of COLLECTIVE:NAME such as allreduce:ring,broadcast:tree. The manual's page on collectives has the names.")),
     ROW(SEGMENT, segment, KIND(SIZE, "size"), .least = CV_SEGMENT_MIN, .most = CV_SEGMENT_MAX,

@@ -44,6 +44,7 @@ typedef enum cv_setting_id {
     CV_SETTING_TIMEOUT,
     CV_SETTING_LATE_TIMEOUT,
     CV_SETTING_DEAD_AFTER,
+    CV_SETTING_REPRODUCIBLE,
     CV_SETTING_ALGORITHM,
     CV_SETTING_SEGMENT,
     CV_SETTING_LOG,
@@ -75,6 +76,7 @@ typedef struct cv_settings {
     cv_time timeout;      /* 0: none */
     cv_time late_timeout; /* 0: none */
     cv_time dead_after;
+    bool reproducible;
     char algorithm[CV_ALGORITHM_CAPACITY]; /* interpreted by coll/ */
     size_t segment;
     covey_log_level log;

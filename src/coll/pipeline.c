@@ -13,6 +13,7 @@ covey_status cv_pipeline_init(cv_pipeline *pipeline, cv_group *group, cv_error *
 {
     pipeline->group = group;
     pipeline->kernels = cv_kernels_best();
+    pipeline->site.reproducible = group->engine->settings->reproducible;
     CV_TRY(cv_select_parse(group->engine->settings->algorithm, pipeline->site.forced, error));
     CV_TRY(cv_layout_init(&pipeline->site.layout, group, false, error));
     return cv_layout_init(&pipeline->site.flat, group, true, error);
@@ -55,6 +56,7 @@ void cv_pipeline_start(cv_pipeline *pipeline, const cv_collective *call)
         fail_for_memory(pipeline);
         return;
     }
+    pipeline->preparing = pipeline->schedule->strategy.prepare != NULL;
     pipeline->window = pipeline->schedule->strategy.window;
     pipeline->slice_count = pipeline->schedule->slice_count;
 }
@@ -90,8 +92,22 @@ static cv_buffer buffer_at(const cv_pipeline *pipeline, const cv_slice *slice,
 
 static void on_leg_ended(cv_transfer *transfer, const cv_error *error)
 {
+    cv_leg *leg = CV_CONTAINER(transfer, cv_leg, transfer);
     if (error)
-        fail(CV_CONTAINER(transfer, cv_leg, transfer)->pipeline, error);
+        fail(leg->pipeline, error);
+    else if (leg->parcel)
+        leg->parcel->bytes = transfer->length;
+}
+
+static void load_leg(cv_leg *leg, const cv_slice *slice, const cv_step *step)
+{
+    const cv_place *place = leg->sending ? &step->a : &step->out;
+    cv_parcel *parcel = step->parcel ? (void *)address_of(leg->pipeline, slice, place) : NULL;
+    leg->parcel = leg->sending ? NULL : parcel;
+    leg->transfer.may_fall_short = step->parcel;
+    leg->transfer.buffer =
+        parcel ? cv_buffer_plain(parcel->data, leg->sending ? parcel->bytes : step->bytes)
+               : buffer_at(leg->pipeline, slice, place, step->bytes);
 }
 
 static void start_leg(cv_pipeline *pipeline, cv_slice *slice, const cv_step *step)
@@ -113,8 +129,7 @@ static void start_leg(cv_pipeline *pipeline, cv_slice *slice, const cv_step *ste
     transfer->traffic = CV_TRAFFIC_COLLECTIVES;
     transfer->signature = &pipeline->call->signature;
     transfer->tag = slice->index << ROUND_BITS | step->round;
-    transfer->buffer =
-        buffer_at(pipeline, slice, leg->sending ? &step->a : &step->out, step->bytes);
+    load_leg(leg, slice, step);
     transfer->priority = pipeline->call->request.priority;
     transfer->ended = on_leg_ended;
     if (leg->sending)
@@ -279,6 +294,11 @@ static void open_slice(cv_pipeline *pipeline, uint64_t index)
 
 bool cv_pipeline_advance(cv_pipeline *pipeline)
 {
+    if (CV_UNLIKELY(pipeline->preparing) && !pipeline->failed) {
+        pipeline->preparing = !pipeline->schedule->strategy.prepare(pipeline->call);
+        if (pipeline->preparing)
+            return true;
+    }
     bool moved = false;
     uint64_t end = cv_min(pipeline->oldest + pipeline->window, pipeline->slice_count);
     for (uint64_t index = pipeline->oldest; index < end && !pipeline->failed; index++) {

@@ -14,6 +14,7 @@ typedef struct cv_leg {
     cv_pipeline *pipeline;
     bool sending;
     int rank;
+    cv_parcel *parcel; /* that it is receiving, or NULL */
 } cv_leg;
 
 typedef struct cv_slice {
@@ -40,6 +41,7 @@ struct cv_pipeline {
     const cv_collective *call;
     const cv_schedule *schedule;
     bool failed; /* the group's cause says why */
+    bool preparing;
     unsigned window;
     uint64_t slice_count;
     uint64_t oldest, next; /* the slices in between are running */

@@ -74,6 +74,22 @@ void cv_plan_receive(cv_plan *plan, cv_place to, size_t count, int rank, uint32_
             .kind = CV_STEP_RECEIVE, .rank = rank, .round = round, .count = count, .out = to});
 }
 
+void cv_plan_send_parcel(cv_plan *plan, cv_place from, int rank, uint32_t round)
+{
+    add(plan,
+        (cv_step){.kind = CV_STEP_SEND, .parcel = true, .rank = rank, .round = round, .a = from});
+}
+
+void cv_plan_receive_parcel(cv_plan *plan, cv_place to, size_t most, int rank, uint32_t round)
+{
+    add(plan, (cv_step){.kind = CV_STEP_RECEIVE,
+                        .parcel = true,
+                        .rank = rank,
+                        .round = round,
+                        .count = most,
+                        .out = to});
+}
+
 void cv_plan_fence(cv_plan *plan)
 {
     if (plan->legs > 0)

@@ -72,7 +72,14 @@ typedef struct cv_step {
     size_t bytes;
     cv_place out, a, b;
     cv_work_fn *function;
+    bool parcel; /* the place of this send or receive holds a cv_parcel */
 } cv_step;
+
+/* A message whose length is not known when it is planned. */
+typedef struct cv_parcel {
+    size_t bytes;
+    _Alignas(max_align_t) uint8_t data[];
+} cv_parcel;
 
 typedef struct cv_plan {
     size_t element;  /* bytes; a recipe may change it between steps, to send or copy raw bytes */
@@ -112,6 +119,9 @@ static inline cv_place cv_plan_memory(const void *address)
 
 void cv_plan_send(cv_plan *plan, cv_place from, size_t count, int rank, uint32_t round);
 void cv_plan_receive(cv_plan *plan, cv_place to, size_t count, int rank, uint32_t round);
+
+void cv_plan_send_parcel(cv_plan *plan, cv_place from, int rank, uint32_t round);
+void cv_plan_receive_parcel(cv_plan *plan, cv_place to, size_t most, int rank, uint32_t round);
 
 /* A slice must not end before its last fence. Adds nothing if nothing has been started. */
 void cv_plan_fence(cv_plan *plan);

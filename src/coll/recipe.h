@@ -37,6 +37,7 @@ typedef struct cv_site {
     cv_layout layout;
     cv_layout flat; /* as if each rank had a host to itself */
     cv_forced forced[CV_COLLECTIVE_KINDS];
+    bool reproducible;
 } cv_site;
 
 /* Between hosts: plans out = the reduction of `in` over a team of two or more. `in` may be `out`.
@@ -55,11 +56,15 @@ typedef struct cv_strategy {
      * depend only on the call's signature and `in_place`, and on the length of its slice. */
     bool irregular;
 
+    /* Optional: a bounded stride of the work that comes before any slice. True after the last. */
+    bool (*prepare)(const cv_collective *call);
+
     /* The recipe's own. */
     cv_algorithm on_host, among_hosts;
     cv_across_fn *across; /* of an allreduce; NULL on one host */
     int owners; /* seats per host that each reduce a shard; 0: every seat reduces it all */
     bool average;
+    const struct cv_recipe *inner; /* of a recipe that wraps another */
 } cv_strategy;
 
 typedef struct cv_recipe {

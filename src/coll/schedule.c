@@ -27,7 +27,8 @@ const cv_schedule *cv_schedule_make(cv_schedules *schedules, const cv_site *site
     cv_schedule *schedule = &schedules->kept[schedules->oldest];
     const cv_strategy *strategy = &schedule->strategy;
     schedule->key = (cv_signature){0};
-    schedule->recipe = cv_select_recipe(&call->signature);
+    schedule->recipe =
+        cv_select_recipe(site, call->signature.refused ? CV_BARRIER : call->signature.kind);
     schedule->element = cv_collective_element(call);
     schedule->strategy = schedule->recipe->choose(site, call);
     uint64_t last =

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/span.h"
+#include "coll/training.h"
 
 #define ANY_SIZE SIZE_MAX
 
@@ -39,6 +40,8 @@ static const collective collectives[CV_COLLECTIVE_KINDS] = {
     [CV_BARRIER] = {&cv_allreduce_recipe, .follows = CV_ALLREDUCE},
     [CV_SPLIT] = {&cv_allreduce_recipe, .follows = CV_ALLREDUCE},
     [CV_DUPLICATE] = {&cv_allreduce_recipe, .follows = CV_ALLREDUCE},
+    [CV_ALLREDUCE_MANY] = {.recipe = &cv_allreduce_many_recipe},
+    [CV_ALLREDUCE_COMPRESSED] = {.recipe = &cv_allreduce_compressed_recipe},
     [CV_SUBGROUP] = {&cv_allreduce_recipe, .follows = CV_ALLREDUCE},
     [CV_ALLREDUCE] = {&cv_allreduce_recipe, .within = within_rules, .across = across_rules},
 };
@@ -60,9 +63,11 @@ static const struct {
     [CV_ALGORITHM_FLAT] = {"flat", NULL},
 };
 
-const cv_recipe *cv_select_recipe(const cv_signature *signature)
+const cv_recipe *cv_select_recipe(const cv_site *site, cv_collective_kind kind)
 {
-    return collectives[signature->refused ? CV_BARRIER : signature->kind].recipe;
+    if (site->reproducible && cv_reproducible_covers(kind))
+        return &cv_reproducible_recipe;
+    return collectives[kind].recipe;
 }
 
 static cv_algorithm pick(const rule *rules, cv_algorithm forced, int ranks, size_t bytes,

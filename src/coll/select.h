@@ -8,7 +8,7 @@
 CV_MUST_USE covey_status cv_select_parse(const char *setting, cv_forced forced[CV_COLLECTIVE_KINDS],
                                          cv_error *error);
 
-const cv_recipe *cv_select_recipe(const cv_signature *signature);
+const cv_recipe *cv_select_recipe(const cv_site *site, cv_collective_kind kind);
 
 cv_strategy cv_select_allreduce(const cv_layout *layout, const cv_forced *forced, size_t count,
                                 size_t element, bool average);

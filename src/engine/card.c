@@ -26,6 +26,7 @@ void cv_card_encode(const cv_card *card, uint8_t bytes[CV_CARD_BYTES])
     cv_put_u32(&writer, card->terms.segment);
     cv_put_u64(&writer, card->terms.job);
     cv_put_u64(&writer, card->terms.algorithm);
+    cv_put_u8(&writer, card->terms.reproducible);
     cv_put_u32(&writer, card->member.index);
     cv_put_u32(&writer, card->member.incarnation);
     cv_put_u64(&writer, card->nonce);
@@ -58,6 +59,7 @@ bool cv_card_decode(const uint8_t bytes[CV_CARD_BYTES], cv_card *card)
     card->terms.segment = cv_get_u32(&reader);
     card->terms.job = cv_get_u64(&reader);
     card->terms.algorithm = cv_get_u64(&reader);
+    card->terms.reproducible = cv_get_u8(&reader) != 0;
     card->member.index = card->leader = cv_get_u32(&reader);
     card->member.incarnation = cv_get_u32(&reader);
     card->nonce = cv_get_u64(&reader);

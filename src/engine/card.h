@@ -16,6 +16,7 @@ typedef struct cv_terms {
     uint32_t segment;
     uint64_t job;       /* a hash of the setting */
     uint64_t algorithm; /* likewise */
+    bool reproducible;
 } cv_terms;
 
 typedef struct cv_card {

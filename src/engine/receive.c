@@ -25,8 +25,11 @@ static bool matches(const cv_transfer *receive, const cv_frame *frame)
 /* A collective takes only what the same call sent, and only the length that it expects. */
 static bool agrees(const cv_transfer *receive, const cv_frame *frame)
 {
-    return !receive->signature || (cv_signature_equal(receive->signature, &frame->signature) &&
-                                   cv_message_length(frame) == receive->buffer.bytes);
+    if (!receive->signature)
+        return true;
+    size_t length = cv_message_length(frame), room = receive->buffer.bytes;
+    return cv_signature_equal(receive->signature, &frame->signature) &&
+           (length == room || (length < room && receive->may_fall_short));
 }
 
 static cv_transfer *first_match(cv_list *receives, const cv_frame *frame)

@@ -41,6 +41,8 @@ const char *cv_collective_name(unsigned kind)
         [CV_ALLTOALLV] = "alltoallv",
         [CV_GATHERV] = "gatherv",
         [CV_SCATTERV] = "scatterv",
+        [CV_ALLREDUCE_MANY] = "allreduce_many",
+        [CV_ALLREDUCE_COMPRESSED] = "allreduce_compressed",
     };
     return kind < CV_COLLECTIVE_KINDS ? names[kind] : "an unknown collective";
 }
@@ -71,6 +73,8 @@ static deed describe(const cv_signature *call, const cv_signature *other)
         snprintf(did.text, room, "called %s", cv_collective_name(call->kind));
     else if (call->count != other->count)
         snprintf(did.text, room, "passed count=%" PRIu64, call->count);
+    else if (call->kind == CV_ALLREDUCE_COMPRESSED && call->root != other->root)
+        snprintf(did.text, room, "passed the compressor with hash %08" PRIx32, call->root);
     else if (call->dtype != other->dtype)
         snprintf(did.text, room, "passed dtype=%s", or_unknown(cv_dtype_name(call->dtype)));
     else if (call->op != other->op)

@@ -27,6 +27,8 @@ typedef enum cv_collective_kind {
     CV_ALLTOALLV,
     CV_GATHERV,
     CV_SCATTERV,
+    CV_ALLREDUCE_MANY,
+    CV_ALLREDUCE_COMPRESSED, /* its `root` is the compressor's fingerprint */
     CV_COLLECTIVE_KINDS
 } cv_collective_kind;
 

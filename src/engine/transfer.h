@@ -35,6 +35,7 @@ struct cv_transfer {
     cv_peer *peer; /* a user's receive may leave it NULL, for any; its message then sets it */
     cv_traffic traffic;
     const cv_signature *signature; /* a collective's; otherwise NULL */
+    bool may_fall_short;           /* with a signature: the message need not fill `buffer` */
     uint64_t tag;                  /* likewise COVEY_ANY_TAG */
     cv_buffer buffer;
     int priority;

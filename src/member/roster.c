@@ -27,6 +27,12 @@ covey_status cv_roster_compare(const cv_card *first, const cv_card *other, cv_er
                         cv_card_name(other).text, sizes ? b->size : b->segment,
                         cv_card_name(first).text, sizes ? a->size : a->segment);
     }
+    if (a->reproducible != b->reproducible) {
+        return cv_blame(error, COVEY_ERR_CONFIG, rank,
+                        "the ranks disagree on `reproducible`: %s has it %s, %s has it %s",
+                        cv_card_name(other).text, b->reproducible ? "on" : "off",
+                        cv_card_name(first).text, a->reproducible ? "on" : "off");
+    }
     if (a->job != b->job || a->algorithm != b->algorithm) {
         return cv_blame(error, COVEY_ERR_CONFIG, rank,
                         "the ranks disagree on `%s`: %s and %s differ",
