@@ -187,7 +187,7 @@ COVEY_API const char *covey_link_name(covey_comm *comm, int peer);
 
 /*
  * A derived communicator has its own tags and its own sequence of collectives, starts with its
- * parent's `late_timeout`, and may outlive its parent.
+ * parent's `late_timeout`, and may outlive its parent. A rank may have 1,024 of a job's open.
  */
 
 /** As a colour, opts out of a split. */
@@ -204,7 +204,8 @@ COVEY_API covey_status covey_duplicate(covey_comm *comm, covey_comm **child);
 
 /**
  * The communicator of `ranks`, in that order. They alone call it, each with the same list. Calls
- * with one list match in the order in which they are made.
+ * with one list match in the order in which they are made. Two ranks that wait for each other with
+ * different lists for a second get COVEY_ERR_MISMATCH.
  */
 COVEY_API covey_status covey_subgroup(covey_comm *comm, const int *ranks, int count,
                                       covey_comm **child);

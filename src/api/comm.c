@@ -4,9 +4,13 @@
 #include <stdlib.h>
 
 #include "engine/route.h"
+#include "member/news.h"
 
-static covey_status create(cv_runtime *runtime, cv_group *group, covey_comm **created,
-                           cv_error *error)
+/* In seconds; a deadline this far off still fits the clock. */
+#define LONGEST_TIMEOUT 1e9
+
+covey_status cv_comm_create(cv_runtime *runtime, cv_group *group, covey_comm **created,
+                            cv_error *error)
 {
     covey_comm *comm = malloc(sizeof *comm);
     if (!comm)
@@ -27,7 +31,7 @@ covey_status cv_comm_open_world(const covey_options *options, covey_comm **world
 {
     cv_runtime *runtime;
     CV_TRY(cv_runtime_open(options, &runtime, error));
-    covey_status status = create(runtime, &runtime->job.world, world, error);
+    covey_status status = cv_comm_create(runtime, &runtime->job.world, world, error);
     cv_error ignored;
     if (status != COVEY_OK)
         cv_runtime_close(runtime, &ignored);
@@ -66,12 +70,61 @@ covey_status covey_close(covey_comm *comm)
         cv_driver_leave(&runtime->driver);
         return cv_bad_argument("covey_close: a handler cannot close its job's last communicator");
     }
-    runtime->open_comms--;
-    covey_status status = cv_runtime_close(runtime, cv_last_error());
+    covey_status status = COVEY_OK;
+    if (--runtime->open_comms > 0) {
+        cv_job_close_group(&runtime->job, comm->group);
+        cv_engine_advance(&runtime->job.engine);
+    } else {
+        /* The goodbye tells the other ranks how far it had come. */
+        cv_job_stop_group(&runtime->job, comm->group);
+        status = cv_runtime_close(runtime, cv_last_error());
+    }
     cv_runner_destroy(comm->runner);
+    /* The world's group belongs to the job, whose remote calls go on using it. */
+    if (comm->group != &runtime->job.world) {
+        cv_group_destroy(comm->group);
+        free(comm->group);
+    }
     cv_runtime_release(runtime);
     free(comm);
     return status;
+}
+
+covey_status covey_abort(covey_comm *comm)
+{
+    if (!comm)
+        return cv_bad_argument("covey_abort: comm is NULL");
+    cv_runtime *runtime = comm->runtime;
+    cv_driver_enter(&runtime->driver);
+    cv_job_abort_group(&runtime->job, comm->group);
+    cv_engine_advance(&runtime->job.engine);
+    cv_driver_leave(&runtime->driver);
+    return COVEY_OK;
+}
+
+covey_status covey_set_late_timeout(covey_comm *comm, double seconds)
+{
+    if (!comm)
+        return cv_bad_argument("covey_set_late_timeout: comm is NULL");
+    if (!(seconds >= 0 && seconds <= LONGEST_TIMEOUT)) {
+        return cv_bad_argument("covey_set_late_timeout: seconds is %g, not 0 to %g", seconds,
+                               LONGEST_TIMEOUT);
+    }
+    cv_time limit = (cv_time)(seconds * (double)CV_SECOND);
+    cv_driver_enter(&comm->runtime->driver);
+    comm->group->late_timeout = limit == 0 && seconds > 0 ? 1 : limit;
+    cv_driver_leave(&comm->runtime->driver);
+    return COVEY_OK;
+}
+
+uint64_t covey_comm_id(const covey_comm *comm)
+{
+    return comm ? comm->group->id : 0;
+}
+
+int covey_world_rank(const covey_comm *comm, int rank)
+{
+    return comm && rank >= 0 && rank < comm->size ? cv_group_world_rank(comm->group, rank) : -1;
 }
 
 int covey_rank(const covey_comm *comm)

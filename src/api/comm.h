@@ -13,6 +13,10 @@ struct covey_comm {
     int rank, size;
 };
 
+/* Inside the driver. Unless `group` is the world, a success takes it over. */
+CV_MUST_USE covey_status cv_comm_create(cv_runtime *runtime, cv_group *group, covey_comm **comm,
+                                        cv_error *error);
+
 /* Forms a job from options that are resolved. */
 CV_MUST_USE covey_status cv_comm_open_world(const covey_options *options, covey_comm **world,
                                             cv_error *error);

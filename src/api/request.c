@@ -12,6 +12,11 @@ void *cv_call_enter(covey_comm *comm, void *on_stack, size_t bytes, covey_reques
                      "the communicator was closed");
         return NULL;
     }
+    if (CV_UNLIKELY(comm->group->aborted)) {
+        *cv_last_error() = comm->group->abort_cause;
+        cv_group_entitle(comm->group, cv_last_error());
+        return NULL;
+    }
     if (CV_UNLIKELY(runtime->job.engine.request_count >= CV_MAX_REQUESTS)) {
         cv_error_set(cv_last_error(), COVEY_ERR_RESOURCE, COVEY_NO_PEER,
                      "%d requests are pending, which is the limit", CV_MAX_REQUESTS);

@@ -17,8 +17,9 @@ typedef struct cv_runtime {
     /* The memory and the lock last while anything that a user holds points here: a communicator,
      * or a request that is yet to be waited for. */
     size_t holds;
-    size_t open_comms; /* the job is left when the last one closes */
-    bool closing;      /* it has, and nothing more may start */
+    size_t open_comms;   /* the job is left when the last one closes */
+    bool closing;        /* it has, and nothing more may start */
+    size_t coming_comms; /* being derived */
 
     cv_notices notices;
     cv_server server;

@@ -203,7 +203,8 @@ static bool all_posted(cv_pipeline *pipeline, cv_slice *slice, cv_channel channe
         cv_signature theirs = cv_board_slot(board, channel, seat)->signature;
         if (CV_UNLIKELY(!cv_signature_equal(mine, &theirs))) {
             cv_error mismatch;
-            cv_signature_mismatch(mine, pipeline->group->rank, &theirs, board->ranks[seat],
+            cv_signature_mismatch(mine, cv_group_world_rank(board->group, board->group->rank),
+                                  &theirs, cv_group_world_rank(board->group, board->ranks[seat]),
                                   &mismatch);
             fail(pipeline, &mismatch);
             return false;

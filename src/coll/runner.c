@@ -118,15 +118,16 @@ static void describe_lateness(const cv_collective *call, const cv_peer *awaited,
     if (rank == group->awaited)
         cv_peer_describe_health(awaited, health, sizeof health);
     else
-        snprintf(health, sizeof health, "which holds up rank %d", group->awaited);
+        snprintf(health, sizeof health, "which holds up rank %d",
+                 cv_group_world_rank(group, group->awaited));
     if (laggard->rank != COVEY_NO_PEER && laggard->finished.sequence == 0)
         snprintf(progress, sizeof progress, " and has finished no collective");
     else if (laggard->rank != COVEY_NO_PEER)
         snprintf(progress, sizeof progress, " and last finished %s",
                  cv_signature_name(&laggard->finished).text);
 
-    cv_error_set(late, COVEY_ERR_TIMEOUT, rank, "%s has waited %.3g s for %s, %s%s",
-                 cv_signature_name(&call->signature).text,
+    cv_error_set(late, COVEY_ERR_TIMEOUT, cv_group_world_rank(group, rank),
+                 "%s has waited %.3g s for %s, %s%s", cv_signature_name(&call->signature).text,
                  cv_request_seconds_waited(&call->request),
                  cv_card_name(cv_group_card(group, rank)).text, health, progress);
 }
@@ -214,7 +215,8 @@ void cv_collective_forfeit(cv_runner *runner, const cv_error *why)
     if (group->engine->leaving)
         return;
     cv_error cause;
-    cv_error_set(&cause, why->status, group->rank, "%s could not start a collective: %s",
+    cv_error_set(&cause, why->status, cv_group_world_rank(group, group->rank),
+                 "%s could not start a collective: %s",
                  cv_card_name(cv_group_card(group, group->rank)).text, why->text);
     cv_group_break(group, ++runner->sequence, &cause);
     cv_group_spread_break(group);

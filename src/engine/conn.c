@@ -319,8 +319,7 @@ static void on_wrong_key(void *owner, const cv_address *caller)
 static void on_fetched(void *owner, uint64_t label, cv_segment *segment, const char *detail)
 {
     cv_engine *engine = owner;
-    (void)label;
-    engine->hooks->fetched(engine, segment, detail);
+    engine->hooks->fetched(engine, label, segment, detail);
 }
 
 const cv_link_events cv_conn_link_events = {

@@ -30,14 +30,17 @@ typedef struct cv_engine_hooks {
     /* A connection opened with JOIN. The hook takes it over, or refuses it. */
     void (*guest)(cv_engine *engine, cv_conn *conn, const cv_arrival *join);
 
-    /* A heartbeat, a verdict or a goodbye. Returns whether it was well formed. */
+    /* A frame about members or communicators. Returns whether it was well formed. */
     bool (*notice)(cv_engine *engine, cv_peer *peer, const cv_arrival *notice);
 
     /* `peer` has exited, cannot be reached or breaks the protocol. The hook must drop it. */
     void (*unreachable)(cv_engine *engine, cv_peer *peer, const cv_error *why);
 
     void (*wrong_key)(cv_engine *engine, const cv_address *caller);
-    void (*fetched)(cv_engine *engine, cv_segment *segment, const char *detail);
+    void (*fetched)(cv_engine *engine, uint64_t label, cv_segment *segment, const char *detail);
+
+    /* A message from `peer` was dropped, because this rank has closed the communicator `id`. */
+    void (*stray)(cv_engine *engine, cv_peer *peer, uint64_t id);
 
     /* The end of every tick. */
     void (*tick)(cv_engine *engine);

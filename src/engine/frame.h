@@ -33,7 +33,13 @@ typedef enum cv_frame_type {
     CV_FRAME_VOID = 37,     /* was DATA of a withdrawn message */
     CV_FRAME_CREDIT = 38,   /* the receiver has freed `offset` bytes of credit in all */
     CV_FRAME_LOST = 39,     /* a verdict on a member */
-    CV_FRAME_GOODBYE = 40
+    CV_FRAME_GOODBYE = 40,
+
+    /* These are about the communicator `group`. */
+    CV_FRAME_NEWS = 48,   /* payload: a report */
+    CV_FRAME_ABORT = 49,  /* payload: an error */
+    CV_FRAME_CLOSED = 50, /* payload: the last report, if the sender still has it */
+    CV_FRAME_OFFER = 51   /* call number `offset` would form the subgroup `tag` */
 } cv_frame_type;
 
 enum {

@@ -55,6 +55,7 @@ struct cv_group {
     size_t depth;
     uint64_t title;   /* the id that its errors give; 0 for none */
     bool provisional; /* part of a call on the parent that has yet to return */
+    bool orphaned;    /* and the parent has been closed meanwhile */
 
     /* The collectives keep these, and heartbeats carry them. */
     cv_signature started;  /* the latest to begin */

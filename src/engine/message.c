@@ -38,15 +38,7 @@ static int rank_of_sender(const cv_message *message)
 {
     if (message->rank != COVEY_ANY_PEER)
         return message->rank;
-    const cv_group *group = message->transfer.group;
-    uint32_t index = message->transfer.peer->card->member.index;
-    if (index < (uint32_t)group->size && group->members[index] == index)
-        return (int)index;
-    for (int rank = 0; rank < group->size; rank++) {
-        if (group->members[rank] == index)
-            return rank;
-    }
-    return COVEY_NO_PEER;
+    return cv_group_rank_of(message->transfer.group, message->transfer.peer->card->member.index);
 }
 
 static void fail_truncated(cv_message *message)
@@ -126,6 +118,8 @@ static bool nobody_to_wait_for(const cv_group *group, int *witness, cv_error *wh
     *witness = COVEY_NO_PEER;
     for (int rank = 0; rank < group->size; rank++) {
         const cv_peer *peer = group->engine->peer_at[group->members[rank]];
+        if (cv_group_departed(group, group->members[rank]))
+            continue;
         if (peer && peer->state == CV_PEER_LOST) {
             *why = peer->fate;
             return true;

@@ -25,6 +25,7 @@ cv_peer *cv_peer_create(cv_engine *engine, uint32_t index)
     }
     cv_list_init(&peer->sending);
     cv_list_init(&peer->receiving);
+    cv_list_init(&peer->offers);
     if (engine->fatal.status != COVEY_OK) {
         peer->state = CV_PEER_LOST;
         peer->fate = engine->fatal;

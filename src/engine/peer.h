@@ -52,6 +52,9 @@ struct cv_peer {
     bool bidden_farewell;
     cv_time silent_since; /* 0 while nobody is listening for it */
     cv_time pinged_at;
+    size_t next_report; /* where its last heartbeat ran out of room */
+    uint64_t disowned;  /* the last communicator that it was told is long closed */
+    cv_list offers;     /* to form subgroups */
 
     cv_error fate; /* why it is not present */
 };

@@ -186,6 +186,10 @@ static unexpected *find_or_wait(cv_transfer *receive, cv_list *line)
         end(receive, &peer->fate);
         return NULL;
     }
+    if (!whole && peer && cv_transfer_deserted(receive, peer)) {
+        cv_transfer_end_deserted(receive, peer);
+        return NULL;
+    }
     if (!message) {
         receive->id = ++receive->group->engine->mailbox.postings;
         cv_list_append(line, &receive->node);
@@ -295,6 +299,17 @@ const cv_frame *cv_receive_oldest(const cv_peer *peer, cv_traffic traffic)
     return cv_list_empty(queue) ? NULL : &unexpected_at(queue->next)->frame;
 }
 
+/* Whether no receive can ever take it. If its communicator is closed, the sender is told so. */
+static bool is_stray(cv_peer *peer, const cv_frame *frame)
+{
+    if (cv_frame_traffic(frame) == CV_TRAFFIC_CALLS)
+        return false;
+    const cv_group *group = cv_group_find(peer->engine, frame->group);
+    if (!group)
+        peer->engine->hooks->stray(peer->engine, peer, frame->group);
+    return !group || group->aborted;
+}
+
 bool cv_receive_on_message(cv_peer *peer, cv_arrival *arrival)
 {
     const cv_frame *frame = &arrival->frame;
@@ -319,6 +334,8 @@ bool cv_receive_on_message(cv_peer *peer, cv_arrival *arrival)
     while (receive && !claim(receive, peer, frame));
     if (receive)
         consume(receive, frame, arrival->payload);
+    else if (is_stray(peer, frame))
+        refund(peer, frame);
     else
         keep(peer, arrival);
     return true;
@@ -374,6 +391,19 @@ void cv_receives_fail(cv_peer *peer)
     }
     /* Those that wait for any peer look at their ranks in a tick. */
     cv_engine_tick_soon(peer->engine);
+}
+
+void cv_receives_purge(cv_peer *peer, const cv_group *group)
+{
+    for (int traffic = 0; traffic < CV_TRAFFICS; traffic++) {
+        CV_LIST_EACH (node, &peer->exchanges[traffic].unexpected) {
+            unexpected *message = unexpected_at(node);
+            if (traffic != CV_TRAFFIC_CALLS && message->frame.group == group->id) {
+                refund(peer, &message->frame);
+                discard(peer, message);
+            }
+        }
+    }
 }
 
 void cv_receives_forget(cv_peer *peer)

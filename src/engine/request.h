@@ -2,7 +2,7 @@
 #ifndef CV_ENGINE_REQUEST_H
 #define CV_ENGINE_REQUEST_H
 
-#include "engine/engine.h"
+#include "engine/group.h"
 
 #define CV_MAX_REQUESTS 65536
 
@@ -59,6 +59,8 @@ static inline void cv_request_start(cv_request *request, cv_engine *engine,
 static inline void cv_request_end(cv_request *request)
 {
     cv_list_remove(&request->node);
+    if (CV_UNLIKELY(request->error.status != COVEY_OK) && request->group)
+        cv_group_entitle(request->group, &request->error);
     request->engine->request_count--;
     request->engine->signals++;
     request->done = true;

@@ -70,6 +70,8 @@ void cv_send_start(cv_transfer *send)
     send->length = send->buffer.bytes;
     if (send->peer->state != CV_PEER_PRESENT)
         cv_transfer_end(send, &send->peer->fate);
+    else if (cv_transfer_deserted(send, send->peer))
+        cv_transfer_end_deserted(send, send->peer);
     else if (!cv_list_empty(&exchange->waiting) || credit_for(send) < CV_MESSAGE_COST)
         cv_list_append(&exchange->waiting, &send->node);
     else

@@ -91,7 +91,18 @@ bool cv_receive_on_message(cv_peer *peer, cv_arrival *arrival);
 bool cv_receive_on_data(cv_peer *peer, const cv_arrival *arrival);
 void cv_receive_on_withdraw(cv_peer *peer, const cv_frame *frame);
 void cv_receives_fail(cv_peer *peer);
+void cv_receives_purge(cv_peer *peer, const cv_group *group);
 void cv_receives_forget(cv_peer *peer);
+
+/* Whether it is a user's, and `peer` has closed its communicator. A collective goes by the break.
+ */
+static inline bool cv_transfer_deserted(const cv_transfer *transfer, const cv_peer *peer)
+{
+    return cv_group_departed(transfer->group, peer->card->member.index) &&
+           transfer->traffic == CV_TRAFFIC_MESSAGES;
+}
+
+void cv_transfer_end_deserted(cv_transfer *transfer, const cv_peer *peer);
 
 static inline size_t cv_credit_window(cv_traffic traffic)
 {

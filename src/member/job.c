@@ -2,11 +2,15 @@
 
 #include "base/hash.h"
 #include "member/liveness.h"
+#include "member/mapping.h"
+#include "member/muster.h"
+#include "member/news.h"
 
 static void on_tick(cv_engine *engine)
 {
     cv_job *job = cv_job_of(engine);
     cv_formation_tick(&job->formation);
+    cv_news_tick(job);
     cv_liveness_tick(job);
 }
 
@@ -15,7 +19,8 @@ static const cv_engine_hooks hooks = {
     .notice = cv_liveness_on_notice,
     .unreachable = cv_liveness_on_unreachable,
     .wrong_key = cv_formation_on_wrong_key,
-    .fetched = cv_formation_on_fetched,
+    .fetched = cv_mapping_on_fetched,
+    .stray = cv_news_disown,
     .tick = on_tick,
 };
 
@@ -52,6 +57,8 @@ void cv_job_start(cv_job *job, const cv_job_config *config)
     memset(job, 0, sizeof *job);
     cv_engine_init(&job->engine, config->settings, config->log, config->links, &hooks, config->now);
     cv_list_init(&job->leave_task.node);
+    cv_list_init(&job->musters);
+    cv_list_init(&job->mappings);
     write_card(&job->engine.self, config);
     cv_formation_start(&job->formation, &job->engine, &job->world, config);
 }
@@ -62,6 +69,9 @@ void cv_job_destroy(cv_job *job)
     cv_error_set(&why, COVEY_ERR_ABORTED, COVEY_NO_PEER, "the job was closed");
     cv_requests_abort(&job->engine, &why);
     cv_formation_destroy(&job->formation);
+    cv_musters_forget(job, NULL);
+    CV_LIST_EACH (node, &job->engine.groups)
+        cv_group_retire(cv_group_at(node));
     cv_group_destroy(&job->world);
     cv_engine_destroy(&job->engine);
 }

@@ -36,6 +36,7 @@ typedef struct cv_job {
     cv_engine engine;
     cv_group world; /* ready when `formation.request` has succeeded */
     cv_formation formation;
+    cv_list musters, mappings; /* of the communicators that are being derived */
 
     cv_request leave;
     cv_task leave_task;

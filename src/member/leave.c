@@ -1,7 +1,7 @@
 #include "member/leave.h"
 
 #include "engine/peer.h"
-#include "member/report.h"
+#include "member/news.h"
 
 static bool is_drained(const cv_peer *peer)
 {
@@ -14,7 +14,7 @@ static bool is_drained(const cv_peer *peer)
 
 static void say_goodbye(cv_job *job, cv_peer *peer)
 {
-    uint8_t payload[CV_LANES * sizeof(uint64_t) + CV_REPORT_BYTES];
+    uint8_t payload[CV_LANES * sizeof(uint64_t) + CV_NEWS_BYTES];
     cv_writer writer = cv_writer_of(payload, sizeof payload);
     cv_flow *flow = &peer->flows[CV_LANE_CONTROL];
     for (int lane = 0; lane < CV_LANES; lane++) {
@@ -22,7 +22,7 @@ static void say_goodbye(cv_job *job, cv_peer *peer)
         if (!flow->conn && peer->flows[lane].conn)
             flow = &peer->flows[lane];
     }
-    cv_report_put(&writer, &job->world);
+    cv_news_put_last(job, peer, &writer);
     cv_frame frame = {
         .type = CV_FRAME_GOODBYE, .flags = CV_FLAG_ANSWER, .length = (uint32_t)writer.used};
     cv_flow_send(flow, &frame, payload);
@@ -33,16 +33,15 @@ bool cv_leave_on_goodbye(cv_job *job, cv_peer *peer, const cv_arrival *goodbye)
 {
     int rank = (int)peer->card->member.index;
     cv_reader reader = cv_arrival_reader(goodbye);
-    uint64_t acks[CV_LANES], finished;
+    uint64_t acks[CV_LANES];
     for (int lane = 0; lane < CV_LANES; lane++)
         acks[lane] = cv_get_u64(&reader);
-    if (!cv_report_take(&reader, &job->world, rank, &finished) || finished >= CV_UNBROKEN - 1)
-        return false;
 
     cv_error left;
     cv_error_set(&left, COVEY_ERR_PEER_LOST, rank, "%s has closed and left the job",
                  cv_card_name(peer->card).text);
-    cv_group_break(&job->world, finished + 1, &left);
+    if (reader.failed || !cv_news_take_last(job, peer, &reader, &left))
+        return false;
     for (int lane = 0; lane < CV_LANES; lane++)
         cv_flow_abandon(&peer->flows[lane], acks[lane]);
     cv_peer_drop(peer, CV_PEER_LEFT, &left);

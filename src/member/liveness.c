@@ -3,7 +3,8 @@
 #include "engine/handshake.h"
 #include "engine/peer.h"
 #include "member/leave.h"
-#include "member/report.h"
+#include "member/muster.h"
+#include "member/news.h"
 
 /* On each side. With two, news still gets past a rank that has just died. */
 #define MONITORS_PER_SIDE 2
@@ -36,25 +37,32 @@ covey_status cv_liveness_start(cv_job *job, cv_error *error)
 
 /* ---- Heartbeats ------------------------------------------------------------------------------ */
 
-static void send_heartbeat(cv_job *job, cv_peer *peer, bool wants_answer)
+static void offer_heartbeat(cv_peer *peer, const cv_writer *reports, bool wants_answer)
 {
-    uint8_t payload[CV_REPORT_BYTES];
-    cv_writer writer = cv_writer_of(payload, sizeof payload);
-    cv_report_put(&writer, &job->world);
     cv_frame frame = {.type = CV_FRAME_HEARTBEAT,
                       .flags = wants_answer ? CV_FLAG_ANSWER : 0,
-                      .length = (uint32_t)writer.used};
-    cv_flow_offer(&peer->flows[CV_LANE_CONTROL], &frame, payload);
+                      .length = (uint32_t)reports->used};
+    cv_flow_offer(&peer->flows[CV_LANE_CONTROL], &frame, reports->start);
+}
+
+static void send_heartbeat(cv_job *job, cv_peer *peer, bool wants_answer)
+{
+    uint8_t payload[CV_NEWS_BYTES];
+    cv_writer writer = cv_writer_of(payload, sizeof payload);
+    cv_news_put(job, peer, &writer);
+    offer_heartbeat(peer, &writer, wants_answer);
 }
 
 static bool on_heartbeat(cv_job *job, cv_peer *peer, const cv_arrival *heartbeat)
 {
+    uint8_t payload[CV_NEWS_BYTES];
+    cv_writer answer = cv_writer_of(payload, sizeof payload);
     cv_reader reader = cv_arrival_reader(heartbeat);
-    uint64_t finished;
-    if (!cv_report_take(&reader, &job->world, (int)peer->card->member.index, &finished))
+    bool asked = heartbeat->frame.flags & CV_FLAG_ANSWER;
+    if (!cv_news_take(job, peer, &reader, asked ? &answer : NULL))
         return false;
-    if (heartbeat->frame.flags & CV_FLAG_ANSWER)
-        send_heartbeat(job, peer, false);
+    if (asked)
+        offer_heartbeat(peer, &answer, false);
     /* Silence is counted from a tick, so one must come soon after the answer. */
     cv_engine_tick_soon(&job->engine);
     return true;
@@ -112,7 +120,7 @@ static void pass_verdict(cv_job *job, cv_peer *lost, const cv_error *why)
     if (lost->state == CV_PEER_LOST)
         return;
     cv_warn(job->engine.log, "%s", why->text);
-    cv_group_break(&job->world, 0, why);
+    cv_news_of_loss(job, lost->card->member.index, why);
     cv_peer_drop(lost, CV_PEER_LOST, why);
 
     uint8_t payload[8 + CV_ERROR_BYTES];
@@ -170,7 +178,7 @@ void cv_liveness_on_unreachable(cv_engine *engine, cv_peer *peer, const cv_error
         pass_verdict(cv_job_of(engine), peer, why);
         return;
     }
-    if (!peer->connected && !cv_flow_drained(&peer->flows[CV_LANE_URGENT]))
+    if (!peer->connected && peer->messages_sent > 0)
         cv_warn(engine->log, "%s, so what was sent to it is lost", why->text);
     cv_peer_drop(peer, CV_PEER_LEFT, why);
 }
@@ -185,6 +193,14 @@ bool cv_liveness_on_notice(cv_engine *engine, cv_peer *peer, const cv_arrival *n
         return on_verdict(job, notice);
     case CV_FRAME_GOODBYE:
         return cv_leave_on_goodbye(job, peer, notice);
+    case CV_FRAME_NEWS:
+        return cv_news_on_frame(job, peer, notice);
+    case CV_FRAME_ABORT:
+        return cv_news_on_abort(job, notice);
+    case CV_FRAME_CLOSED:
+        return cv_news_on_closed(job, peer, notice);
+    case CV_FRAME_OFFER:
+        return cv_muster_on_offer(job, peer, notice);
     default:
         return false;
     }

@@ -14,6 +14,8 @@
  *     falter SIGNAL COUNT          starts an allreduce, and raises SIGNAL once its results flow
  *     compute MILLISECONDS         keeps a core busy, and makes no call
  *     link PEER                    the text is covey_link_name
+ *     split COLOR                  `use` takes it by number: the world is 0, the first child 1
+ *     use NUMBER                   the communicator of later commands
  *     close
  *     exit                         without closing
  */
@@ -29,6 +31,7 @@
 #include <unistd.h>
 
 #define MAX_REQUESTS 64
+#define MAX_COMMS 8
 #define PATIENCE_MS 60000
 
 typedef enum verb {
@@ -49,7 +52,9 @@ typedef struct call {
     covey_request *request;
 } call;
 
-static covey_comm *world;
+static covey_comm *comm; /* in use */
+static covey_comm *comms[MAX_COMMS];
+static long comm_count, comm_number;
 static uint32_t allreduces;
 static call requests[MAX_REQUESTS];
 static unsigned started, waited;
@@ -121,7 +126,7 @@ static uint32_t pattern_at(const call *made, size_t index)
 
 static void fill(const call *made)
 {
-    uint32_t weight = made->verb == RECV ? 0 : weight_of(covey_rank(world));
+    uint32_t weight = made->verb == RECV ? 0 : weight_of(covey_rank(comm));
     for (size_t i = 0; i < made->count; i++)
         made->data[i] = weight * pattern_at(made, i);
 }
@@ -131,10 +136,10 @@ static bool is_right(const call *made)
 {
     uint32_t weight = 0;
     if (made->verb == ALLREDUCE) {
-        for (int rank = 0; rank < covey_size(world); rank++)
+        for (int rank = 0; rank < covey_size(comm); rank++)
             weight += weight_of(rank);
     } else {
-        weight = weight_of(made->verb == RECV ? made->peer : covey_rank(world));
+        weight = weight_of(made->verb == RECV ? made->peer : covey_rank(comm));
     }
     if (made->verb == RECV && made->envelope.bytes != made->count * sizeof *made->data) {
         printf("= WRONG_DATA %d the message has %zu bytes\n", made->peer, made->envelope.bytes);
@@ -176,15 +181,14 @@ static covey_status make(call *made, covey_request **request)
     fill(made);
     switch (made->verb) {
     case ALLREDUCE:
-        return covey_allreduce(world, made->data, made->data, made->count, COVEY_U32, COVEY_SUM,
+        return covey_allreduce(comm, made->data, made->data, made->count, COVEY_U32, COVEY_SUM,
                                request);
     case SEND:
-        return covey_send(world, made->data, bytes, made->peer, made->tag, request);
+        return covey_send(comm, made->data, bytes, made->peer, made->tag, request);
     case RECV:
-        return covey_recv(world, made->data, bytes, made->peer, made->tag, &made->envelope,
-                          request);
+        return covey_recv(comm, made->data, bytes, made->peer, made->tag, &made->envelope, request);
     default:
-        return covey_barrier(world, request);
+        return covey_barrier(comm, request);
     }
 }
 
@@ -216,7 +220,7 @@ static void wait_for_request(void)
 {
     require(waited < started, "no request to wait for");
     call *made = &requests[waited++ % MAX_REQUESTS];
-    if (succeeded(covey_wait(made->request)) && (!world || is_right(made)))
+    if (succeeded(covey_wait(made->request)) && (!comm || is_right(made)))
         say("");
     free(made->data);
 }
@@ -242,7 +246,7 @@ static void falter(void)
     made.round = allreduces++;
     fill(&made);
     covey_status status =
-        covey_allreduce(world, made.data, results, made.count, COVEY_U32, COVEY_SUM, &made.request);
+        covey_allreduce(comm, made.data, results, made.count, COVEY_U32, COVEY_SUM, &made.request);
     require(status == COVEY_OK, covey_last_error());
 
     for (long deadline = milliseconds() + PATIENCE_MS; !is_touched(results, bytes); usleep(50))
@@ -261,10 +265,26 @@ static void compute(void)
     say("");
 }
 
-static bool close_world(void)
+static void split(void)
 {
-    covey_status status = covey_close(world);
-    world = NULL;
+    require(comm_count < MAX_COMMS, "too many communicators");
+    if (succeeded(covey_split(comm, (int)next_number(), 0, &comms[comm_count++])))
+        say("");
+}
+
+static void use(void)
+{
+    comm_number = next_number();
+    require(comm_number < comm_count, "no such communicator");
+    comm = comms[comm_number];
+    say("");
+}
+
+static bool close_comm(long number)
+{
+    covey_status status = covey_close(comms[number]);
+    comms[number] = NULL;
+    comm = comms[comm_number];
     return succeeded(status);
 }
 
@@ -280,10 +300,14 @@ static void obey(const char *name)
     } else if (strcmp(name, "compute") == 0) {
         compute();
     } else if (strcmp(name, "link") == 0) {
-        const char *link = covey_link_name(world, (int)next_number());
+        const char *link = covey_link_name(comm, (int)next_number());
         say(link ? link : "none");
+    } else if (strcmp(name, "split") == 0) {
+        split();
+    } else if (strcmp(name, "use") == 0) {
+        use();
     } else if (strcmp(name, "close") == 0) {
-        if (close_world())
+        if (close_comm(comm_number))
             say("");
     } else if (strcmp(name, "exit") == 0) {
         exit(0);
@@ -337,11 +361,11 @@ static int gather_through_files(void *folder, const void *mine, void *all, size_
 static covey_status join(char *folder)
 {
     if (!folder)
-        return covey_init(NULL, &world);
+        return covey_init(NULL, &comm);
     covey_options *options;
     require(covey_options_create(&options) == COVEY_OK, "out of memory");
     covey_options_set_allgather(options, gather_through_files, folder);
-    covey_status status = covey_init(options, &world);
+    covey_status status = covey_init(options, &comm);
     covey_options_destroy(options);
     return status;
 }
@@ -352,9 +376,13 @@ int main(int argc, char **argv)
     setvbuf(stdout, NULL, _IOLBF, 0);
     if (!succeeded(join(argc > 1 ? argv[1] : NULL)))
         return 0;
-    snprintf(line, sizeof line, "rank %d of %d", covey_rank(world), covey_size(world));
+    comms[comm_count++] = comm;
+    snprintf(line, sizeof line, "rank %d of %d", covey_rank(comm), covey_size(comm));
     say(line);
     while (fgets(line, sizeof line, stdin))
         obey(strtok(line, " \n"));
-    return close_world() ? 0 : 1;
+    bool closed = true;
+    for (long number = 0; number < comm_count; number++)
+        closed &= close_comm(number);
+    return closed ? 0 : 1;
 }
