@@ -29,6 +29,7 @@ add_helpers(support test_base)
 add_helpers(api helpers_support)
 add_helpers(rpc helpers_api)
 add_helpers(groups helpers_api)
+add_helpers(training helpers_api)
 
 file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.c */test_*.py)
 foreach(file ${tests})
