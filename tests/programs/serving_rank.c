@@ -2,8 +2,8 @@
  * One rank that a test drives through remote calls, as scripted_rank.c is through the rest. Its
  * handlers are set in the options. Each result is a line "= STATUS BLAMED_RANK TEXT".
  *
- *     call PEER HANDLER BYTES    handler 1 echoes; 2 prints "parked" and keeps the call;
- *                                3 prints "sleeping" and echoes after BYTES milliseconds
+ *     call PEER HANDLER BYTES    handler 1 echoes; 2 prints "parked BYTES" and keeps the call;
+ *                                3 echoes after BYTES milliseconds
  *     answer                     echoes the call that was kept
  *     get PEER BYTES             of the peer's first region
  *     put PEER BYTES
@@ -46,12 +46,11 @@ static void park(void *context, covey_call *call, int caller, const void *data, 
     parked.data = data;
     parked.bytes = bytes;
     parked.call = call;
-    puts("parked");
+    printf("parked %zu\n", bytes);
 }
 
 static void doze(void *context, covey_call *call, int caller, const void *data, size_t bytes)
 {
-    puts("sleeping");
     for (size_t i = 0; i < bytes; i += 100)
         usleep(100000);
     echo(context, call, caller, data, bytes);

@@ -19,11 +19,22 @@ def check_service(caller, callee):
         callee.do(f"call {caller.number} {ECHO} {size}")
 
 
+def form_and_call_at_once(job):
+    """The handlers are in the options, so a callee has them even if it is the last to join."""
+    everyone = [job.start(number) for number in range(job.size)]
+    for rank in everyone:
+        rank.tell(f"call {(rank.number + 1) % job.size} {ECHO} 8")
+    for rank in everyone:
+        rank.joins()
+        rank.succeeds()
+    return everyone
+
+
 class Deaths(unittest.TestCase):
     @on_each_link
     def test_the_callee_dies(self, link):
         with Job(3, **link) as job:
-            caller, callee, other = job.form()
+            caller, callee, other = form_and_call_at_once(job)
             callee.do(f"expose {LARGE}")
             other.do(f"get 1 {LARGE}")
             caller.tell(f"call 1 {PARK} {LARGE}")
@@ -41,51 +52,34 @@ class Deaths(unittest.TestCase):
             check_service(caller, other)
 
     @on_each_link
-    def test_the_caller_dies(self, link):
-        with Job(3, **link) as job:
-            caller, callee, other = job.form()
-            caller.tell(f"call 1 {PARK} {LARGE}")
-            callee.logs("parked")
-            caller.kill()
-
-            gone = f"{caller.name} {losses.EXITED}"
-            callee.tell(f"call 0 {ECHO} 8", "answer")
-            callee.fails("PEER_LOST", gone, 0)
-            callee.fails("PEER_LOST", f"^reply to rank 0 failed: {gone}", 0)
-            check_service(other, callee)
-
-    @on_each_link
-    def test_the_caller_dies_while_its_reply_waits(self, link):
-        with Job(3, **link) as job:
-            caller, callee, other = job.form()
-            caller.tell(f"call 1 {PARK} {LARGE}")
-            callee.logs("parked")
-            caller.freeze()
+    def test_callers_die(self, link):
+        with Job(4, **link) as job:
+            answered, callee, unanswered, other = form_and_call_at_once(job)
+            answered.tell(f"call 1 {PARK} {LARGE}")
+            callee.logs(f"parked {LARGE}")
+            answered.freeze()
             callee.do("answer")
-            check_service(other, callee)
-            caller.kill()
+            unanswered.tell(f"call 1 {PARK} 8")
+            callee.logs("parked 8")
+            answered.kill()
+            unanswered.kill()
+
+            gone = f"{unanswered.name} {losses.EXITED}"
+            callee.tell(f"call 2 {ECHO} 8", "answer")
+            callee.fails("PEER_LOST", gone, 2)
+            callee.fails("PEER_LOST", f"^reply to rank 2 failed: {gone}", 2)
             check_service(other, callee)
 
     def test_a_frozen_callee_is_given_up_and_a_slow_one_is_not(self):
         with Job(4, dead_after=f"{BRIEF}s") as job:
             patient, slow, caller, frozen = job.form()
-            patient.tell(f"call 1 {DOZE} {BRIEF * 1300}")
+            patient.tell(f"call 1 {DOZE} {BRIEF * 1100}")
             caller.tell(f"call 3 {PARK} 8")
             frozen.logs("parked")
             frozen.freeze()
             caller.fails("PEER_LOST", f"{frozen.name} {losses.SILENT}.*may have run$", 3)
             patient.succeeds()
             check_service(caller, slow)
-
-    @on_each_link
-    def test_handlers_in_the_options_serve_the_first_call(self, link):
-        with Job(3, **link) as job:
-            everyone = [job.start(number) for number in range(3)]
-            for rank in everyone:
-                rank.tell(f"call {(rank.number + 1) % 3} {ECHO} 8")
-            for rank in everyone:
-                rank.joins()
-                rank.succeeds()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-/* Bad arguments, and the bounds on a callee. */
+/* Bad arguments, malformed messages, and the bounds on a callee. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -166,6 +166,53 @@ static void the_bytes_that_a_callee_holds_are_limited(void **state)
     free(data);
 }
 
+static void ignore_end(cv_transfer *send, const cv_error *error)
+{
+    (void)send, (void)error;
+}
+
+/* One byte goes eagerly, so the send has ended when its start returns. */
+static void send_raw(covey_comm *comm, uint32_t peer, cv_rpc_kind kind, uint64_t number)
+{
+    cv_driver_enter(&comm->runtime->driver);
+    cv_transfer send =
+        cv_partner_transfer(cv_partner_get(&comm->runtime->server.rpc, peer),
+                            cv_rpc_tag(kind, number), cv_buffer_plain("x", 1), ignore_end);
+    cv_send_start(&send);
+    cv_driver_leave(&comm->runtime->driver);
+}
+
+static void stray_messages_are_dropped(void **state)
+{
+    office *site = *state;
+    errand trip;
+    errand_start(&trip, site->team.ranks[1], 0, PARK, 1);
+    send_raw(site->team.ranks[0], 1, CV_RPC_REPLY, 0);
+    send_raw(site->team.ranks[0], 1, CV_RPC_FAILED, 1000);
+    send_raw(site->team.ranks[0], 1, CV_RPC_PUT, 1);
+    send_raw(site->team.ranks[0], 1, CV_RPC_GET, 0);
+    visit_echo(desk_await(site->desks[0], 1));
+    errand_finish(&trip);
+}
+
+static void a_malformed_message_costs_its_sender_its_place(void **state)
+{
+    static const cv_rpc_kind kinds[] = {CV_RPC_NOTHING, CV_RPC_AIM, CV_RPC_FAILED + 1};
+    (void)state;
+    for (size_t i = 0; i < LENGTH(kinds); i++) {
+        office site = office_open(&on_shm, 2, "log=off");
+        errand trip;
+        errand_start(&trip, site.team.ranks[1], 0, PARK, 1);
+        visit parked = desk_await(site.desks[0], 1);
+        send_raw(site.team.ranks[0], 1, kinds[i], 0);
+        assert_fails(covey_wait(trip.request), COVEY_ERR_PEER_LOST, "sent a malformed remote call");
+        covey_reply(parked.call, NULL, 0);
+        for (int rank = 2; rank-- > 0; site.team.ranks[rank] = NULL)
+            covey_close(site.team.ranks[rank]);
+        office_close(&site);
+    }
+}
+
 int main(void)
 {
     forget_environment();
@@ -177,6 +224,8 @@ int main(void)
                                         open_office, close_office),
         cmocka_unit_test_setup_teardown(the_bytes_that_a_callee_holds_are_limited, open_office,
                                         close_office),
+        cmocka_unit_test_setup_teardown(stray_messages_are_dropped, open_office, close_office),
+        cmocka_unit_test(a_malformed_message_costs_its_sender_its_place),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
