@@ -77,6 +77,61 @@ static void only_a_handler_starts_a_thread(void **state)
     assert_ok(covey_close(comm));
 }
 
+/* ---- Communicators --------------------------------------------------------------------------- */
+
+static covey_status reverse(covey_comm *world, void *children)
+{
+    int rank = covey_rank(world);
+    return covey_split(world, 0, -rank, (covey_comm **)children + rank);
+}
+
+static void calls_end_with_their_communicator_and_handlers_outlive_it(void **state)
+{
+    office site = office_open(*state, 2, NULL);
+    covey_comm **worlds = site.team.ranks, *doomed[2], *heirs[2];
+    job_run(&site.team, reverse, doomed);
+    job_run(&site.team, reverse, heirs);
+    uint32_t word = 5, copy = 0;
+    covey_remote place;
+    assert_ok(covey_expose(doomed[1], &word, sizeof word, COVEY_REMOTE_READ, &place));
+    assert_int_equal(place.rank, 1);
+    assert_ok(covey_set_handler(doomed[1], OWN, say_word, &word, 0));
+
+    errand aborted, closed, spared, next;
+    errand_start(&aborted, doomed[0], 0, PARK, 1);
+    errand_start(&closed, worlds[0], 1, PARK, 2);
+    errand_start(&spared, heirs[0], 0, PARK, 3);
+    assert_int_equal(desk_await(site.desks[1], 3).caller, 0);
+    assert_ok(covey_abort(doomed[1]));
+    assert_fails(covey_wait(aborted.request), COVEY_ERR_ABORTED, "the handler may have run");
+    assert_fails(covey_rpc(doomed[0], 0, ECHO, NULL, 0, NULL, 0, NULL, 0, NULL), COVEY_ERR_ABORTED,
+                 "the handler did not run");
+    assert_fails(covey_get(doomed[0], &copy, sizeof copy, &place, NULL), COVEY_ERR_ABORTED, "get");
+    for (int rank = 0; rank < 2; rank++) {
+        assert_ok(covey_close(doomed[rank]));
+        job_close_rank(&site.team, rank);
+    }
+    assert_fails(covey_wait(closed.request), COVEY_ERR_ABORTED, "the handler may have run");
+
+    for (size_t i = 1; i <= 3; i++)
+        visit_echo(desk_await(site.desks[1], i));
+    errand_finish(&spared);
+    assert_int_equal(aborted.reply, ~aborted.word);
+    assert_int_equal(closed.reply, ~closed.word);
+    errand_start(&next, heirs[0], 0, OWN, word);
+    errand_finish(&next);
+    assert_ok(covey_get(heirs[0], &copy, sizeof copy, &place, NULL));
+    assert_int_equal(copy, word);
+
+    assert_ok(covey_set_late_timeout(heirs[0], 0.02));
+    errand_start(&next, heirs[0], 0, PARK, 4);
+    assert_fails(covey_wait(next.request), COVEY_ERR_TIMEOUT, "waited");
+    visit_echo(desk_await(site.desks[1], 4));
+    for (int rank = 0; rank < 2; rank++)
+        assert_ok(covey_close(heirs[rank]));
+    office_close(&site);
+}
+
 /* ---- The last close -------------------------------------------------------------------------- */
 
 typedef struct closing {
@@ -215,6 +270,7 @@ int main(void)
         cmocka_unit_test(a_caller_that_closes_leaves_its_callee_serving),
     };
     const struct CMUnitTest placed[] = {
+        cmocka_unit_test(calls_end_with_their_communicator_and_handlers_outlive_it),
         cmocka_unit_test(a_close_refuses_what_is_queued_and_finishes_what_runs),
         cmocka_unit_test(replies_given_just_before_a_close_are_delivered),
     };
