@@ -145,8 +145,7 @@ void cv_job_stop_group(cv_job *job, cv_group *group)
     cv_group_end_all(group, &why);
     CV_LIST_EACH (node, &job->engine.groups) {
         cv_group *child = cv_group_at(node);
-        if (!child->provisional || child->ancestors[child->depth - 1] != group->id ||
-            child == group)
+        if (!child->provisional || child->ancestors[child->depth - 1] != group->id)
             continue;
         child->orphaned = true;
         cv_group_end_all(child, &why);

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "api/comm.h"
 #include "groups/family.h"
 
 #define RANKS 9
@@ -57,16 +58,34 @@ static void a_mismatch_has_world_ranks_and_breaks_only_its_communicator(void **s
     close_all(&three);
 }
 
+/* Lets the limit of `comm`'s collective run out, once heartbeats have led to its rank `late`. So
+ * the wording does not depend on how fast they come. */
+static void expire_after_finding(covey_comm *comm, int late)
+{
+    cv_engine *engine = comm->group->engine;
+    for (bool found = false; !found; cv_thread_yield()) {
+        cv_driver_enter(&comm->runtime->driver);
+        found = comm->group->laggard.rank == late || comm->group->broken_from != CV_UNBROKEN;
+        CV_LIST_EACH (node, &engine->requests) {
+            cv_request *request = CV_CONTAINER(node, cv_request, node);
+            if (found && request->group == comm->group)
+                request->limit = 1;
+        }
+        cv_driver_leave(&comm->runtime->driver);
+    }
+}
+
 /* Over TCP, rank 8 waits for rank 2, which waits for rank 5. */
 static void a_late_rank_is_named_through_the_chain(void **state)
 {
     (void)state;
     family three = strangers();
-    covey_request *patient;
+    covey_request *patient, *impatient;
     assert_sums(three, 1);
-    assert_ok(covey_set_late_timeout(three.at[8], 1));
     assert_ok(covey_barrier(three.at[2], &patient));
-    outcome got = outcome_of(covey_barrier(three.at[8], NULL));
+    assert_ok(covey_barrier(three.at[8], &impatient));
+    expire_after_finding(three.at[8], 2);
+    outcome got = outcome_of(covey_wait(impatient));
     assert_blames(got, COVEY_ERR_TIMEOUT, 5, "barrier #2 has waited");
     assert_contains(got.text, "for rank 5 (");
     assert_contains(got.text, *state == &on_tcp ? "holds up rank 2" : "is alive");
@@ -77,6 +96,25 @@ static void a_late_rank_is_named_through_the_chain(void **state)
     covey_barrier(three.at[5], NULL);
     assert_blames(outcome_of(covey_barrier(three.at[5], NULL)), COVEY_ERR_TIMEOUT, 5, "");
     close_all(&three);
+}
+
+static void more_communicators_than_fit_a_heartbeat_take_turns(void **state)
+{
+    (void)state;
+    family pairs[80];
+    covey_request *requests[LENGTH(pairs)];
+    for (size_t i = 0; i < LENGTH(pairs); i++)
+        pairs[i] = subgroup_all(world, (lineup){2, {4, 1}});
+    for (size_t i = 0; i < LENGTH(pairs); i++)
+        assert_ok(covey_barrier(pairs[i].at[1], &requests[i]));
+    expire_after_finding(pairs[LENGTH(pairs) - 1].at[1], 0);
+    assert_blames(outcome_of(covey_wait(requests[LENGTH(pairs) - 1])), COVEY_ERR_TIMEOUT, 4,
+                  "has finished no collective");
+    for (size_t i = 0; i < LENGTH(pairs); i++)
+        close_one(&pairs[i], 1);
+    assert_fails(covey_wait_all(requests, LENGTH(pairs) - 1), COVEY_ERR_ABORTED, "was closed");
+    for (size_t i = 0; i < LENGTH(pairs); i++)
+        close_all(&pairs[i]);
 }
 
 static void a_child_starts_with_its_parents_limit(void **state)
@@ -218,6 +256,7 @@ int main(void)
         on(on_tcp, a_member_that_never_comes_is_named_and_a_retry_works),
         on(on_mixed, a_mismatch_has_world_ranks_and_breaks_only_its_communicator),
         on(on_mixed, a_late_rank_is_named_through_the_chain),
+        on(on_mixed, more_communicators_than_fit_a_heartbeat_take_turns),
         on(on_mixed, a_child_starts_with_its_parents_limit),
         on(on_mixed, a_split_is_checked_against_other_collectives),
         on(on_mixed, a_refused_split_uses_up_its_number),

@@ -43,9 +43,10 @@ static void start_collective(sim_process *process, operation *made)
     made->in = allocate(process->world, bytes, &made->blocks[0]);
     made->out = call->in_place ? made->in : allocate(process->world, bytes, &made->blocks[1]);
     sim_fill_input(call, made->in);
-    made->collective.signature = call->signature;
-    made->collective.send = cv_buffer_plain(made->in, bytes);
-    made->collective.recv = cv_buffer_plain(made->out, bytes);
+    made->collective = (cv_collective){.signature = call->signature,
+                                       .send = cv_buffer_plain(made->in, bytes),
+                                       .recv = cv_buffer_plain(made->out, bytes),
+                                       .in_place = call->in_place};
     cv_collective_start(&made->collective, process->runner);
 }
 
