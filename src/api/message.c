@@ -74,10 +74,26 @@ static cv_errand to_receive(void *data, size_t capacity, int peer, uint64_t tag,
                        .envelope = received};
 }
 
+/* A small blocking send has ended once it is copied, so it needs no request. */
+static bool sent_at_once(covey_comm *comm, const void *data, size_t bytes, int peer, uint64_t tag)
+{
+    if (!comm || peer < 0 || peer >= comm->size || !data || tag > COVEY_TAG_MAX)
+        return false;
+    cv_runtime *runtime = comm->runtime;
+    cv_driver_enter(&runtime->driver);
+    bool sent = !runtime->closing && cv_send_at_once(comm->group, peer, tag, data, bytes);
+    if (sent)
+        cv_engine_flush(&runtime->job.engine);
+    cv_driver_leave(&runtime->driver);
+    return sent;
+}
+
 covey_status covey_send(covey_comm *comm, const void *data, size_t bytes, int peer, uint64_t tag,
                         covey_request **request)
 {
     static const names say = {"covey_send", "data", "bytes", "peer", "tag"};
+    if (!request && bytes <= CV_URGENT_LIMIT && sent_at_once(comm, data, bytes, peer, tag))
+        return COVEY_OK;
     cv_errand errand = to_send(data, bytes, peer, tag);
     return run(comm, &say, &errand, request);
 }

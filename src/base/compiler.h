@@ -7,6 +7,8 @@
 
 #define CV_MUST_USE __attribute__((warn_unused_result))
 #define CV_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+/* Keeps a function out of a hot caller, which then need not save registers for it. */
+#define CV_APART __attribute__((noinline))
 #define CV_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 #define CV_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))

@@ -107,9 +107,11 @@ void cv_conns_tick(cv_engine *engine)
 
 size_t cv_conn_write(cv_conn *conn, const struct iovec *pieces, int count, size_t total)
 {
-    size_t taken = conn->pipe->link->ops->write(conn->pipe, pieces, count);
+    const cv_link_ops *ops = conn->pipe->link->ops;
+    size_t taken = ops->write(conn->pipe, pieces, count);
     conn->blocked = taken < total;
-    conn->engine->links_to_flush = true;
+    if (ops->flush)
+        conn->engine->links_to_flush = true;
     return taken;
 }
 

@@ -63,7 +63,7 @@ covey_status cv_engine_set_roster(cv_engine *engine, cv_card *roster, uint32_t s
     return COVEY_OK;
 }
 
-bool cv_engine_flush(cv_engine *engine)
+CV_APART static bool flush(cv_engine *engine)
 {
     bool moved = !cv_list_empty(&engine->flows_to_flush);
     if (moved) {
@@ -82,6 +82,11 @@ bool cv_engine_flush(cv_engine *engine)
         }
     }
     return moved;
+}
+
+bool cv_engine_flush(cv_engine *engine)
+{
+    return (engine->links_to_flush || !cv_list_empty(&engine->flows_to_flush)) && flush(engine);
 }
 
 bool cv_engine_poll(cv_engine *engine)

@@ -16,12 +16,18 @@
 
 typedef struct parcel {
     cv_list node;
-    cv_frame frame;
     cv_transfer *owner;      /* the send that DATA belongs to */
     const uint8_t *borrowed; /* NULL if the payload follows the header */
     size_t copied;
-    uint8_t wire[]; /* the encoded header, then any copied payload */
+    cv_frame frame;
+    uint8_t payload[];
 } parcel;
+
+/* The header, and any copied payload behind it. */
+static uint8_t *wire_of(parcel *item)
+{
+    return (uint8_t *)item + offsetof(parcel, frame);
+}
 
 static parcel *parcel_at(cv_list *node)
 {
@@ -30,7 +36,7 @@ static parcel *parcel_at(cv_list *node)
 
 static size_t parcel_size(size_t copied)
 {
-    return sizeof(parcel) + CV_FRAME_HEADER + copied;
+    return sizeof(parcel) + copied;
 }
 
 static void free_parcel(cv_flow *flow, parcel *item)
@@ -70,39 +76,83 @@ bool cv_flow_admits(const cv_flow *flow, const cv_frame *frame)
 
 /* ---- Queueing -------------------------------------------------------------------------------- */
 
-static parcel *append(cv_flow *flow, const cv_frame *frame, size_t copied)
+static void note_reported(cv_flow *flow)
 {
-    cv_engine *engine = flow->peer->engine;
-    parcel *item = cv_pool_get(&engine->pool, parcel_size(copied));
+    flow->reported = flow->delivered;
+    flow->unreported_bytes = 0;
+    flow->ack_due = false;
+}
+
+static inline parcel *make_parcel(cv_flow *flow, size_t copied)
+{
+    parcel *item = cv_pool_get(&flow->peer->engine->pool, parcel_size(copied));
     if (!item)
         return NULL;
-    item->frame = *frame;
-    item->frame.serial = ++flow->serial;
     item->owner = NULL;
     item->borrowed = NULL;
     item->copied = copied;
-    cv_list_append(&flow->parcels, &item->node);
-    if (flow->cursor == &flow->parcels)
-        flow->cursor = &item->node;
-    cv_engine_tick_soon(engine);
     return item;
 }
 
-uint64_t cv_flow_try_send(cv_flow *flow, const cv_frame *frame, const cv_buffer *payload)
+static inline void append(cv_flow *flow, parcel *item)
 {
-    parcel *item = append(flow, frame, frame->length);
+    item->frame.serial = ++flow->serial;
+    cv_list_append(&flow->parcels, &item->node);
+    if (flow->cursor == &flow->parcels)
+        flow->cursor = &item->node;
+    cv_engine_tick_soon(flow->peer->engine);
+}
+
+cv_frame *cv_flow_draft(cv_flow *flow, const cv_buffer *payload, size_t length)
+{
+    parcel *item = make_parcel(flow, length);
     if (!item)
-        return 0;
-    cv_buffer_read(payload, 0, item->wire + CV_FRAME_HEADER, frame->length);
-    flush_soon(flow);
-    return item->frame.serial;
+        return NULL;
+    cv_buffer_read(payload, 0, item->payload, length);
+    item->frame.length = (uint32_t)length;
+    return &item->frame;
+}
+
+/* Shared memory has no system call to save, so a frame gains nothing by waiting for others. */
+static bool may_write_at_once(const cv_flow *flow, const parcel *item)
+{
+    const cv_conn *conn = flow->conn;
+    return flow->cursor == &item->node && conn && conn->pipe && !conn->blocked &&
+           conn->outbox_used == 0 && conn->pipe->link->kind == CV_LINK_SHM;
+}
+
+uint64_t cv_flow_post(cv_flow *flow, cv_frame *draft)
+{
+    parcel *item = CV_CONTAINER(draft, parcel, frame);
+    append(flow, item);
+    if (!may_write_at_once(flow, item)) {
+        flush_soon(flow);
+        return draft->serial;
+    }
+    cv_flow_address(flow, draft);
+    struct iovec whole = {wire_of(item), CV_FRAME_HEADER + draft->length};
+    size_t taken = cv_conn_write(flow->conn, &whole, 1, whole.iov_len);
+    if (taken > 0)
+        note_reported(flow);
+    if (taken == whole.iov_len)
+        flow->cursor = &flow->parcels;
+    else
+        flow->written = taken;
+    return draft->serial;
 }
 
 void cv_flow_send(cv_flow *flow, const cv_frame *frame, const void *payload)
 {
+    if (flow->peer->state != CV_PEER_PRESENT)
+        return;
     cv_buffer buffer = cv_buffer_plain(payload, frame->length);
-    if (flow->peer->state == CV_PEER_PRESENT && !cv_flow_try_send(flow, frame, &buffer))
+    cv_frame *draft = cv_flow_draft(flow, &buffer, frame->length);
+    if (!draft) {
         cv_engine_out_of_memory(flow->peer->engine);
+        return;
+    }
+    *draft = *frame;
+    cv_flow_post(flow, draft);
 }
 
 void cv_flow_offer(cv_flow *flow, cv_frame *frame, const void *payload)
@@ -151,14 +201,16 @@ static void cut_frame(cv_flow *flow)
                       .epoch = send->group->epoch,
                       .tag = send->id,
                       .offset = send->moved};
-    parcel *item = append(flow, &frame, gathered ? length : 0);
+    parcel *item = make_parcel(flow, gathered ? length : 0);
     if (!item) {
         cv_engine_out_of_memory(engine);
         return;
     }
+    item->frame = frame;
     item->owner = send;
+    append(flow, item);
     if (gathered)
-        cv_buffer_read(&send->buffer, send->moved, item->wire + CV_FRAME_HEADER, length);
+        cv_buffer_read(&send->buffer, send->moved, item->payload, length);
     else
         item->borrowed = run.data;
     send->moved += length;
@@ -215,13 +267,6 @@ void cv_flow_disown(cv_flow *flow, cv_transfer *send)
 
 /* ---- Writing --------------------------------------------------------------------------------- */
 
-static void note_reported(cv_flow *flow)
-{
-    flow->reported = flow->delivered;
-    flow->unreported_bytes = 0;
-    flow->ack_due = false;
-}
-
 typedef struct batch {
     struct iovec pieces[CV_WRITE_PIECES];
     int count;
@@ -248,11 +293,9 @@ static void write_parcels(cv_flow *flow)
     for (cv_list *node = flow->cursor; node != &flow->parcels && out.count + 2 <= CV_WRITE_PIECES;
          node = node->next) {
         parcel *item = parcel_at(node);
-        if (out.skip == 0) {
+        if (out.skip == 0)
             cv_flow_address(flow, &item->frame);
-            cv_frame_encode(&item->frame, item->wire);
-        }
-        add_piece(&out, item->wire, CV_FRAME_HEADER + (item->borrowed ? 0 : item->frame.length));
+        add_piece(&out, wire_of(item), CV_FRAME_HEADER + (item->borrowed ? 0 : item->frame.length));
         if (item->borrowed)
             add_piece(&out, item->borrowed, item->frame.length);
     }
@@ -278,8 +321,7 @@ static void loop_back(cv_flow *flow)
     for (uint64_t last = flow->serial; flow->acked < last && !cv_list_empty(&flow->parcels);) {
         parcel *item = parcel_at(flow->parcels.next);
         cv_arrival arrival = {.frame = item->frame,
-                              .payload =
-                                  item->borrowed ? item->borrowed : item->wire + CV_FRAME_HEADER};
+                              .payload = item->borrowed ? item->borrowed : item->payload};
         cv_flow_address(flow, &arrival.frame);
         cv_peer_deliver(flow->peer, &arrival);
         acknowledge(flow, arrival.frame.serial);

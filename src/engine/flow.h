@@ -44,12 +44,14 @@ void cv_flow_address(const cv_flow *flow, cv_frame *frame);
 /* Whether those fields of an arriving frame fit this flow. */
 bool cv_flow_admits(const cv_flow *flow, const cv_frame *frame);
 
-/* Queues a frame with a copy of its payload, dialling if need be. Returns its serial number, or 0
- * if memory has run out. */
-CV_MUST_USE uint64_t cv_flow_try_send(cv_flow *flow, const cv_frame *frame,
-                                      const cv_buffer *payload);
+/* Room for a frame, with a copy of the first `length` bytes of `payload`; NULL if memory has run
+ * out. The caller sets its type, flags and every field from `group` on, and posts it at once. */
+CV_MUST_USE cv_frame *cv_flow_draft(cv_flow *flow, const cv_buffer *payload, size_t length);
 
-/* The same, for a frame without which the protocol cannot go on. */
+/* Queues or writes it, dialling if need be, and returns its serial number. */
+uint64_t cv_flow_post(cv_flow *flow, cv_frame *draft);
+
+/* Both, for a frame without which the protocol cannot go on. */
 void cv_flow_send(cv_flow *flow, const cv_frame *frame, const void *payload);
 
 /* Sends a frame without a serial number, unless there is no connection or it is backed up. */

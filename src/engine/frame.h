@@ -55,6 +55,7 @@ typedef struct cv_member {
     uint32_t incarnation;
 } cv_member;
 
+/* It lies in memory as it does on the wire. */
 typedef struct cv_frame {
     uint8_t type;
     uint8_t flags;
@@ -66,10 +67,13 @@ typedef struct cv_frame {
     uint64_t ack;    /* the last serial delivered from the opposite flow */
     uint64_t group;
     uint32_t epoch;
+    uint32_t reserved; /* sent as zero, and ignored */
     uint64_t tag;
     uint64_t offset;
     cv_signature signature; /* of a message, only `sequence`: its number from this sender */
 } cv_frame;
+
+_Static_assert(sizeof(cv_frame) == CV_FRAME_HEADER, "a frame's fields leave no padding");
 
 static inline bool cv_member_equal(cv_member a, cv_member b)
 {
@@ -81,8 +85,16 @@ static inline bool cv_frame_has_serial(const cv_frame *frame)
     return frame->type >= CV_FRAME_EAGER;
 }
 
-void cv_frame_encode(const cv_frame *frame, uint8_t header[CV_FRAME_HEADER]);
-void cv_frame_decode(const uint8_t header[CV_FRAME_HEADER], cv_frame *frame);
+static inline void cv_frame_encode(const cv_frame *frame, uint8_t header[CV_FRAME_HEADER])
+{
+    memcpy(header, frame, CV_FRAME_HEADER);
+}
+
+static inline void cv_frame_decode(const uint8_t header[CV_FRAME_HEADER], cv_frame *frame)
+{
+    memcpy(frame, header, CV_FRAME_HEADER);
+    frame->reserved = 0;
+}
 
 /* An error inside a payload. */
 #define CV_ERROR_BYTES (CV_ERROR_CAPACITY + 8)

@@ -41,7 +41,7 @@ static int rank_of_sender(const cv_message *message)
     return cv_group_rank_of(message->transfer.group, message->transfer.peer->card->member.index);
 }
 
-static void fail_truncated(cv_message *message)
+CV_APART static void fail_truncated(cv_message *message)
 {
     const cv_transfer *transfer = &message->transfer;
     bool supplied = message->hooks && message->hooks->supply;
@@ -188,7 +188,7 @@ static void on_tick(cv_request *request)
 
 /* ---- Starting -------------------------------------------------------------------------------- */
 
-static void glance(cv_message *message)
+CV_APART static void glance(cv_message *message)
 {
     cv_probe_start(&message->transfer);
     if (message->request.done)
@@ -202,7 +202,7 @@ static void glance(cv_message *message)
         end_without_message(message);
 }
 
-static void fail_for_memory(cv_message *message)
+CV_APART static void fail_for_memory(cv_message *message)
 {
     cv_error error;
     cv_error_set(&error, COVEY_ERR_RESOURCE, COVEY_NO_PEER, "out of memory");

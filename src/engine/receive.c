@@ -14,7 +14,7 @@ static unexpected *unexpected_at(cv_list *node)
     return CV_CONTAINER(node, unexpected, node);
 }
 
-static bool matches(const cv_transfer *receive, const cv_frame *frame)
+static inline bool matches(const cv_transfer *receive, const cv_frame *frame)
 {
     bool any_tag = receive->tag == COVEY_ANY_TAG && receive->traffic == CV_TRAFFIC_MESSAGES;
     return (any_tag || receive->tag == frame->tag) && receive->group->id == frame->group &&
@@ -42,7 +42,7 @@ static cv_transfer *first_match(cv_list *receives, const cv_frame *frame)
 }
 
 /* The one that has waited longest, whether or not it names the peer. */
-static cv_transfer *find_posted(cv_peer *peer, const cv_frame *frame)
+static inline cv_transfer *find_posted(cv_peer *peer, const cv_frame *frame)
 {
     cv_traffic traffic = cv_frame_traffic(frame);
     cv_transfer *named = first_match(&peer->exchanges[traffic].posted, frame);
@@ -70,18 +70,23 @@ static unexpected *find_arrived(const cv_transfer *receive)
     return NULL;
 }
 
-/* Refunds go in batches. The sender's reserve is larger than one, so it never waits for it. */
-static void refund(cv_peer *peer, const cv_frame *frame)
+CV_APART static void send_credit(cv_peer *peer, cv_traffic traffic)
 {
-    cv_traffic traffic = cv_frame_traffic(frame);
     cv_exchange *exchange = &peer->exchanges[traffic];
-    exchange->freed += CV_MESSAGE_COST + frame->length;
-    if (exchange->freed - exchange->freed_reported < cv_credit_window(traffic) / 8)
-        return;
     exchange->freed_reported = exchange->freed;
     cv_frame credit = {
         .type = CV_FRAME_CREDIT, .flags = cv_traffic_flag(traffic), .offset = exchange->freed};
     cv_flow_send(&peer->flows[CV_LANE_URGENT], &credit, NULL);
+}
+
+/* Refunds go in batches. The sender's reserve is larger than one, so it never waits for it. */
+static inline void refund(cv_peer *peer, const cv_frame *frame)
+{
+    cv_traffic traffic = cv_frame_traffic(frame);
+    cv_exchange *exchange = &peer->exchanges[traffic];
+    exchange->freed += CV_MESSAGE_COST + frame->length;
+    if (exchange->freed - exchange->freed_reported >= cv_credit_window(traffic) / 8)
+        send_credit(peer, traffic);
 }
 
 static void discard(cv_peer *peer, unexpected *message)
@@ -95,7 +100,9 @@ static void discard(cv_peer *peer, unexpected *message)
 /* A payload may be half way into the buffer, so every early end passes through here. */
 static void stop_landing(cv_transfer *receive)
 {
-    for (int lane = 0; lane < CV_LANES && receive->peer; lane++) {
+    if (!receive->signature && receive->state != CV_TRANSFER_MOVING)
+        return; /* nothing lands in it before then */
+    for (int lane = 0; lane < CV_LANES; lane++) {
         cv_conn *conn = receive->peer->flows[lane].conn;
         if (conn)
             cv_conn_revoke(conn, receive);
@@ -114,7 +121,7 @@ static void store(cv_transfer *receive, size_t offset, const uint8_t *bytes, siz
     receive->moved += length;
 }
 
-static void reject(cv_transfer *receive, const cv_frame *frame)
+CV_APART static void reject(cv_transfer *receive, const cv_frame *frame)
 {
     int rank = (int)receive->peer->card->member.index;
     cv_error error;
@@ -139,43 +146,52 @@ static void describe(cv_transfer *receive, cv_peer *sender, const cv_frame *fram
     receive->wanted = cv_min(receive->length, receive->buffer.bytes);
 }
 
-/* Returns whether the receive will take the message. If not, it has ended. */
-static bool claim(cv_transfer *receive, cv_peer *sender, const cv_frame *frame)
+CV_APART static void end_for_memory(cv_transfer *receive)
 {
-    describe(receive, sender, frame);
-    if (!receive->matched || receive->matched(receive))
-        return true;
     cv_error error;
     cv_error_set(&error, COVEY_ERR_RESOURCE, COVEY_NO_PEER,
                  "out of memory for a message of %zu bytes, which stays queued", receive->length);
     end(receive, &error);
+}
+
+/* Returns whether the receive will take the message. If not, it has ended. */
+static inline bool claim(cv_transfer *receive, cv_peer *sender, const cv_frame *frame)
+{
+    describe(receive, sender, frame);
+    if (!receive->matched || receive->matched(receive))
+        return true;
+    end_for_memory(receive);
     return false;
+}
+
+CV_APART static void accept_announced(cv_transfer *receive, const cv_frame *announcement)
+{
+    cv_peer *peer = receive->peer;
+    receive->id = announcement->serial;
+    receive->state = CV_TRANSFER_MOVING;
+    cv_list_remove(&receive->node);
+    cv_list_append(&peer->receiving, &receive->node);
+    cv_frame accept = {.type = CV_FRAME_ACCEPT, .tag = receive->id, .offset = receive->wanted};
+    cv_flow_send(&peer->flows[CV_LANE_URGENT], &accept, NULL);
 }
 
 static void consume(cv_transfer *receive, const cv_frame *frame, const uint8_t *payload)
 {
-    cv_peer *peer = receive->peer;
-    refund(peer, frame);
+    refund(receive->peer, frame);
     if (!agrees(receive, frame)) {
         reject(receive, frame);
         return;
     }
-    if (frame->type == CV_FRAME_EAGER) {
+    if (frame->type == CV_FRAME_EAGER)
         store(receive, 0, payload, receive->wanted);
-    } else {
-        receive->id = frame->serial;
-        receive->state = CV_TRANSFER_MOVING;
-        cv_list_remove(&receive->node);
-        cv_list_append(&peer->receiving, &receive->node);
-        cv_frame accept = {.type = CV_FRAME_ACCEPT, .tag = receive->id, .offset = receive->wanted};
-        cv_flow_send(&peer->flows[CV_LANE_URGENT], &accept, NULL);
-    }
+    else
+        accept_announced(receive, frame);
     if (receive->moved == receive->wanted)
         end(receive, NULL);
 }
 
 /* Returns the receive's message. If there is none, it now waits in `line`, or has ended. */
-static unexpected *find_or_wait(cv_transfer *receive, cv_list *line)
+static inline unexpected *find_or_wait(cv_transfer *receive, cv_list *line)
 {
     cv_transfer_begin(receive);
     unexpected *message = find_arrived(receive);
@@ -267,7 +283,7 @@ static void post_in_mailbox(unexpected *message)
     }
 }
 
-static void keep(cv_peer *peer, cv_arrival *arrival)
+CV_APART static void keep(cv_peer *peer, cv_arrival *arrival)
 {
     cv_engine *engine = peer->engine;
     const cv_frame *frame = &arrival->frame;

@@ -1,9 +1,5 @@
 #include "engine/transfer.h"
 
-/* The longest frame on the urgent lane. Users' messages all start there, which keeps them in
- * order; a collective's have tags of their own, and can take either lane. */
-#define URGENT_LIMIT (16 * CV_KIB)
-
 static cv_exchange *exchange_of(const cv_transfer *send)
 {
     return &send->peer->exchanges[send->traffic];
@@ -17,50 +13,75 @@ static size_t credit_for(const cv_transfer *send)
 
 /* The last quarter of the window is kept for announcements, so that a pile of unread messages on
  * one tag does not hold up a message on another. */
-static bool goes_eagerly(const cv_transfer *send)
+static inline bool goes_eagerly(const cv_transfer *send)
 {
     /* An empty one costs no more, and announced it would be received before its sender knew. */
-    if (send->length == 0)
+    size_t length = send->buffer.bytes;
+    if (length == 0)
         return true;
     size_t limit = send->peer->engine->settings->segment / 2;
     size_t reserve = cv_credit_window(send->traffic) / 4;
     if (!send->signature)
-        limit = cv_min(limit, URGENT_LIMIT);
-    return send->length <= limit && credit_for(send) >= reserve + CV_MESSAGE_COST + send->length;
+        limit = cv_min(limit, CV_URGENT_LIMIT);
+    return length <= limit && credit_for(send) >= reserve + CV_MESSAGE_COST + length;
+}
+
+static inline bool must_wait(const cv_transfer *send)
+{
+    return !cv_list_empty(&exchange_of(send)->waiting) || credit_for(send) < CV_MESSAGE_COST;
+}
+
+/* Sends its first frame, and returns that frame's serial number: 0 if memory has run out. */
+static inline uint64_t emit(const cv_transfer *send, bool eager)
+{
+    cv_peer *peer = send->peer;
+    size_t length = eager ? send->buffer.bytes : 0;
+    cv_flow *flow = &peer->flows[length > CV_URGENT_LIMIT ? CV_LANE_BULK : CV_LANE_URGENT];
+    cv_frame *frame = cv_flow_draft(flow, &send->buffer, length);
+    if (!frame)
+        return 0;
+    frame->type = eager ? CV_FRAME_EAGER : CV_FRAME_ANNOUNCE;
+    frame->flags = cv_traffic_flag(send->traffic);
+    frame->group = send->group->id;
+    frame->epoch = send->group->epoch;
+    frame->reserved = 0;
+    frame->tag = send->tag;
+    frame->offset = send->buffer.bytes - length;
+    frame->signature = send->signature ? *send->signature : (cv_signature){0};
+    if (send->traffic == CV_TRAFFIC_MESSAGES)
+        frame->signature.sequence = ++peer->messages_sent;
+    exchange_of(send)->spent += CV_MESSAGE_COST + length;
+    return cv_flow_post(flow, frame);
 }
 
 static void launch(cv_transfer *send)
 {
-    cv_peer *peer = send->peer;
     bool eager = goes_eagerly(send);
-    cv_frame frame = {.type = eager ? CV_FRAME_EAGER : CV_FRAME_ANNOUNCE,
-                      .flags = cv_traffic_flag(send->traffic),
-                      .length = eager ? (uint32_t)send->length : 0,
-                      .group = send->group->id,
-                      .epoch = send->group->epoch,
-                      .tag = send->tag,
-                      .offset = eager ? 0 : send->length};
-    if (send->signature)
-        frame.signature = *send->signature;
-    else if (send->traffic == CV_TRAFFIC_MESSAGES)
-        frame.signature.sequence = peer->messages_sent + 1;
-
-    cv_flow *flow = &peer->flows[frame.length > URGENT_LIMIT ? CV_LANE_BULK : CV_LANE_URGENT];
-    send->id = cv_flow_try_send(flow, &frame, &send->buffer);
+    send->id = emit(send, eager);
     if (send->id == 0) {
         cv_error error;
         cv_error_set(&error, COVEY_ERR_RESOURCE, COVEY_NO_PEER, "out of memory");
         cv_transfer_end(send, &error);
-        return;
-    }
-    peer->messages_sent += send->traffic == CV_TRAFFIC_MESSAGES;
-    exchange_of(send)->spent += CV_MESSAGE_COST + frame.length;
-    if (eager) {
+    } else if (eager) {
         cv_transfer_end(send, NULL);
     } else {
         send->state = CV_TRANSFER_ANNOUNCED;
-        cv_list_append(&peer->sending, &send->node);
+        cv_list_append(&send->peer->sending, &send->node);
     }
+}
+
+bool cv_send_at_once(cv_group *group, int rank, uint64_t tag, const void *data, size_t bytes)
+{
+    cv_transfer send;
+    send.group = group;
+    send.peer = group->engine->peer_at[group->members[rank]];
+    send.traffic = CV_TRAFFIC_MESSAGES;
+    send.signature = NULL;
+    send.tag = tag;
+    send.buffer = cv_buffer_plain(data, bytes);
+    return send.peer && send.peer->state == CV_PEER_PRESENT && !group->aborted &&
+           group->departures == 0 && !must_wait(&send) && goes_eagerly(&send) &&
+           emit(&send, true) != 0;
 }
 
 void cv_send_start(cv_transfer *send)
@@ -72,7 +93,7 @@ void cv_send_start(cv_transfer *send)
         cv_transfer_end(send, &send->peer->fate);
     else if (cv_transfer_deserted(send, send->peer))
         cv_transfer_end_deserted(send, send->peer);
-    else if (!cv_list_empty(&exchange->waiting) || credit_for(send) < CV_MESSAGE_COST)
+    else if (must_wait(send))
         cv_list_append(&exchange->waiting, &send->node);
     else
         launch(send);

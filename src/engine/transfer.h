@@ -16,6 +16,10 @@
 /* The credit that any message costs, besides the bytes of an eager one. */
 #define CV_MESSAGE_COST 256
 
+/* The longest frame on the urgent lane. Users' messages all start there, which keeps them in
+ * order; a collective's have tags of their own, and can take either lane. */
+#define CV_URGENT_LIMIT (16 * CV_KIB)
+
 typedef enum cv_transfer_state {
     CV_TRANSFER_IDLE,      /* not started, or ended */
     CV_TRANSFER_WAITING,   /* a send for credit; a receive for its message */
@@ -59,6 +63,10 @@ struct cv_transfer {
 
 void cv_send_start(cv_transfer *send);
 void cv_receive_start(cv_transfer *receive);
+
+/* Sends a user's message with no transfer, if it can go eagerly and all is well. Otherwise it does
+ * nothing, and returns false. */
+bool cv_send_at_once(cv_group *group, int rank, uint64_t tag, const void *data, size_t bytes);
 
 /* As a user's receive, and cancelled as one, but it only learns the sender, tag and length. */
 void cv_probe_start(cv_transfer *probe);

@@ -18,6 +18,16 @@ static int set_option(int fd, int level, int name, int value)
     return setsockopt(fd, level, name, &value, sizeof value);
 }
 
+/* Bytes that wait in the socket can no longer be overtaken by more urgent ones. This many take 4 ms
+ * at 1 Gbit/s. It does not limit the bytes in flight. */
+#define MOST_UNSENT (512 * 1024)
+
+static void tune(int fd)
+{
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, MOST_UNSENT);
+}
+
 static cv_address own_end(int fd)
 {
     struct sockaddr_storage storage = {0};
@@ -75,7 +85,7 @@ int cv_tcp_accept(int listener, int *fd, cv_address *caller)
     *fd = accept4(listener, (struct sockaddr *)&storage, &length, SOCKET_FLAGS);
     if (*fd < 0)
         return errno;
-    set_option(*fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    tune(*fd);
     *caller = cv_sockaddr_to((struct sockaddr *)&storage);
     return 0;
 }
@@ -90,7 +100,7 @@ int cv_tcp_connect(const cv_address *address, int *connecting)
     if (fd < 0)
         return errno;
 
-    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    tune(fd);
     /* The kernel may give this socket the very port on which a seed is about to listen. */
     set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
     if (connect(fd, (struct sockaddr *)&target, length) != 0 && errno != EINPROGRESS)

@@ -12,6 +12,9 @@
 
 #define CV_QUIC_QUEUE_BYTES (2 * CV_MIB)
 
+/* Of those, how many may be unsent: more urgent bytes for the same stream must wait behind them. */
+#define CV_QUIC_UNSENT_BYTES (512 * CV_KIB)
+
 typedef struct cv_quic_chunk cv_quic_chunk;
 
 /* Chunks that a link's queues gave back, so that a steady flow allocates nothing. */
@@ -28,7 +31,8 @@ typedef struct cv_quic_queue {
 
 static inline size_t cv_quic_queue_room(const cv_quic_queue *queue)
 {
-    return CV_QUIC_QUEUE_BYTES - (queue->written - queue->acknowledged);
+    return cv_min(CV_QUIC_QUEUE_BYTES - (queue->written - queue->acknowledged),
+                  CV_QUIC_UNSENT_BYTES - (queue->written - queue->sent));
 }
 
 static inline bool cv_quic_queue_has_unsent(const cv_quic_queue *queue)

@@ -15,7 +15,7 @@
 #define PATIENCE CV_SECOND
 
 /* A writer is woken for a good-sized write, and while the queue still has plenty to send. */
-#define WAKE_ROOM (CV_QUIC_QUEUE_BYTES / 8)
+#define WAKE_ROOM (CV_QUIC_UNSENT_BYTES / 4)
 
 static cv_quic_stream *stream_of(cv_pipe *pipe)
 {

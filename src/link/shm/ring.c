@@ -82,6 +82,26 @@ static void clear_false_stamp(const cv_ring_end *writer)
         atomic_store_explicit(word, 0, memory_order_relaxed);
 }
 
+/* Copies the record's bytes past its first line, and returns those for that line: where they lie,
+ * or else gathered in `spare`. */
+static const uint8_t *copy_rest(cv_ring_source *source, uint8_t *payload, size_t length,
+                                uint8_t spare[FIRST_LINE_BYTES])
+{
+    const struct iovec *piece = source->piece;
+    if (length >= FIRST_LINE_BYTES && piece->iov_len - source->offset >= length) {
+        const uint8_t *from = (const uint8_t *)piece->iov_base + source->offset;
+        memcpy(payload + FIRST_LINE_BYTES, from + FIRST_LINE_BYTES, length - FIRST_LINE_BYTES);
+        source->offset += length;
+        source->left -= length;
+        return from;
+    }
+    size_t in_first = cv_min(length, FIRST_LINE_BYTES);
+    memset(spare, 0, FIRST_LINE_BYTES);
+    gather(source, spare, in_first);
+    gather(source, payload + FIRST_LINE_BYTES, length - in_first);
+    return spare;
+}
+
 bool cv_ring_put(cv_ring_end *writer, cv_ring_source *source)
 {
     size_t room = cv_min(known_room(writer), longest_span_here(writer));
@@ -94,13 +114,11 @@ bool cv_ring_put(cv_ring_end *writer, cv_ring_source *source)
 
     /* The first line is written last and in one go, or a spinning reader would take it back between
      * the payload and the stamp. */
-    uint8_t first[FIRST_LINE_BYTES] = {0};
-    size_t in_first = cv_min(length, sizeof first);
-    gather(source, first, in_first);
-    gather(source, payload + sizeof first, length - in_first);
+    uint8_t spare[FIRST_LINE_BYTES];
+    const uint8_t *first = copy_rest(source, payload, length, spare);
     writer->position += span_of(length);
     clear_false_stamp(writer);
-    memcpy(payload, first, sizeof first);
+    memcpy(payload, first, FIRST_LINE_BYTES);
     atomic_store(header, cv_ring_header(position, (uint32_t)length));
     return true;
 }
