@@ -7,8 +7,18 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { BULK, QUESTION, ANSWER, STOP };
-enum { SMALL = 64, LARGE = 256 << 10, LARGE_EVERY = 8, MOST_SAMPLES = 1 << 16 };
+enum {
+    BULK,
+    QUESTION,
+    ANSWER,
+    STOP
+};
+enum {
+    SMALL = 64,
+    LARGE = 256 << 10,
+    LARGE_EVERY = 8,
+    MOST_SAMPLES = 1 << 16
+};
 
 #define BULK_BYTES ((size_t)1 << 30)
 

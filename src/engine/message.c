@@ -93,8 +93,11 @@ static void end_without_message(cv_message *message)
 static void on_abort(cv_request *request, const cv_error *why)
 {
     cv_message *message = CV_CONTAINER(request, cv_message, request);
+    /* A withdrawal may overtake the news of an abort, and must give its receive the same status. */
+    cv_withdrawal reason =
+        request->group->aborted ? CV_WITHDRAWAL_CANCELLED : CV_WITHDRAWAL_GAVE_UP;
     if (message->kind == CV_MESSAGE_SEND)
-        cv_send_cancel(&message->transfer);
+        cv_send_withdraw(&message->transfer, reason);
     else
         cv_receive_cancel(&message->transfer);
     fail(message, why);

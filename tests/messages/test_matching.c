@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "api/comm.h"
 #include "messages/rig.h"
 
 static void await_arrival(covey_comm *comm, int peer, uint64_t tag)
@@ -162,6 +163,71 @@ static void a_wildcard_outlasts_all_but_the_last_rank(void **state)
     job_close(&team);
 }
 
+/* Rank 0 reaches the verdict that a death or a silence would lead it to. */
+static void a_wildcard_fails_once_a_rank_is_lost(void **state)
+{
+    job team = job_open(((job *)*state)->link, RANKS);
+    covey_request *receive;
+    assert_ok(covey_recv(team.ranks[0], NULL, 0, COVEY_ANY_PEER, 1, NULL, &receive));
+    assert_ok(sent_wait(send_noise(team.ranks[2], 5, 5, 0, 2)));
+    await_arrival(team.ranks[0], 2, 2);
+    cv_runtime *runtime = team.ranks[0]->runtime;
+    cv_driver_enter(&runtime->driver);
+    cv_peer_unreachable(runtime->job.engine.peer_at[2], "was unplugged");
+    cv_driver_leave(&runtime->driver);
+
+    assert_fails(covey_wait(receive), COVEY_ERR_PEER_LOST, "was unplugged");
+    assert_int_equal(covey_last_error_rank(), 2);
+    expect_noise(team.ranks[0], 5, 5, COVEY_ANY_PEER, 2);
+    assert_fails(covey_probe(team.ranks[0], COVEY_ANY_PEER, 1, NULL, NULL), COVEY_ERR_PEER_LOST,
+                 "rank 2");
+    for (int rank = 0; rank < RANKS; rank++)
+        covey_close(team.ranks[rank]);
+}
+
+/* Ranks 2 and 0 of the world, in that order. */
+static void *join_pair(void *world)
+{
+    covey_comm *pair = NULL;
+    covey_subgroup(world, (int[]){2, 0}, 2, &pair);
+    return pair;
+}
+
+static void a_derived_communicator_has_its_own_messages_and_ranks(void **state)
+{
+    covey_comm **ranks = ((job *)*state)->ranks;
+    pthread_t thread;
+    void *first;
+    assert_int_equal(pthread_create(&thread, NULL, join_pair, ranks[2]), 0);
+    covey_comm *second = join_pair(ranks[0]);
+    pthread_join(thread, &first);
+    assert_true(first && second);
+
+    assert_ok(sent_wait(send_noise(ranks[2], 7, 1, 0, 1)));
+    await_arrival(ranks[0], 2, 1);
+    assert_nothing_waits(second);
+    assert_ok(sent_wait(send_noise(first, 9, 2, 1, 1)));
+    assert_int_equal(expect_noise(second, 9, 2, COVEY_ANY_PEER, COVEY_ANY_TAG).peer, 0);
+    assert_int_equal(expect_noise(ranks[0], 7, 1, COVEY_ANY_PEER, COVEY_ANY_TAG).peer, 2);
+
+    assert_ok(covey_send(first, "x", 1, 1, 1, NULL));
+    assert_fails(covey_recv(second, NULL, 0, 0, 1, NULL, NULL), COVEY_ERR_TRUNCATED, "from rank 0");
+    assert_int_equal(covey_last_error_rank(), 2);
+    assert_ok(covey_set_late_timeout(second, 0.01));
+    assert_fails(covey_probe(second, 0, 1, NULL, NULL), COVEY_ERR_TIMEOUT, " s for rank 2 (");
+    assert_int_equal(covey_last_error_rank(), 2);
+    assert_fails(covey_probe(second, COVEY_ANY_PEER, 1, NULL, NULL), COVEY_ERR_TIMEOUT, "any rank");
+
+    covey_request *probe, *wildcard;
+    assert_ok(covey_set_late_timeout(second, 60));
+    assert_ok(covey_probe(second, 0, 1, NULL, &probe));
+    assert_ok(covey_recv(second, NULL, 0, COVEY_ANY_PEER, 1, NULL, &wildcard));
+    assert_ok(covey_close(first));
+    assert_fails(covey_wait(probe), COVEY_ERR_PEER_LOST, "rank 2 (");
+    assert_fails(covey_wait(wildcard), COVEY_ERR_PEER_LOST, "every other rank has left");
+    assert_ok(covey_close(second));
+}
+
 /* ---- Threads --------------------------------------------------------------------------------- */
 
 enum {
@@ -241,6 +307,8 @@ int main(void)
         cmocka_unit_test(a_wildcard_takes_nothing_of_a_collective),
         cmocka_unit_test(a_probe_describes_a_message_and_leaves_it),
         cmocka_unit_test(a_wildcard_outlasts_all_but_the_last_rank),
+        cmocka_unit_test(a_wildcard_fails_once_a_rank_is_lost),
+        cmocka_unit_test(a_derived_communicator_has_its_own_messages_and_ranks),
         cmocka_unit_test(threads_share_out_every_message_once),
     };
     return run_on_each_link(tests, CV_COUNT_OF(tests));
