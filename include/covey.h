@@ -503,14 +503,13 @@ COVEY_API covey_status covey_define_op(covey_comm *comm, covey_reduce_fn reduce,
 
 /**
  * One allreduce, in place, over `count` tensors as if they lay end to end, with no copy of the
- * whole. Each holds whole elements. The array is copied.
+ * whole. Each holds whole elements, and no two overlap. The array is copied.
  */
 COVEY_API covey_status covey_allreduce_many(covey_comm *comm, const covey_piece *tensors,
                                             size_t count, covey_dtype dtype, covey_op op,
                                             covey_request **request);
 
-/** A lossy way to send 32-bit floats. It holds no state of a call, so calls and jobs may share it.
- */
+/** A lossy way to send 32-bit floats. It holds no call's state, so calls and jobs may share it. */
 typedef struct covey_compressor covey_compressor;
 
 /** The `fraction`, above 0 and at most 1, of the elements that are largest in magnitude. */
@@ -523,7 +522,10 @@ COVEY_API covey_status covey_compressor_random_k(double fraction, uint64_t seed,
 /** Every element as COVEY_F16, COVEY_BF16, or COVEY_I8 with a scale for each block. */
 COVEY_API covey_status covey_compressor_narrow(covey_dtype wire, covey_compressor **compressor);
 
-/** A caller's own compressor. Its functions run on any thread, and must not call Covey. */
+/**
+ * A caller's own compressor, which is given a buffer in runs of at most 65536 floats. Its functions
+ * run on any thread, and must not block or call Covey.
+ */
 typedef struct covey_codec {
     size_t struct_size; /**< sizeof(covey_codec) */
     const char *name;   /**< The same on every rank. */
@@ -547,6 +549,7 @@ COVEY_API void covey_compressor_destroy(covey_compressor *compressor);
  * The COVEY_SUM or COVEY_AVG of what each rank's data is compressed to, with the same bits on all.
  * `residual`, unless NULL, is error feedback: `count` floats of the caller's, zero at first, that
  * are added to `send` before compression, and then hold what was left out. `send` may be `recv`.
+ * After a failure, `residual` is undefined.
  */
 COVEY_API covey_status covey_allreduce_compressed(covey_comm *comm, const float *send, float *recv,
                                                   float *residual, size_t count, covey_op op,
