@@ -28,6 +28,45 @@ covey_status covey_barrier(covey_comm *comm, covey_request **request)
     return cv_draft_run(&draft);
 }
 
+covey_status covey_scan(covey_comm *comm, const void *send, void *recv, size_t count,
+                        covey_dtype dtype, covey_op op, covey_request **request)
+{
+    return reduce_for_all(comm, CV_SCAN, send, recv, count, dtype, op, request);
+}
+
+covey_status covey_exscan(covey_comm *comm, const void *send, void *recv, size_t count,
+                          covey_dtype dtype, covey_op op, covey_request **request)
+{
+    return reduce_for_all(comm, CV_EXSCAN, send, recv, count, dtype, op, request);
+}
+
+covey_status covey_broadcast(covey_comm *comm, void *data, size_t count, covey_dtype dtype,
+                             int root, covey_request **request)
+{
+    cv_draft draft;
+    if (!cv_draft_begin(&draft, comm, CV_BROADCAST, request))
+        return COVEY_ERR_ARGUMENT;
+    if (!cv_draft_type(&draft, dtype) || !cv_draft_root(&draft, root) ||
+        !cv_draft_count(&draft, "count", count, 1) ||
+        !cv_draft_buffer(&draft, "data", data, count, &draft.recv))
+        return cv_draft_refuse(&draft);
+    return cv_draft_run(&draft);
+}
+
+covey_status covey_reduce(covey_comm *comm, const void *send, void *recv, size_t count,
+                          covey_dtype dtype, covey_op op, int root, covey_request **request)
+{
+    cv_draft draft;
+    if (!cv_draft_begin(&draft, comm, CV_REDUCE, request))
+        return COVEY_ERR_ARGUMENT;
+    if (!cv_draft_reduction(&draft, dtype, op) || !cv_draft_root(&draft, root) ||
+        !cv_draft_count(&draft, "count", count, 1))
+        return cv_draft_refuse(&draft);
+    bool valid = root == comm->rank ? cv_draft_buffers(&draft, send, recv, count)
+                                    : cv_draft_buffer(&draft, "send", send, count, &draft.send);
+    return valid ? cv_draft_run(&draft) : cv_draft_refuse(&draft);
+}
+
 covey_status covey_define_op(covey_comm *comm, covey_reduce_fn reduce, void *context,
                              covey_dtype dtype, size_t width, int commutative, covey_op *op)
 {

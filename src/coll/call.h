@@ -27,7 +27,7 @@ typedef struct cv_collective {
     cv_signature signature;
     cv_buffer send, recv;
     const cv_user_op *user_op; /* NULL if `signature.op` is built in */
-    bool in_place;             /* the two buffers share bytes */
+    bool in_place;             /* the result overwrites input */
     void *data;                /* the recipe's; NULL, or a block that is freed when the call ends */
 
     cv_runner *runner;

@@ -2,12 +2,16 @@
 
 #include <stdlib.h>
 
+#include "coll/dispute.h"
 #include "coll/select.h"
 
 /* A result this large will not be in any cache by the time that its caller reads it. */
 #define STREAMING_FROM (8 * CV_MIB)
 
 #define ROUND_BITS 20
+
+/* How long a known mismatch waits for the other seats, to say what each of them passed. */
+#define DISPUTE_TIME (30 * CV_MILLISECOND)
 
 covey_status cv_pipeline_init(cv_pipeline *pipeline, cv_group *group, cv_error *error)
 {
@@ -50,6 +54,10 @@ void cv_pipeline_start(cv_pipeline *pipeline, const cv_collective *call)
     pipeline->call = call;
     pipeline->failed = false;
     pipeline->oldest = pipeline->next = 0;
+    pipeline->disputed = NULL;
+    pipeline->past = pipeline->group->history;
+    if (pipeline->group->board)
+        pipeline->group->board->past = pipeline->past;
     memset(pipeline->turn, 0, sizeof pipeline->turn);
     pipeline->schedule = cv_schedule_for(&pipeline->schedules, &pipeline->site, call);
     if (!pipeline->schedule) {
@@ -74,7 +82,7 @@ static inline uint8_t *address_of(const cv_pipeline *pipeline, const cv_slice *s
         return slice->scratch + place->offset;
     if (place->area == CV_AREA_MEMORY)
         return place->address;
-    return cv_board_slot(pipeline->group->board, (cv_channel)place->area, place->seat)->data +
+    return cv_board_data(pipeline->group->board, (cv_channel)place->area, place->seat) +
            place->offset;
 }
 
@@ -128,7 +136,8 @@ static void start_leg(cv_pipeline *pipeline, cv_slice *slice, const cv_step *ste
     transfer->peer = peer;
     transfer->traffic = CV_TRAFFIC_COLLECTIVES;
     transfer->signature = &pipeline->call->signature;
-    transfer->tag = slice->index << ROUND_BITS | step->round;
+    /* As on the board, ranks that have differed before do not meet. */
+    transfer->tag = (slice->index << ROUND_BITS | step->round) ^ pipeline->past;
     load_leg(leg, slice, step);
     transfer->priority = pipeline->call->request.priority;
     transfer->ended = on_leg_ended;
@@ -190,28 +199,41 @@ static void call_function(cv_pipeline *pipeline, const cv_slice *slice, const cv
         fail(pipeline, &why);
 }
 
-static bool all_posted(cv_pipeline *pipeline, cv_slice *slice, cv_channel channel)
+static void settle_dispute(cv_pipeline *pipeline)
+{
+    cv_error mismatch;
+    cv_dispute_describe(pipeline->group->board, pipeline->disputed->channel,
+                        &pipeline->call->signature, &mismatch);
+    pipeline->disputed = NULL;
+    fail(pipeline, &mismatch);
+}
+
+static int awaited_seat(const cv_slice *slice)
+{
+    return slice->step->rank + slice->seats_seen;
+}
+
+static inline bool all_posted(cv_pipeline *pipeline, cv_slice *slice, const cv_step *step)
 {
     const cv_board *board = pipeline->group->board;
-    const cv_signature *mine = &pipeline->call->signature;
-    for (; slice->awaited_seat < board->seats; slice->awaited_seat++) {
-        int seat = slice->awaited_seat;
+    for (int seats = step->count ? (int)step->count : board->seats; slice->seats_seen < seats;
+         slice->seats_seen++) {
+        int seat = awaited_seat(slice);
         if (seat == board->seat)
             continue;
-        if (!cv_board_posted(board, channel, seat))
+        if (!cv_board_posted(board, step->channel, seat))
             return false;
-        cv_signature theirs = cv_board_slot(board, channel, seat)->signature;
-        if (CV_UNLIKELY(!cv_signature_equal(mine, &theirs))) {
-            cv_error mismatch;
-            cv_signature_mismatch(mine, cv_group_world_rank(board->group, board->group->rank),
-                                  &theirs, cv_group_world_rank(board->group, board->ranks[seat]),
-                                  &mismatch);
-            fail(pipeline, &mismatch);
-            return false;
+        const cv_signature *theirs = &cv_board_slot(board, step->channel, seat)->signature;
+        if (CV_UNLIKELY(!cv_signature_equal(&pipeline->call->signature, theirs)) &&
+            !pipeline->disputed) {
+            pipeline->disputed = step;
+            pipeline->disputed_since = 0;
         }
     }
-    slice->awaited_seat = 0;
-    return true;
+    slice->seats_seen = 0;
+    if (CV_UNLIKELY(pipeline->disputed))
+        settle_dispute(pipeline);
+    return !pipeline->failed;
 }
 
 /* Returns false if the step has to wait. */
@@ -244,15 +266,22 @@ static inline bool take_step(cv_pipeline *pipeline, cv_slice *slice, const cv_st
         call_function(pipeline, slice, step);
         break;
     case CV_STEP_ENTER:
-        return pipeline->turn[step->channel] == slice->index;
+        if (pipeline->turn[step->channel] != slice->index)
+            return false;
+        if (step->channel == CV_CHANNEL_FEED)
+            cv_board_size_feed(pipeline->group->board, step->bytes);
+        break;
+    case CV_STEP_CLAIM:
+        return cv_feed_has_room(&pipeline->group->board->feed);
     case CV_STEP_POST:
         cv_board_post(pipeline->group->board, step->channel, signature);
         break;
     case CV_STEP_AWAIT:
-        return all_posted(pipeline, slice, step->channel);
+        return all_posted(pipeline, slice, step);
+    case CV_STEP_NEXT:
     case CV_STEP_LEAVE:
         cv_board_next_round(pipeline->group->board, step->channel);
-        pipeline->turn[step->channel]++;
+        pipeline->turn[step->channel] += step->kind == CV_STEP_LEAVE;
         break;
     }
     return true;
@@ -286,7 +315,7 @@ static void open_slice(cv_pipeline *pipeline, uint64_t index)
     slice->offset = index * schedule->strategy.slice * schedule->element;
     slice->step = plan->steps;
     slice->steps_left = plan->length;
-    slice->awaited_seat = 0;
+    slice->seats_seen = 0;
     slice->leg_count = 0;
     slice->scratch = scratch_for(workspace, plan->scratch);
     if (CV_UNLIKELY(plan->scratch && !slice->scratch))
@@ -320,8 +349,14 @@ bool cv_pipeline_advance(cv_pipeline *pipeline)
     return moved;
 }
 
-bool cv_pipeline_bytes_moved(cv_pipeline *pipeline)
+bool cv_pipeline_tick(cv_pipeline *pipeline)
 {
+    cv_engine *engine = pipeline->group->engine;
+    if (pipeline->disputed && pipeline->disputed_since == 0)
+        pipeline->disputed_since = engine->now;
+    if (pipeline->disputed && cv_engine_due(engine, pipeline->disputed_since + DISPUTE_TIME))
+        settle_dispute(pipeline);
+
     size_t bytes = 0;
     for (uint64_t index = pipeline->oldest; index < pipeline->next; index++) {
         const cv_slice *slice = &pipeline->slices[index % CV_MAX_WINDOW];
@@ -346,9 +381,20 @@ void cv_pipeline_cancel(cv_pipeline *pipeline)
     }
 }
 
-static bool awaits_board(const cv_slice *slice)
+static bool stands_at(const cv_slice *slice, cv_step_kind kind)
 {
-    return slice->steps_left > 0 && slice->step->kind == CV_STEP_AWAIT;
+    return slice->steps_left > 0 && slice->step->kind == kind;
+}
+
+/* The seat that holds a slice up on the board, or -1. */
+static int seat_in_the_way(const cv_board *board, const cv_slice *slice)
+{
+    if (stands_at(slice, CV_STEP_CLAIM))
+        return cv_feed_straggler(&board->feed);
+    if (stands_at(slice, CV_STEP_AWAIT) &&
+        !cv_board_posted(board, slice->step->channel, awaited_seat(slice)))
+        return awaited_seat(slice);
+    return -1;
 }
 
 int cv_pipeline_awaited(const cv_pipeline *pipeline)
@@ -357,19 +403,34 @@ int cv_pipeline_awaited(const cv_pipeline *pipeline)
         return COVEY_NO_PEER;
     const cv_board *board = pipeline->group->board;
     const cv_slice *slice = &pipeline->slices[pipeline->oldest % CV_MAX_WINDOW];
-    if (awaits_board(slice) && !cv_board_posted(board, slice->step->channel, slice->awaited_seat))
-        return board->ranks[slice->awaited_seat];
+    int seat = seat_in_the_way(board, slice);
+    if (seat >= 0)
+        return board->ranks[seat];
     const cv_leg *leg = busy_leg(slice);
     return leg ? leg->rank : COVEY_NO_PEER;
 }
 
+bool cv_pipeline_needs(const cv_pipeline *pipeline, int rank)
+{
+    if (cv_pipeline_awaited(pipeline) != rank)
+        return false;
+    const cv_leg *leg = busy_leg(&pipeline->slices[pipeline->oldest % CV_MAX_WINDOW]);
+    if (!leg || leg->rank != rank)
+        return true;
+    const cv_transfer *transfer = &leg->transfer;
+    return transfer->state == CV_TRANSFER_WAITING ||
+           (transfer->state == CV_TRANSFER_ANNOUNCED && transfer->length > 0);
+}
+
 bool cv_pipeline_prepare_sleep(cv_pipeline *pipeline)
 {
+    cv_board *board = pipeline->group->board;
     for (uint64_t index = pipeline->oldest; index < pipeline->next; index++) {
         const cv_slice *slice = &pipeline->slices[index % CV_MAX_WINDOW];
-        if (awaits_board(slice) &&
-            !cv_board_prepare_sleep(pipeline->group->board, slice->step->channel,
-                                    slice->awaited_seat))
+        if (stands_at(slice, CV_STEP_AWAIT) &&
+            !cv_board_prepare_sleep(board, slice->step->channel, awaited_seat(slice)))
+            return false;
+        if (stands_at(slice, CV_STEP_CLAIM) && !cv_board_prepare_sleep_for_room(board))
             return false;
     }
     return true;

@@ -23,8 +23,8 @@ typedef struct cv_slice {
     const cv_step *step;
     size_t steps_left;
     uint8_t *scratch;
-    int awaited_seat;
-    int leg_count; /* started since the last fence */
+    int seats_seen; /* of those that the step waits for */
+    int leg_count;  /* started since the last fence */
     cv_leg legs[CV_PLAN_LEGS];
 } cv_slice;
 
@@ -47,6 +47,11 @@ struct cv_pipeline {
     uint64_t oldest, next; /* the slices in between are running */
     uint64_t turn[CV_CHANNELS];
     size_t bytes_seen;
+    uint64_t past; /* the hash of all earlier calls */
+
+    /* A wait on the board that has met another signature, and goes on only to see them all. */
+    const cv_step *disputed;
+    cv_time disputed_since;
 
     cv_schedules schedules;
     cv_site site;
@@ -58,19 +63,23 @@ struct cv_pipeline {
 CV_MUST_USE covey_status cv_pipeline_init(cv_pipeline *pipeline, cv_group *group, cv_error *error);
 void cv_pipeline_free(cv_pipeline *pipeline);
 
+/* The group's history must not include the call yet. */
 void cv_pipeline_start(cv_pipeline *pipeline, const cv_collective *call);
 
 /* Takes each running slice as far as it can go. Returns whether any moved. */
 bool cv_pipeline_advance(cv_pipeline *pipeline);
 
-/* Whether a long transfer has moved since this was last asked. */
-bool cv_pipeline_bytes_moved(cv_pipeline *pipeline);
+/* For each tick. Returns whether a long transfer has moved since the last. */
+bool cv_pipeline_tick(cv_pipeline *pipeline);
 
 /* Lets go of the call's buffers. */
 void cv_pipeline_cancel(cv_pipeline *pipeline);
 
 /* A rank that the oldest slice is waiting for, or COVEY_NO_PEER. */
 int cv_pipeline_awaited(const cv_pipeline *pipeline);
+
+/* Whether it waits for `rank` to do something, as opposed to an answer that may be on its way. */
+bool cv_pipeline_needs(const cv_pipeline *pipeline, int rank);
 
 /* Asks for nudges from the seats that it waits for. Returns false if one has posted already. */
 bool cv_pipeline_prepare_sleep(cv_pipeline *pipeline);

@@ -109,7 +109,12 @@ void cv_plan_reduce(cv_plan *plan, cv_place out, cv_place a, cv_place b, size_t 
 
 void cv_plan_divide(cv_plan *plan, cv_place data, size_t count)
 {
-    add_work(plan, (cv_step){.kind = CV_STEP_DIVIDE, .count = count, .out = data});
+    cv_plan_divide_by(plan, data, count, 0);
+}
+
+void cv_plan_divide_by(cv_plan *plan, cv_place data, size_t count, int ranks)
+{
+    add_work(plan, (cv_step){.kind = CV_STEP_DIVIDE, .rank = ranks, .count = count, .out = data});
 }
 
 void cv_plan_call(cv_plan *plan, cv_work_fn *function, cv_place out, cv_place a, cv_place b,
@@ -127,4 +132,16 @@ void cv_plan_call(cv_plan *plan, cv_work_fn *function, cv_place out, cv_place a,
 void cv_plan_board(cv_plan *plan, cv_step_kind kind, cv_channel channel)
 {
     add(plan, (cv_step){.kind = kind, .channel = channel});
+}
+
+void cv_plan_enter_feed(cv_plan *plan, size_t count)
+{
+    add(plan, (cv_step){.kind = CV_STEP_ENTER, .channel = CV_CHANNEL_FEED, .count = count});
+}
+
+void cv_plan_await(cv_plan *plan, cv_channel channel, int first_seat, int seats)
+{
+    add(plan,
+        (cv_step){
+            .kind = CV_STEP_AWAIT, .channel = channel, .rank = first_seat, .count = (size_t)seats});
 }

@@ -16,6 +16,7 @@
 typedef enum cv_area {
     CV_AREA_UP = CV_CHANNEL_UP, /* a seat's slot in the current round of that channel */
     CV_AREA_DOWN = CV_CHANNEL_DOWN,
+    CV_AREA_FEED = CV_CHANNEL_FEED,
     CV_AREA_SEND, /* the slice's part of the caller's buffers, which may be one and the same */
     CV_AREA_RECV,
     CV_AREA_SCRATCH,
@@ -44,8 +45,10 @@ typedef enum cv_step_kind {
     CV_STEP_CALL,    /* runs a function of the recipe */
 
     CV_STEP_ENTER, /* waits until every earlier slice has left `channel` */
+    CV_STEP_CLAIM, /* waits until this rank may write its part of the feed's round */
     CV_STEP_POST,
-    CV_STEP_AWAIT, /* waits for every seat's post, and checks their signatures */
+    CV_STEP_AWAIT, /* waits for `count` seats (0: all) from `rank` on, and checks signatures */
+    CV_STEP_NEXT,  /* ends a round, but keeps the channel for this slice to enter again */
     CV_STEP_LEAVE
 } cv_step_kind;
 
@@ -130,6 +133,7 @@ void cv_plan_fence(cv_plan *plan);
 void cv_plan_move(cv_plan *plan, cv_step_kind kind, cv_place to, cv_place from, size_t count);
 void cv_plan_reduce(cv_plan *plan, cv_place out, cv_place a, cv_place b, size_t count);
 void cv_plan_divide(cv_plan *plan, cv_place data, size_t count);
+void cv_plan_divide_by(cv_plan *plan, cv_place data, size_t count, int ranks);
 
 /* A reduction with the operand of the lower ranks first. */
 static inline void cv_plan_merge(cv_plan *plan, cv_place out, cv_place mine, cv_place theirs,
@@ -144,8 +148,19 @@ static inline void cv_plan_merge(cv_plan *plan, cv_place out, cv_place mine, cv_
 void cv_plan_call(cv_plan *plan, cv_work_fn *function, cv_place out, cv_place a, cv_place b,
                   size_t count, int rank);
 
-/* ENTER, POST, AWAIT or LEAVE. */
+/* Any step from ENTER on. */
 void cv_plan_board(cv_plan *plan, cv_step_kind kind, cv_channel channel);
+
+/* Enters a round in which any seat may feed `count` elements. */
+void cv_plan_enter_feed(cv_plan *plan, size_t count);
+
+/* Waits for only some of the seats. */
+void cv_plan_await(cv_plan *plan, cv_channel channel, int first_seat, int seats);
+
+static inline cv_place cv_plan_fed(int seat)
+{
+    return (cv_place){.area = CV_AREA_FEED, .seat = seat};
+}
 
 /* Where `count` elements lie in a seat's slot. */
 cv_place cv_plan_slot(const cv_plan *plan, cv_channel channel, int seat, size_t count);

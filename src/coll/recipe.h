@@ -22,6 +22,7 @@ typedef enum cv_algorithm {
     CV_ALGORITHM_CHAIN,
     CV_ALGORITHM_BRUCK,
     CV_ALGORITHM_PAIRWISE,
+    CV_ALGORITHM_LINEAR,
     CV_ALGORITHM_FLAT,
     CV_ALGORITHMS
 } cv_algorithm;
@@ -45,6 +46,10 @@ typedef struct cv_site {
 typedef void cv_across_fn(cv_plan *plan, const cv_team *team, cv_place in, cv_place out,
                           size_t count);
 
+/* Plans a slice of another collective: see cut.h. */
+typedef struct cv_cut cv_cut;
+typedef void cv_algorithm_fn(const cv_cut *cut);
+
 /* How one call is run. Ranks that meet on a board must have the same number of slices. */
 typedef struct cv_strategy {
     const cv_layout *layout; /* one of the site's */
@@ -61,6 +66,7 @@ typedef struct cv_strategy {
 
     /* The recipe's own. */
     cv_algorithm on_host, among_hosts;
+    cv_algorithm_fn *algorithm;
     cv_across_fn *across; /* of an allreduce; NULL on one host */
     int owners; /* seats per host that each reduce a shard; 0: every seat reduces it all */
     bool average;

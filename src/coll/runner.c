@@ -62,11 +62,33 @@ static void begin(cv_runner *runner, cv_collective *call)
 {
     cv_group *group = runner->group;
     runner->running = call;
+    cv_pipeline_start(&runner->pipeline, call);
     group->started = call->signature;
     group->history = cv_signature_hash(group->history, &call->signature);
-    group->awaited = group->laggard.rank = COVEY_NO_PEER;
+    group->awaited = group->laggard.rank = group->leaver.rank = COVEY_NO_PEER;
     cv_engine_tick_soon(group->engine);
-    cv_pipeline_start(&runner->pipeline, call);
+}
+
+/* A rank that only sends can finish a call that does not match, and need never hear of it. */
+static void check_leaver(cv_runner *runner)
+{
+    cv_group *group = runner->group;
+    const cv_signature *mine = &group->started, *theirs = &group->leaver.finished;
+    int rank = group->leaver.rank;
+    group->leaver.rank = COVEY_NO_PEER;
+    if (!cv_pipeline_needs(&runner->pipeline, rank))
+        return;
+
+    int me = cv_group_world_rank(group, group->rank), them = cv_group_world_rank(group, rank);
+    cv_error mismatch;
+    if (theirs->sequence == mine->sequence && !cv_signature_equal(mine, theirs))
+        cv_signature_mismatch(mine, me, theirs, them, &mismatch);
+    else
+        cv_error_set(&mismatch, COVEY_ERR_MISMATCH, them,
+                     "%s mismatch: rank %d has gone on without doing its part for rank %d, so they "
+                     "differ in this collective or an earlier one",
+                     cv_signature_name(mine).text, them, me);
+    cv_group_break(group, mine->sequence, &mismatch);
 }
 
 static bool advance(cv_task *task)
@@ -91,6 +113,8 @@ static bool advance(cv_task *task)
         end(call);
         return true;
     }
+    if (CV_UNLIKELY(group->leaver.rank != COVEY_NO_PEER) && !moved)
+        check_leaver(runner);
     if (CV_UNLIKELY(call->signature.sequence >= group->broken_from)) {
         end_broken(call);
         return true;
@@ -160,7 +184,7 @@ static void on_tick(cv_request *request)
     cv_group *group = runner->group;
     if (runner->running != call)
         return;
-    if (cv_pipeline_bytes_moved(&runner->pipeline))
+    if (cv_pipeline_tick(&runner->pipeline))
         request->waiting_since = 0;
     if (request->waiting_since == 0)
         runner->warn_after = FIRST_WARNING;

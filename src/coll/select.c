@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/span.h"
+#include "coll/recipes.h"
 #include "coll/training.h"
 
 #define ANY_SIZE SIZE_MAX
@@ -30,9 +31,64 @@ static const rule across_rules[] = {
     {64, ANY_SIZE, CV_ALGORITHM_RING},        {INT_MAX, ANY_SIZE, CV_ALGORITHM_HALVING},
 };
 
+/* Those two are allreduce's. In the rest, sizes are of one rank's block. */
+static const rule only_direct[] = {
+    {INT_MAX, ANY_SIZE, CV_ALGORITHM_DIRECT},
+};
+
+static const rule rooted_across[] = {
+    {2, ANY_SIZE, CV_ALGORITHM_TREE},    {INT_MAX, 512 * CV_KIB, CV_ALGORITHM_TREE},
+    {16, ANY_SIZE, CV_ALGORITHM_CHAIN},  {256, 32 * CV_MIB, CV_ALGORITHM_TREE},
+    {256, ANY_SIZE, CV_ALGORITHM_CHAIN}, {INT_MAX, ANY_SIZE, CV_ALGORITHM_TREE},
+};
+
+static const rule reduce_within[] = {
+    {4, ANY_SIZE, CV_ALGORITHM_DIRECT},
+    {INT_MAX, 32 * CV_KIB, CV_ALGORITHM_DIRECT},
+    {INT_MAX, ANY_SIZE, CV_ALGORITHM_SHARDED},
+};
+
+static const rule scan_within[] = {
+    {2, ANY_SIZE, CV_ALGORITHM_DIRECT},
+    {8, CV_KIB, CV_ALGORITHM_DIRECT},
+    {INT_MAX, 128, CV_ALGORITHM_DIRECT},
+    {INT_MAX, ANY_SIZE, CV_ALGORITHM_RELAY},
+};
+
+static const rule scan_across[] = {
+    {3, ANY_SIZE, CV_ALGORITHM_CHAIN},
+    {INT_MAX, 512 * CV_KIB, CV_ALGORITHM_DOUBLING},
+    {64, ANY_SIZE, CV_ALGORITHM_CHAIN},
+    {INT_MAX, ANY_SIZE, CV_ALGORITHM_DOUBLING},
+};
+
+static const rule reduce_scatter_across[] = {
+    {2, ANY_SIZE, CV_ALGORITHM_RING},
+    {64, 32 * CV_KIB, CV_ALGORITHM_PAIRWISE},
+    {INT_MAX, ANY_SIZE, CV_ALGORITHM_RING},
+};
+
+static const rule allgather_across[] = {
+    {2, ANY_SIZE, CV_ALGORITHM_RING},
+    {INT_MAX, 16 * CV_KIB, CV_ALGORITHM_BRUCK},
+    {INT_MAX, ANY_SIZE, CV_ALGORITHM_RING},
+};
+
+static const rule alltoall_across[] = {
+    {8, ANY_SIZE, CV_ALGORITHM_PAIRWISE},
+    {INT_MAX, 512, CV_ALGORITHM_BRUCK},
+    {INT_MAX, ANY_SIZE, CV_ALGORITHM_PAIRWISE},
+};
+
+static const rule star_across[] = {
+    {8, ANY_SIZE, CV_ALGORITHM_LINEAR},
+    {INT_MAX, 2 * CV_KIB, CV_ALGORITHM_TREE},
+    {INT_MAX, ANY_SIZE, CV_ALGORITHM_LINEAR},
+};
+
 typedef struct collective {
     const cv_recipe *recipe;
-    const rule *within, *across; /* NULL if it has no choice */
+    const rule *within, *across; /* on a host, and between hosts */
     cv_collective_kind follows;  /* takes that one's rules and setting in place of its own */
 } collective;
 
@@ -44,6 +100,21 @@ static const collective collectives[CV_COLLECTIVE_KINDS] = {
     [CV_ALLREDUCE_COMPRESSED] = {.recipe = &cv_allreduce_compressed_recipe},
     [CV_SUBGROUP] = {&cv_allreduce_recipe, .follows = CV_ALLREDUCE},
     [CV_ALLREDUCE] = {&cv_allreduce_recipe, .within = within_rules, .across = across_rules},
+    [CV_BROADCAST] = {&cv_broadcast_recipe, .within = only_direct, .across = rooted_across},
+    [CV_REDUCE] = {&cv_reduce_recipe, .within = reduce_within, .across = rooted_across},
+    [CV_SCAN] = {&cv_scan_recipe, .within = scan_within, .across = scan_across},
+    [CV_REDUCE_SCATTER] = {&cv_reduce_scatter_recipe, .within = only_direct,
+                           .across = reduce_scatter_across},
+    [CV_ALLGATHER] = {&cv_allgather_recipe, .within = only_direct, .across = allgather_across},
+    [CV_ALLTOALL] = {&cv_alltoall_recipe, .within = only_direct, .across = alltoall_across},
+    [CV_GATHER] = {&cv_gather_recipe, .within = only_direct, .across = star_across},
+    [CV_SCATTER] = {&cv_scatter_recipe, .within = only_direct, .across = star_across},
+    [CV_EXSCAN] = {&cv_scan_recipe, .follows = CV_SCAN},
+    [CV_REDUCE_SCATTERV] = {&cv_reduce_scatter_recipe, .follows = CV_REDUCE_SCATTER},
+    [CV_ALLGATHERV] = {&cv_allgather_recipe, .follows = CV_ALLGATHER},
+    [CV_GATHERV] = {&cv_gather_recipe, .follows = CV_GATHER},
+    [CV_SCATTERV] = {&cv_scatter_recipe, .follows = CV_SCATTER},
+    [CV_ALLTOALLV] = {&cv_alltoallv_recipe, .follows = CV_ALLTOALL},
 };
 
 static const struct {
@@ -60,6 +131,7 @@ static const struct {
     [CV_ALGORITHM_CHAIN] = {"chain", NULL},
     [CV_ALGORITHM_BRUCK] = {"bruck", NULL},
     [CV_ALGORITHM_PAIRWISE] = {"pairwise", NULL},
+    [CV_ALGORITHM_LINEAR] = {"linear", NULL},
     [CV_ALGORITHM_FLAT] = {"flat", NULL},
 };
 
@@ -80,6 +152,19 @@ static cv_algorithm pick(const rule *rules, cv_algorithm forced, int ranks, size
             (row->most_bytes == ANY_SIZE || bytes <= row->most_bytes * segment / DEFAULT_SEGMENT))
             return row->algorithm;
     }
+}
+
+void cv_select_algorithms(cv_strategy *strategy, unsigned kind, const cv_forced *forced,
+                          size_t bytes)
+{
+    const cv_layout *layout = strategy->layout;
+    const collective *row = &collectives[kind];
+    if (row->follows)
+        row = &collectives[row->follows];
+    strategy->on_host =
+        pick(row->within, forced->within, layout->most_seats, bytes, layout->segment);
+    strategy->among_hosts =
+        pick(row->across, forced->across, layout->hosts, bytes, layout->segment);
 }
 
 static cv_strategy on_one_host(const cv_layout *layout, cv_algorithm within)

@@ -10,6 +10,10 @@ CV_MUST_USE covey_status cv_select_parse(const char *setting, cv_forced forced[C
 
 const cv_recipe *cv_select_recipe(const cv_site *site, cv_collective_kind kind);
 
+/* Sets `on_host` and `among_hosts`, for the strategy's layout and blocks of `bytes`. */
+void cv_select_algorithms(cv_strategy *strategy, unsigned kind, const cv_forced *forced,
+                          size_t bytes);
+
 cv_strategy cv_select_allreduce(const cv_layout *layout, const cv_forced *forced, size_t count,
                                 size_t element, bool average);
 

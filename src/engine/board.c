@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+_Static_assert(sizeof(cv_slot) + CV_SLOT_INLINE == CV_FEED_SLOT, "a slot of the feed is one line");
+
 /* The segment starts with a count of the sleepers, so that a post usually reads one line that never
  * changes; then comes, for each seat and channel, the seat that it sleeps for, plus one. */
 typedef struct lobby {
@@ -24,9 +26,14 @@ static size_t slot_stride(const cv_settings *settings)
     return round_up(sizeof(cv_slot) + CV_SLOT_INLINE + CV_SEGMENTS_PER_SLOT * settings->segment);
 }
 
+static size_t feed_offset(const cv_settings *settings, int seats)
+{
+    return lobby_bytes(seats) + (size_t)seats * CV_TWO_WAY_CHANNELS * 2 * slot_stride(settings);
+}
+
 size_t cv_board_bytes(const cv_settings *settings, int seats)
 {
-    return lobby_bytes(seats) + (size_t)seats * CV_CHANNELS * 2 * slot_stride(settings);
+    return feed_offset(settings, seats) + cv_feed_bytes(settings->segment, seats);
 }
 
 covey_status cv_board_create(cv_group *group, cv_segment *segment, cv_error *error)
@@ -55,6 +62,8 @@ covey_status cv_board_create(cv_group *group, cv_segment *segment, cv_error *err
         if (cv_group_card(group, rank)->leader == leader)
             board->ranks[board->seats++] = rank;
     }
+    cv_feed_init(&board->feed, (uint8_t *)segment->base + feed_offset(settings, seats),
+                 settings->segment, board->seat, seats);
     group->board = board;
     return COVEY_OK;
 }
@@ -86,19 +95,43 @@ void cv_board_post(cv_board *board, cv_channel channel, const cv_signature *sign
     lobby *shared = board->segment->base;
     cv_slot *slot = cv_board_slot(board, channel, board->seat);
     slot->signature = *signature;
-    atomic_store(&slot->stamp, board->round[channel]);
+    atomic_store(&slot->stamp, cv_board_stamp(board, channel));
     if (CV_UNLIKELY(atomic_load(&shared->sleepers) != 0))
         nudge_sleepers(board, channel);
 }
 
-bool cv_board_prepare_sleep(cv_board *board, cv_channel channel, int seat)
+void cv_board_next_round(cv_board *board, cv_channel channel)
+{
+    lobby *shared = board->segment->base;
+    if (channel != CV_CHANNEL_FEED)
+        board->round[channel]++;
+    else if (cv_feed_next(&board->feed) && atomic_load(&shared->sleepers) != 0)
+        nudge_sleepers(board, channel);
+}
+
+static void ask_for_nudge(cv_board *board, cv_channel channel, int seat)
 {
     lobby *shared = board->segment->base;
     atomic_store(&shared->sleeps_for[board->seat][channel], (uint32_t)seat + 1);
     if (!board->asleep)
         atomic_fetch_add(&shared->sleepers, 1);
     board->asleep = true;
-    return atomic_load(&cv_board_slot(board, channel, seat)->stamp) != board->round[channel];
+}
+
+bool cv_board_prepare_sleep(cv_board *board, cv_channel channel, int seat)
+{
+    ask_for_nudge(board, channel, seat);
+    return atomic_load(&cv_board_slot(board, channel, seat)->stamp) !=
+           cv_board_stamp(board, channel);
+}
+
+bool cv_board_prepare_sleep_for_room(cv_board *board)
+{
+    int seat = cv_feed_straggler(&board->feed);
+    if (seat < 0)
+        return false;
+    ask_for_nudge(board, CV_CHANNEL_FEED, seat);
+    return cv_feed_straggler(&board->feed) == seat;
 }
 
 void cv_board_wake(cv_board *board)

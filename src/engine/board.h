@@ -6,6 +6,8 @@
  * two slots in turn, so there is no closing barrier: nobody posts round n + 1 before it has read
  * round n, and nobody refills a slot for round n + 2 before it has seen every post of n + 1.
  *
+ * A third channel, the feed, goes one way: see feed.h.
+ *
  * A rank writes only its own seat, and the board moves on only with every rank. So one that freezes
  * and wakes later spoils nothing, and finds what it was reading intact.
  */
@@ -14,13 +16,17 @@
 
 #include <stdatomic.h>
 
+#include "engine/feed.h"
 #include "engine/group.h"
 
 typedef enum cv_channel {
     CV_CHANNEL_UP,   /* contributions */
     CV_CHANNEL_DOWN, /* results */
+    CV_CHANNEL_FEED,
     CV_CHANNELS
 } cv_channel;
+
+#define CV_TWO_WAY_CHANNELS CV_CHANNEL_FEED
 
 /* This much of a slot's data shares a 64-byte line with its stamp, so that it arrives in the same
  * transfer. Longer data is aligned if it starts after these bytes. */
@@ -31,7 +37,7 @@ typedef enum cv_channel {
 #define CV_SEGMENTS_PER_SLOT 4
 
 typedef struct cv_slot {
-    _Atomic uint64_t stamp; /* the round's number, from 1; its release publishes the rest */
+    _Atomic uint64_t stamp; /* says which round; its release publishes the rest */
     cv_signature signature;
     uint8_t data[];
 } cv_slot;
@@ -43,7 +49,12 @@ struct cv_board {
     int seat, seats;
     size_t stride;
     uint8_t *slots;
-    uint64_t round[CV_CHANNELS];
+    uint64_t round[CV_TWO_WAY_CHANNELS]; /* from 1 */
+    cv_feed feed;
+
+    /* The hash of all earlier calls, which every stamp includes. Ranks that have differed unnoticed
+     * may count rounds differently, and so must take nothing more from each other. */
+    uint64_t past;
     bool asleep;
     int ranks[]; /* by seat */
 };
@@ -57,8 +68,30 @@ void cv_board_destroy(cv_board *board);
 
 static inline cv_slot *cv_board_slot(const cv_board *board, cv_channel channel, int seat)
 {
-    size_t index = ((size_t)seat * CV_CHANNELS + channel) * 2 + (board->round[channel] & 1);
+    if (channel == CV_CHANNEL_FEED)
+        return (cv_slot *)cv_feed_slot(&board->feed, seat);
+    size_t index = ((size_t)seat * CV_TWO_WAY_CHANNELS + channel) * 2 + (board->round[channel] & 1);
     return (cv_slot *)(board->slots + index * board->stride);
+}
+
+static inline uint8_t *cv_board_data(const cv_board *board, cv_channel channel, int seat)
+{
+    if (channel == CV_CHANNEL_FEED && board->feed.length > 0)
+        return cv_feed_ring(&board->feed, seat);
+    return cv_board_slot(board, channel, seat)->data;
+}
+
+static inline uint64_t cv_board_stamp(const cv_board *board, cv_channel channel)
+{
+    return board->past ^
+           (channel == CV_CHANNEL_FEED ? board->feed.at.round : board->round[channel]);
+}
+
+/* Every seat says how long a round of the feed is, before it uses that. */
+static inline void cv_board_size_feed(cv_board *board, size_t bytes)
+{
+    size_t lines = (bytes + CV_FEED_SLOT - 1) / CV_FEED_SLOT;
+    board->feed.length = bytes <= CV_SLOT_INLINE ? 0 : lines * CV_FEED_SLOT;
 }
 
 /* Publishes this rank's slot, and wakes whoever sleeps waiting for it. */
@@ -67,17 +100,18 @@ void cv_board_post(cv_board *board, cv_channel channel, const cv_signature *sign
 static inline bool cv_board_posted(const cv_board *board, cv_channel channel, int seat)
 {
     cv_slot *slot = cv_board_slot(board, channel, seat);
-    return atomic_load_explicit(&slot->stamp, memory_order_acquire) == board->round[channel];
+    return atomic_load_explicit(&slot->stamp, memory_order_acquire) ==
+           cv_board_stamp(board, channel);
 }
 
 /* After this rank has read all that it needs of the round. */
-static inline void cv_board_next_round(cv_board *board, cv_channel channel)
-{
-    board->round[channel]++;
-}
+void cv_board_next_round(cv_board *board, cv_channel channel);
 
 /* Asks `seat` for a nudge when it posts. Returns false if it has posted already. */
 bool cv_board_prepare_sleep(cv_board *board, cv_channel channel, int seat);
+
+/* Asks for a nudge when there may be room on the feed. Returns false if there is already. */
+bool cv_board_prepare_sleep_for_room(cv_board *board);
 
 /* Takes back all such requests. */
 void cv_board_wake(cv_board *board);

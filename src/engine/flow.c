@@ -265,6 +265,17 @@ void cv_flow_disown(cv_flow *flow, cv_transfer *send)
         cv_conn_break(flow->conn, "a send was withdrawn");
 }
 
+uint64_t cv_flow_oldest_collective(const cv_flow *flow, uint64_t group)
+{
+    for (cv_list *node = flow->parcels.next; node != &flow->parcels; node = node->next) {
+        const cv_frame *frame = &parcel_at(node)->frame;
+        if ((frame->flags & CV_FLAG_COLLECTIVE) && frame->group == group &&
+            frame->signature.sequence > 0)
+            return frame->signature.sequence;
+    }
+    return UINT64_MAX;
+}
+
 /* ---- Writing --------------------------------------------------------------------------------- */
 
 typedef struct batch {

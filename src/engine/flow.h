@@ -70,6 +70,9 @@ void cv_flow_attach(cv_flow *flow, cv_conn *conn, uint64_t ack);
 /* Takes `ack` as the peer's last word, and sends nothing more but acknowledgements. */
 void cv_flow_abandon(cv_flow *flow, uint64_t ack);
 
+/* The earliest collective of `group` of which a message is unacknowledged; UINT64_MAX if none. */
+uint64_t cv_flow_oldest_collective(const cv_flow *flow, uint64_t group);
+
 void cv_flow_disconnect(cv_flow *flow);
 void cv_flow_flush(cv_flow *flow);
 void cv_flow_tick(cv_flow *flow);

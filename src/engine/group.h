@@ -63,6 +63,7 @@ struct cv_group {
     uint64_t history;      /* a rolling hash, up to and including `started` */
     int awaited;           /* the rank that `started` has long waited for, or COVEY_NO_PEER */
     cv_laggard laggard;    /* whom that wait leads to */
+    cv_laggard leaver;     /* an awaited rank whose whole part in `started` has been delivered */
 
     /* The membership layer's own. */
     bool busy;          /* it had a request at the last tick */

@@ -6,10 +6,6 @@
 #include "base/hash.h"
 #include "reduce/reduce.h"
 
-typedef struct deed {
-    char text[64];
-} deed;
-
 uint64_t cv_signature_hash(uint64_t history, const cv_signature *signature)
 {
     uint64_t what = signature->kind | (uint64_t)signature->dtype << 8 |
@@ -60,10 +56,15 @@ static const char *or_unknown(const char *name)
     return name ? name : "?";
 }
 
-/* What the caller of `call` did, in the first respect in which `other` differs. */
-static deed describe(const cv_signature *call, const cv_signature *other)
+static bool hashes_counts(unsigned kind)
 {
-    deed did;
+    return kind == CV_REDUCE_SCATTERV || kind == CV_ALLGATHERV || kind == CV_GATHERV ||
+           kind == CV_SCATTERV;
+}
+
+cv_deed cv_signature_deed(const cv_signature *call, const cv_signature *other)
+{
+    cv_deed did;
     const size_t room = sizeof did.text;
     if (call->sequence != other->sequence)
         snprintf(did.text, room, "called %s", cv_signature_name(call).text);
@@ -71,16 +72,23 @@ static deed describe(const cv_signature *call, const cv_signature *other)
         snprintf(did.text, room, "passed bad arguments to %s", cv_collective_name(call->kind));
     else if (call->kind != other->kind || other->refused)
         snprintf(did.text, room, "called %s", cv_collective_name(call->kind));
+    else if (call->count != other->count && hashes_counts(call->kind))
+        snprintf(did.text, room, "passed counts with checksum %016" PRIx64, call->count);
     else if (call->count != other->count)
         snprintf(did.text, room, "passed count=%" PRIu64, call->count);
     else if (call->kind == CV_ALLREDUCE_COMPRESSED && call->root != other->root)
         snprintf(did.text, room, "passed the compressor with hash %08" PRIx32, call->root);
     else if (call->dtype != other->dtype)
         snprintf(did.text, room, "passed dtype=%s", or_unknown(cv_dtype_name(call->dtype)));
+    else if (call->op != other->op && call->op >= COVEY_FIRST_USER_OP)
+        snprintf(did.text, room, "passed op=%d", call->op);
     else if (call->op != other->op)
         snprintf(did.text, room, "passed op=%s", or_unknown(cv_op_name(call->op)));
+    else if (cv_signature_root(call) != cv_signature_root(other))
+        snprintf(did.text, room, "passed root=%d", cv_signature_root(call));
     else
-        snprintf(did.text, room, "passed root=%" PRIu32, call->root);
+        snprintf(did.text, room, "defined op %d as %scommutative on %" PRIu32 " bytes", call->op,
+                 call->root >> CV_ROOT_BITS & 1 ? "" : "non-", call->root >> (CV_ROOT_BITS + 1));
     return did;
 }
 
@@ -89,5 +97,6 @@ void cv_signature_mismatch(const cv_signature *mine, int my_rank, const cv_signa
 {
     cv_error_set(error, COVEY_ERR_MISMATCH, mine->refused ? my_rank : their_rank,
                  "%s mismatch: rank %d %s, rank %d %s", cv_signature_name(mine).text, their_rank,
-                 describe(theirs, mine).text, my_rank, describe(mine, theirs).text);
+                 cv_signature_deed(theirs, mine).text, my_rank,
+                 cv_signature_deed(mine, theirs).text);
 }

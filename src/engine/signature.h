@@ -96,6 +96,13 @@ const char *cv_collective_name(unsigned kind);
 /* "allreduce #7". */
 cv_call_name cv_signature_name(const cv_signature *signature);
 
+typedef struct cv_deed {
+    char text[64];
+} cv_deed;
+
+/* What the caller of `call` did, in the first respect in which `other` differs. */
+cv_deed cv_signature_deed(const cv_signature *call, const cv_signature *other);
+
 /* Words the first difference between two signatures as a COVEY_ERR_MISMATCH. */
 void cv_signature_mismatch(const cv_signature *mine, int my_rank, const cv_signature *theirs,
                            int their_rank, cv_error *error);

@@ -1,6 +1,18 @@
 #include "member/report.h"
 
+#include "engine/peer.h"
 #include "member/liveness.h"
+
+static uint64_t last_delivered(const cv_group *group)
+{
+    uint64_t last = group->finished.sequence;
+    CV_LIST_EACH (node, &group->engine->peers) {
+        const cv_peer *peer = CV_CONTAINER(node, cv_peer, node);
+        for (int lane = 0; lane < CV_LANES; lane++)
+            last = cv_min(last, cv_flow_oldest_collective(&peer->flows[lane], group->id) - 1);
+    }
+    return last;
+}
 
 void cv_report_put(cv_writer *writer, const cv_group *group)
 {
@@ -8,6 +20,7 @@ void cv_report_put(cv_writer *writer, const cv_group *group)
     cv_put_u32(writer, group->epoch);
     cv_signature_put(writer, &group->started);
     cv_signature_put(writer, &group->finished);
+    cv_put_u64(writer, last_delivered(group));
     cv_put_u64(writer, group->history);
     cv_put_u32(writer, (uint32_t)(cv_group_running(group) ? group->laggard.rank : COVEY_NO_PEER));
     cv_signature_put(writer, &group->laggard.finished);
@@ -23,6 +36,7 @@ bool cv_report_get(cv_reader *reader, cv_report *said)
     said->epoch = cv_get_u32(reader);
     cv_signature_get(reader, &said->started);
     cv_signature_get(reader, &said->finished);
+    said->delivered = cv_get_u64(reader);
     said->history = cv_get_u64(reader);
     uint32_t laggard = cv_get_u32(reader);
     said->laggard.rank = laggard < CV_MAX_RANKS ? (int)laggard : COVEY_NO_PEER;
@@ -76,5 +90,7 @@ void cv_report_take(const cv_report *said, cv_group *group, uint32_t index)
     if (rank != COVEY_NO_PEER && rank == group->awaited) {
         bool held_up = further != COVEY_NO_PEER && further < group->size && further != group->rank;
         group->laggard = held_up ? said->laggard : (cv_laggard){rank, said->finished};
+        if (said->delivered >= group->started.sequence)
+            group->leaver = (cv_laggard){rank, said->finished};
     }
 }

@@ -8,12 +8,13 @@
 
 #include "engine/group.h"
 
-#define CV_REPORT_BYTES (113 + CV_ERROR_BYTES)
+#define CV_REPORT_BYTES (121 + CV_ERROR_BYTES)
 
 typedef struct cv_report {
     uint64_t id;
     uint32_t epoch;
     cv_signature started, finished;
+    uint64_t delivered; /* all that it sent up to this collective has been acknowledged */
     uint64_t history;
     cv_laggard laggard;
     uint64_t broken_from;

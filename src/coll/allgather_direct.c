@@ -1,0 +1,13 @@
+/* Every rank feeds its block, and copies those of the others. */
+#include "coll/algorithms.h"
+
+void cv_allgather_direct(const cv_cut *cut)
+{
+    cv_plan *plan = cut->plan;
+    cv_portion own = cv_cut_block(cut, CV_AREA_RECV, cut->layout->seat);
+    cv_plan_enter_feed(plan, cut->count);
+    cv_cut_feed(cut, (cv_portion){CV_SEND, own.count});
+    cv_plan_move(plan, CV_STEP_DELIVER, own.at, CV_SEND, own.count);
+    cv_cut_collect(cut, 0);
+    cv_plan_board(plan, CV_STEP_LEAVE, CV_CHANNEL_FEED);
+}
