@@ -30,6 +30,8 @@ add_helpers(api helpers_support)
 add_helpers(rpc helpers_api)
 add_helpers(groups helpers_api)
 add_helpers(training helpers_api)
+add_helpers(coll helpers_api)
+target_link_options(helpers_coll INTERFACE LINKER:--wrap=cv_host_describe)
 
 file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.c */test_*.py)
 foreach(file ${tests})
