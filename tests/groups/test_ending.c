@@ -1,7 +1,9 @@
 /* covey_abort, and covey_close of one communicator among several. */
 #include <stdlib.h>
 
+#include "api/comm.h"
 #include "groups/family.h"
+#include "member/news.h"
 
 #define RANKS 4
 #define LARGE MIB
@@ -196,22 +198,49 @@ static void a_close_does_not_overtake_the_work_before_it(void **state)
         free(data[rank]);
 }
 
-/* Each round leaves 1 MiB unread, and a rank has credit for 2. Without refunds, a send would wait
- * for its receive. */
-static void unread_messages_are_dropped_and_their_credit_returns(void **state)
+static void send_a_mebibyte(covey_comm *comm)
+{
+    static const uint8_t data[16 * KIB];
+    for (int i = 0; i < 64; i++)
+        assert_ok(covey_send(comm, data, sizeof data, 1, 0, NULL));
+}
+
+static void flush_from_0_to_1(void)
+{
+    uint8_t byte;
+    assert_ok(covey_send(world.at[0], "", 1, 1, 0, NULL));
+    assert_ok(covey_recv(world.at[1], &byte, 1, 0, 0, NULL, NULL));
+}
+
+/* Returns when rank 0 has any refund that rank 1 has made. */
+static void settle(void)
+{
+    uint8_t byte;
+    flush_from_0_to_1();
+    assert_ok(covey_send(world.at[1], "", 1, 0, 0, NULL));
+    assert_ok(covey_recv(world.at[0], &byte, 1, 1, 0, NULL, NULL));
+}
+
+/* A rank has credit for less than 2 MiB of small messages, beyond which a send waits. */
+static void messages_for_a_closed_communicator_are_refunded(void **state)
 {
     (void)state;
-    uint8_t *data = allocate(16 * KIB), byte;
-    for (int round = 0; round < 4; round++) {
-        family pair = subgroup_all(world, (lineup){2, {0, 1}});
-        for (int i = 0; i < 64; i++)
-            assert_ok(covey_send(pair.at[0], data, 16 * KIB, 1, 0, NULL));
-        close_one(&pair, 1);
-        assert_ok(covey_send(world.at[0], "", 1, 1, 0, NULL));
-        assert_ok(covey_recv(world.at[1], &byte, 1, 0, 0, NULL, NULL));
-        close_one(&pair, 0);
+    for (int round = 0; round < 2; round++) {
+        family unread = subgroup_all(world, (lineup){2, {0, 1}}), overtaken = duplicate_all(unread);
+        send_a_mebibyte(unread.at[0]);
+        flush_from_0_to_1();
+        close_all(&unread);
+        settle();
+
+        /* While its lock is held, rank 1 reads nothing; so these arrive after its close. */
+        cv_runtime *runtime = world.at[1]->runtime;
+        cv_driver_enter(&runtime->driver);
+        send_a_mebibyte(overtaken.at[0]);
+        cv_job_close_group(&runtime->job, overtaken.at[1]->group);
+        cv_driver_leave(&runtime->driver);
+        close_all(&overtaken);
+        settle();
     }
-    free(data);
 }
 
 static void the_job_is_left_at_the_last_close(void **state)
@@ -266,7 +295,7 @@ int main(void)
         cmocka_unit_test_setup(a_close_ends_the_threads_on_it_and_no_others, form),
         cmocka_unit_test_setup(a_close_fails_only_what_needs_that_rank, form),
         cmocka_unit_test_setup(a_close_does_not_overtake_the_work_before_it, form),
-        cmocka_unit_test_setup(unread_messages_are_dropped_and_their_credit_returns, form),
+        cmocka_unit_test_setup(messages_for_a_closed_communicator_are_refunded, form),
         cmocka_unit_test(the_job_is_left_at_the_last_close),
     };
     const struct CMUnitTest once[] = {cmocka_unit_test(a_stranger_learns_of_a_close_when_it_asks)};
