@@ -38,9 +38,51 @@ void adapter_barrier(void)
     check(covey_barrier(world, NULL));
 }
 
-void adapter_sum(const float *send, float *recv, size_t count)
+static covey_status collective(const exchange *call)
 {
-    check(covey_allreduce(world, send, recv, count, COVEY_F32, COVEY_SUM, NULL));
+    float *send = call->send, *recv = call->recv;
+    const size_t count = call->count, *counts = call->parts.counts, *offsets = call->parts.offsets;
+    switch (call->op) {
+    case ALLREDUCE:
+        return covey_allreduce(world, send, recv, count, COVEY_F32, COVEY_SUM, NULL);
+    case BROADCAST:
+        return covey_broadcast(world, call->rank == ROOT ? send : recv, count, COVEY_F32, ROOT,
+                               NULL);
+    case REDUCE:
+        return covey_reduce(world, send, recv, count, COVEY_F32, COVEY_SUM, ROOT, NULL);
+    case SCAN:
+        return covey_scan(world, send, recv, count, COVEY_F32, COVEY_SUM, NULL);
+    case EXSCAN:
+        return covey_exscan(world, send, recv, count, COVEY_F32, COVEY_SUM, NULL);
+    case ALLGATHER:
+        return covey_allgather(world, send, recv, count, COVEY_F32, NULL);
+    case REDUCE_SCATTER:
+        return covey_reduce_scatter(world, send, recv, count, COVEY_F32, COVEY_SUM, NULL);
+    case ALLTOALL:
+        return covey_alltoall(world, send, recv, count, COVEY_F32, NULL);
+    case GATHER:
+        return covey_gather(world, send, recv, count, COVEY_F32, ROOT, NULL);
+    case SCATTER:
+        return covey_scatter(world, send, recv, count, COVEY_F32, ROOT, NULL);
+    case ALLGATHERV:
+        return covey_allgatherv(world, send, recv, counts, offsets, COVEY_F32, NULL);
+    case REDUCE_SCATTERV:
+        return covey_reduce_scatterv(world, send, recv, counts, COVEY_F32, COVEY_SUM, NULL);
+    case ALLTOALLV:
+        return covey_alltoallv(world, send, counts, offsets, recv, counts, offsets, COVEY_F32,
+                               NULL);
+    case GATHERV:
+        return covey_gatherv(world, send, recv, counts, offsets, COVEY_F32, ROOT, NULL);
+    case SCATTERV:
+        return covey_scatterv(world, send, recv, counts, offsets, COVEY_F32, ROOT, NULL);
+    default:
+        return covey_barrier(world, NULL);
+    }
+}
+
+void adapter_collective(const exchange *call)
+{
+    check(collective(call));
 }
 
 double adapter_max(double mine)

@@ -25,9 +25,50 @@ void adapter_barrier(void)
     MPI_Barrier(MPI_COMM_WORLD);
 }
 
-void adapter_sum(const float *send, float *recv, size_t count)
+static int collective(const exchange *call, MPI_Datatype type, MPI_Comm world)
 {
-    MPI_Allreduce(send, recv, (int)count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    float *send = call->send, *recv = call->recv;
+    const int count = (int)call->count;
+    const int *counts = call->parts.int_counts, *offsets = call->parts.int_offsets;
+    switch (call->op) {
+    case ALLREDUCE:
+        return MPI_Allreduce(send, recv, count, type, MPI_SUM, world);
+    case BROADCAST:
+        return MPI_Bcast(call->rank == ROOT ? send : recv, count, type, ROOT, world);
+    case REDUCE:
+        return MPI_Reduce(send, recv, count, type, MPI_SUM, ROOT, world);
+    case SCAN:
+        return MPI_Scan(send, recv, count, type, MPI_SUM, world);
+    case EXSCAN:
+        return MPI_Exscan(send, recv, count, type, MPI_SUM, world);
+    case ALLGATHER:
+        return MPI_Allgather(send, count, type, recv, count, type, world);
+    case REDUCE_SCATTER:
+        return MPI_Reduce_scatter_block(send, recv, count, type, MPI_SUM, world);
+    case ALLTOALL:
+        return MPI_Alltoall(send, count, type, recv, count, type, world);
+    case GATHER:
+        return MPI_Gather(send, count, type, recv, count, type, ROOT, world);
+    case SCATTER:
+        return MPI_Scatter(send, count, type, recv, count, type, ROOT, world);
+    case ALLGATHERV:
+        return MPI_Allgatherv(send, count, type, recv, counts, offsets, type, world);
+    case REDUCE_SCATTERV:
+        return MPI_Reduce_scatter(send, recv, counts, type, MPI_SUM, world);
+    case ALLTOALLV:
+        return MPI_Alltoallv(send, counts, offsets, type, recv, counts, offsets, type, world);
+    case GATHERV:
+        return MPI_Gatherv(send, count, type, recv, counts, offsets, type, ROOT, world);
+    case SCATTERV:
+        return MPI_Scatterv(send, counts, offsets, type, recv, count, type, ROOT, world);
+    default:
+        return MPI_Barrier(world);
+    }
+}
+
+void adapter_collective(const exchange *call)
+{
+    collective(call, MPI_FLOAT, MPI_COMM_WORLD);
 }
 
 double adapter_max(double mine)

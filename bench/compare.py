@@ -1,7 +1,7 @@
 """Runs one timing loop on Covey, Open MPI and MPICH, and judges Covey against its targets.
 
-Times are for a checked float32 sum, out of place, on the slowest rank: the median over rounds in
-which the libraries take turns. `speed` is how many times as fast as the fastest rival Covey was.
+Times are for a checked call on float32, out of place, on the slowest rank: the median over rounds
+in which the libraries take turns. `speed` is how many times as fast as the fastest rival Covey was.
 The exit status is 1 if a run failed or gave a wrong result; a missed target leaves it 0.
 """
 
@@ -14,18 +14,24 @@ import platform
 import re
 import signal
 import sys
+import textwrap
 from pathlib import Path
 
 import report
 from contenders import SOURCES, Covey, Peers, cores
-from scenarios import GIB, KIB, MIB, SCENARIOS, SIZES, Bench
+from scenarios import GIB, KIB, MIB, OPERATIONS, SCENARIOS, Bench
 
-SCENARIO_HELP = """scenarios (default: all):
+SCENARIO_HELP = f"""scenarios (default: all):
   shm2, shm4, shm8  allreduce in shared memory with that many ranks
+  ops2, ops4        each operation in shared memory with that many ranks
   tcp               allreduce over loopback: TCP in the clear, TCP with TLS, and QUIC
   quic              QUIC one way between two network namespaces, against iperf3's TCP
-  memory            what a 1 GiB allreduce adds to a rank on each link (needs 4 GiB)
+  memory            what a 1 GiB allreduce adds to a rank on each link (needs 4 GiB), and how
+                    each collective's memory grows with its message
   idle              an idle rank's CPU use on each link
+
+operations (default: all):
+{textwrap.fill(", ".join(OPERATIONS), 90, initial_indent="  ", subsequent_indent="  ")}
 """
 
 
@@ -33,6 +39,14 @@ def parse_scenario(text: str) -> str:
     if text not in SCENARIOS:
         raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(SCENARIOS)}")
     return text
+
+
+def parse_operations(text: str) -> list[str]:
+    names = text.split(",")
+    for name in names:
+        if name not in OPERATIONS:
+            raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(OPERATIONS)}")
+    return list(dict.fromkeys(names))
 
 
 def parse_sizes(text: str) -> list[int]:
@@ -61,7 +75,9 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("scenarios", nargs="*", type=parse_scenario, metavar="SCENARIO", help="see below")
-    add("--sizes", type=parse_sizes, default=SIZES, help="default: 8,1K,16K,256K,4M,64M")
+    add("--sizes", type=parse_sizes, help="default: 8,1K,16K,256K,4M,64M; ops2 and ops4 end at 32M")
+    add("--ops", type=parse_operations, default=OPERATIONS, help="for ops2, ops4 and memory")
+    add("--times", action="store_true", help="in ops2 and ops4, print each library's times too")
     add("--rounds", type=parse_rounds, default=5, help="default: 5")
     add("--covey-only", action="store_true", help="neither fetch nor run the peers")
     add("--json", action="store_true", help="print one JSON object, with every sample")
@@ -84,13 +100,15 @@ def main() -> int:
         return 0
     covey = Covey(arguments.build)
     peers = Peers(arguments.build, enabled=not arguments.covey_only)
-    bench = Bench(covey, peers, arguments.sizes, arguments.rounds)
+    bench = Bench(covey, peers, arguments.sizes, arguments.ops, arguments.rounds)
 
     tables = []
+    times = arguments.times or arguments.covey_only
     for name in dict.fromkeys(arguments.scenarios or SCENARIOS):
-        tables.append(SCENARIOS[name](bench))
-        if not arguments.json:
-            print(f"\n{report.as_text(tables[-1])}\n", flush=True)
+        for measure in SCENARIOS[name]:
+            tables.append(measure(bench))
+            if not arguments.json:
+                print(f"\n{report.as_text(tables[-1], times=times)}\n", flush=True)
 
     machine, versions = describe_machine(), peers.versions()
     if arguments.json:

@@ -140,7 +140,7 @@ class Mpi:
 
         compiler = shlex.split(os.environ.get("CC") or "cc")
         options = ["-std=c11", "-O2", "-ffp-contract=off", "-D_GNU_SOURCE", f"-I{prefix}/include"]
-        sources = [str(SOURCES / "loop.c"), str(SOURCES / "adapter_mpi.c")]
+        sources = [str(SOURCES / name) for name in ("loop.c", "trial.c", "adapter_mpi.c")]
         libraries = [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lmpi"]
         run([*compiler, *options, *sources, *libraries, "-o", self._loop], RUN_SECONDS)
 

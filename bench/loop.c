@@ -1,39 +1,27 @@
 /*
  * The one measuring program that every library runs, linked with an adapter. Single-threaded.
  *
- *   allreduce SECONDS BYTES...  seconds per float32 sum of each size, in batches of about SECONDS
- *   stream SECONDS BYTES...     the same for a message from rank 0 to rank 1
- *   memory BYTES                what starting and one allreduce add to the peak resident size
- *   idle SECONDS                CPU share of a rank that sleeps, and of one that waits for it
+ *   time OPERATION[,...] SECONDS BYTES...  seconds per call on float32, in batches of about SECONDS
+ *   memory OPERATION BYTES...              what starting and a call at each size, in rising order,
+ *                                          have added to the peak resident size
+ *   idle SECONDS                           CPU share of a rank that sleeps, and of one that waits
  *
  * Rank 0 prints each figure, the worst of any rank, as "result NAME VALUE". A rank that sees a
  * wrong element exits with a failure.
  */
 #include <limits.h>
 #include <stdbool.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <time.h>
 
-#include "adapter.h"
+#include "trial.h"
 
 enum {
-    BATCHES = 3,
-    PATTERN_BITS = 10,
-    /* Up to here every partial sum is an integer below 2^24, so any order gives the same bits. */
-    MAX_RANKS = 128
+    BATCHES = 3
 };
-
-typedef struct trial {
-    int rank, size;
-    bool stream;
-    float *send, *recv;
-    size_t count;
-    size_t calls; /* made so far on these buffers */
-} trial;
 
 static _Noreturn void fail(const char *message)
 {
@@ -43,7 +31,7 @@ static _Noreturn void fail(const char *message)
 
 static _Noreturn void usage(void)
 {
-    fail("usage: allreduce|stream SECONDS BYTES... | memory BYTES | idle SECONDS");
+    fail("usage: time OPERATION[,...] SECONDS BYTES... | memory OPERATION BYTES... | idle SECONDS");
 }
 
 static double seconds_on(clockid_t clock)
@@ -53,82 +41,7 @@ static double seconds_on(clockid_t clock)
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-/* ---- Data ------------------------------------------------------------------------------------ */
-
-/* Rank r gives (r + 1) times this at `position`. Never zero, so that no share can go missing. */
-static float pattern(size_t position)
-{
-    return (float)(int)(((uint32_t)position * 2654435761U >> (32 - PATTERN_BITS)) + 1);
-}
-
-static float *allocate(size_t count)
-{
-    float *buffer = malloc(count * sizeof *buffer);
-    if (!buffer)
-        fail("out of memory for the buffers");
-    /* Makes every page resident, with stores that the compiler may not drop. */
-    for (size_t i = 0; i < count; i += 256)
-        ((volatile float *)buffer)[i] = 0;
-    return buffer;
-}
-
-static void open_buffers(trial *t, size_t count)
-{
-    t->send = allocate(count);
-    t->recv = allocate(count);
-    t->count = count;
-    t->calls = 0;
-}
-
-static void close_buffers(trial *t)
-{
-    free(t->send);
-    free(t->recv);
-}
-
-static void fill(const trial *t)
-{
-    for (size_t i = 0; i < t->count; i++)
-        t->send[i] = pattern(i) * (float)(t->rank + 1);
-}
-
-static void check_element(const trial *t, size_t index, size_t position)
-{
-    int weight = t->stream ? 1 : t->size * (t->size + 1) / 2;
-    float expected = pattern(position) * (float)weight;
-    if (t->recv[index] == expected)
-        return;
-    fprintf(stderr, "wrong result on rank %d: element %zu of %zu is %g, not %g\n", t->rank, index,
-            t->count, t->recv[index], expected);
-    exit(EXIT_FAILURE);
-}
-
-/* Every element but the first, which call() has checked. */
-static void check_the_rest(const trial *t)
-{
-    if (t->stream && t->rank == 0)
-        return;
-    for (size_t i = 1; i < t->count; i++)
-        check_element(t, i, i);
-}
-
 /* ---- Timing ---------------------------------------------------------------------------------- */
-
-/* The first element changes with every call, so that an earlier call's result cannot pass. */
-static void call(trial *t)
-{
-    size_t position = t->calls++;
-    t->send[0] = pattern(position) * (float)(t->rank + 1);
-    if (t->stream && t->rank == 0) {
-        adapter_send(t->send, t->count, 1);
-        return;
-    }
-    if (t->stream)
-        adapter_recv(t->recv, t->count, 0);
-    else
-        adapter_sum(t->send, t->recv, t->count);
-    check_element(t, 0, position);
-}
 
 /* The slowest rank's time, which every rank learns, so that all take the same decisions. */
 static double time_batch(trial *t, size_t calls)
@@ -136,14 +49,14 @@ static double time_batch(trial *t, size_t calls)
     adapter_barrier();
     double began = seconds_on(CLOCK_MONOTONIC);
     for (size_t i = 0; i < calls; i++)
-        call(t);
+        trial_call(t);
     return adapter_max(seconds_on(CLOCK_MONOTONIC) - began);
 }
 
 /* Warms up, and returns how many calls take about `seconds`. */
 static size_t calibrate(trial *t, double seconds)
 {
-    call(t);
+    trial_call(t);
     /* One stall of the scheduler would otherwise leave a batch of a call or two. */
     double fastest = seconds, spent = 0;
     for (size_t calls = 1; spent < seconds; calls *= 2) {
@@ -163,14 +76,13 @@ static int ascending(const void *left, const void *right)
 
 static double seconds_per_call(trial *t, double seconds)
 {
-    fill(t);
     size_t calls = calibrate(t, seconds);
-    memset(t->recv, 0, t->count * sizeof *t->recv);
+    trial_poison(t);
 
     double took[BATCHES];
     for (int i = 0; i < BATCHES; i++)
         took[i] = time_batch(t, calls);
-    check_the_rest(t);
+    trial_check_the_rest(t);
     qsort(took, BATCHES, sizeof *took, ascending);
     return took[BATCHES / 2] / (double)calls;
 }
@@ -191,32 +103,66 @@ static size_t parse_count(const char *bytes)
     char *end;
     unsigned long long value = strtoull(bytes, &end, 10);
     size_t count = value / sizeof(float);
-    if (*end || value % sizeof(float) || count == 0 || count > INT_MAX)
+    if (*end || value % sizeof(float) || count == 0 || count > INT_MAX - MAX_RANKS)
         fail("BYTES must be a positive multiple of 4, below 8 GiB");
     return count;
 }
 
+/* Reads one name of a list, and moves past its comma. */
+static operation parse_operation(const char **list)
+{
+    size_t length = strcspn(*list, ",");
+    for (operation op = 0; op < OPERATIONS; op++) {
+        if (strlen(trial_name(op)) != length || strncmp(*list, trial_name(op), length) != 0)
+            continue;
+        *list += length + ((*list)[length] == ',');
+        return op;
+    }
+    fail("no such OPERATION");
+}
+
 static void start(trial *t)
 {
-    adapter_start(&t->rank, &t->size);
-    if (t->size < 2 || t->size > (t->stream ? 2 : MAX_RANKS))
-        fail("a stream takes 2 ranks, and the other modes 2 to 128");
+    adapter_start(&t->call.rank, &t->size);
+    if (t->size < 2 || t->size > MAX_RANKS)
+        fail("the loop takes 2 to 128 ranks");
+}
+
+static void plan(trial *t, operation op, size_t count)
+{
+    if ((op == STREAM && t->size != 2) || (op == PINGPONG && t->size % 2))
+        fail("a stream takes 2 ranks, and a ping-pong an even number");
+    trial_plan(t, op, count);
 }
 
 static void report(const trial *t, const char *name, double mine)
 {
     double worst = adapter_max(mine);
-    if (t->rank == 0)
+    if (t->call.rank == 0)
         printf("result %s %.9g\n", name, worst);
 }
 
-static void measure_time(trial *t, double seconds, char **sizes)
+static void report_call(const trial *t, const char *bytes, double mine)
+{
+    char name[64];
+    snprintf(name, sizeof name, "%s:%s", trial_name(t->call.op), bytes);
+    report(t, name, mine);
+}
+
+static void measure_time(trial *t, const char *operations, double seconds, char **sizes)
 {
     start(t);
-    for (; *sizes; sizes++) {
-        open_buffers(t, parse_count(*sizes));
-        report(t, *sizes, seconds_per_call(t, seconds));
-        close_buffers(t);
+    for (char **size = sizes; *size; size++) {
+        size_t count = parse_count(*size);
+        trial_open(t, count);
+        for (const char *next = operations; *next;) {
+            operation op = parse_operation(&next);
+            if (op == BARRIER && size != sizes)
+                continue;
+            plan(t, op, count);
+            report_call(t, op == BARRIER ? "0" : *size, seconds_per_call(t, seconds));
+        }
+        trial_close(t);
     }
 }
 
@@ -228,55 +174,65 @@ static double peak_resident(void)
     return (double)used.ru_maxrss;
 }
 
-static void measure_memory(trial *t, size_t count)
+static void measure_memory(trial *t, const char *name, char **sizes)
 {
-    open_buffers(t, count);
+    operation op = parse_operation(&name);
+    size_t most = 0;
+    for (char **size = sizes; *size; size++) {
+        if (parse_count(*size) <= most)
+            fail("BYTES must rise");
+        most = parse_count(*size);
+    }
+    trial_open(t, most);
     double before = peak_resident();
     start(t);
-    fill(t);
-    call(t);
-    check_the_rest(t);
-    report(t, "added", peak_resident() - before);
-    close_buffers(t);
+    for (; *sizes; sizes++) {
+        plan(t, op, parse_count(*sizes));
+        trial_poison(t);
+        trial_call(t);
+        trial_check_the_rest(t);
+        report_call(t, *sizes, peak_resident() - before);
+    }
+    trial_close(t);
 }
 
 static void measure_idle(trial *t, double seconds)
 {
     /* A large transfer first, so that the connections and threads that it needs exist. */
     start(t);
-    open_buffers(t, (size_t)1 << 20);
-    fill(t);
+    trial_open(t, (size_t)1 << 20);
+    plan(t, ALLREDUCE, (size_t)1 << 20);
     time_batch(t, 1);
-    check_the_rest(t);
-    close_buffers(t);
+    trial_check_the_rest(t);
+    trial_close(t);
 
     double began = seconds_on(CLOCK_MONOTONIC), used = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
     struct timespec pause = {.tv_sec = (time_t)seconds};
     pause.tv_nsec = (long)((seconds - (double)pause.tv_sec) * 1e9);
-    if (t->rank == 0)
+    if (t->call.rank == 0)
         nanosleep(&pause, NULL);
     adapter_barrier();
     used = seconds_on(CLOCK_PROCESS_CPUTIME_ID) - used;
     double share = used / (seconds_on(CLOCK_MONOTONIC) - began);
-    report(t, "sleeping", t->rank == 0 ? share : 0);
-    report(t, "waiting", t->rank == 0 ? 0 : share);
+    report(t, "sleeping", t->call.rank == 0 ? share : 0);
+    report(t, "waiting", t->call.rank == 0 ? 0 : share);
 }
 
 int main(int argc, char **argv)
 {
     if (argc < 3)
         usage();
-    trial t = {.stream = strcmp(argv[1], "stream") == 0};
-    if (argc > 3 && (t.stream || strcmp(argv[1], "allreduce") == 0))
-        measure_time(&t, parse_seconds(argv[2]), argv + 3);
-    else if (argc == 3 && strcmp(argv[1], "memory") == 0)
-        measure_memory(&t, parse_count(argv[2]));
+    trial t = {0};
+    if (argc > 4 && strcmp(argv[1], "time") == 0)
+        measure_time(&t, argv[2], parse_seconds(argv[3]), argv + 4);
+    else if (argc > 3 && strcmp(argv[1], "memory") == 0)
+        measure_memory(&t, argv[2], argv + 3);
     else if (argc == 3 && strcmp(argv[1], "idle") == 0)
         measure_idle(&t, parse_seconds(argv[2]));
     else
         usage();
 
-    if (t.rank == 0)
+    if (t.call.rank == 0)
         printf("link %s\n", adapter_link());
     adapter_finish();
     return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;

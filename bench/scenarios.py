@@ -11,12 +11,22 @@ import contenders
 from contenders import QUIC, SHM, TCP_CLEAR, TCP_TLS, Covey, Figures, Link, Peers, UnavailableError
 from network import two_hosts
 from processes import RunError, say
-from report import Row, Samples, Table, Target
+from report import Row, Samples, Sweep, Table, Target
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 SIZES = (8, KIB, 16 * KIB, 256 * KIB, 4 * MIB, 64 * MIB)
+SWEEP_SIZES = (*SIZES[:-1], 32 * MIB)
+SCRATCH_SIZES = (32 * MIB, 128 * MIB)
+
+COLLECTIVES = (
+    *("allreduce", "broadcast", "reduce", "scan", "exscan"),
+    *("allgather", "reduce_scatter", "alltoall", "gather", "scatter"),
+    *("allgatherv", "reduce_scatterv", "alltoallv", "gatherv", "scatterv"),
+)
+OPERATIONS = (*COLLECTIVES, "barrier", "pingpong")
 
 BATCH_SECONDS = 0.04
+SWEEP_BATCH_SECONDS = 0.006
 STREAM_BYTES = 16 * MIB
 STREAM_BATCH_SECONDS = 0.3
 IPERF3_SECONDS = 1
@@ -60,37 +70,48 @@ def interleave(
 class Bench:
     covey: Covey
     peers: Peers
-    sizes: Sequence[int]
+    sizes: Sequence[int] | None  # None: each scenario's own
+    operations: Sequence[str]
     rounds: int
 
     def shared_memory(self, ranks: int) -> Table:
         title = f"Allreduce in shared memory, {ranks} ranks on {contenders.cores()} CPUs"
         table = Table(f"shm{ranks}", title, "microseconds")
-        rivals = {
-            "Open MPI": partial(self._open_mpi, contenders.OPEN_MPI_DEFAULT, ranks),
-            "Open MPI sm": partial(self._open_mpi, contenders.OPEN_MPI_SM, ranks),
-        }
-        # On shared cores pinning may help or hurt, so Open MPI runs both ways.
-        if ranks > contenders.cores():
-            rivals |= {
-                f"{name} unpinned": partial(run, pinned=False) for name, run in rivals.items()
-            }
-        # MPICH takes too long once ranks outnumber the cores.
-        if ranks == 2:
-            rivals["MPICH"] = partial(self._mpich, ranks)
+        rivals = self._rivals(ranks, self._allreduce())
 
         def target(size: int) -> Target:
             return Target("Covey", list(rivals), 1.5 if ranks == 2 and size > 256 * KIB else 1)
 
-        return self._sweep(table, {"Covey": partial(self._covey, SHM, ranks), **rivals}, target)
+        covey = partial(self.covey.run, SHM, ranks, self._allreduce())
+        return self._sweep(table, {"Covey": covey, **rivals}, target)
+
+    def every_operation(self, ranks: int) -> Table:
+        title = f"Each operation in shared memory, {ranks} ranks on {contenders.cores()} CPUs"
+        table = Table(f"ops{ranks}", title, "microseconds")
+        sizes = self.sizes or SWEEP_SIZES
+        arguments = ["time", ",".join(self.operations), str(SWEEP_BATCH_SECONDS), *map(str, sizes)]
+        rivals = self._rivals(ranks, arguments)
+        covey = partial(self.covey.run, SHM, ranks, arguments)
+        results = interleave(table, {"Covey": covey, **rivals}, self.rounds)
+
+        target = Target("Covey", list(rivals), 1)
+        for name in self.operations:
+            labels = {0: ""} if name == "barrier" else {size: size_label(size) for size in sizes}
+            rows = [
+                Row(label, _samples(results, f"{name}:{size}", 1e6), target)
+                for size, label in labels.items()
+            ]
+            table.rows.append(Sweep(name, rows, target.ratio))
+        return table
 
     def tcp(self) -> Table:
         table = Table("tcp", "Allreduce over loopback, 2 ranks", "microseconds")
+        arguments = self._allreduce()
         runners = {
-            "Covey tcp+tls": partial(self._covey, TCP_TLS, 2),
-            "Covey quic": partial(self._covey, QUIC, 2),
-            "Covey tcp": partial(self._covey, TCP_CLEAR, 2),
-            "Open MPI tcp": partial(self._open_mpi, contenders.OPEN_MPI_TCP, 2),
+            "Covey tcp+tls": partial(self.covey.run, TCP_TLS, 2, arguments),
+            "Covey quic": partial(self.covey.run, QUIC, 2, arguments),
+            "Covey tcp": partial(self.covey.run, TCP_CLEAR, 2, arguments),
+            "Open MPI tcp": partial(self._open_mpi, contenders.OPEN_MPI_TCP, 2, arguments),
         }
         table.notes.append("The target is for TCP in the clear: at most 1.1 times Open MPI's time.")
         return self._sweep(table, runners, lambda _: Target("Covey tcp", ["Open MPI tcp"], 1 / 1.1))
@@ -99,8 +120,8 @@ class Bench:
         with two_hosts() as pair:
 
             def stream() -> Figures:
-                arguments = ["stream", str(STREAM_BATCH_SECONDS), str(STREAM_BYTES)]
-                seconds = self.covey.run_across(QUIC, pair, arguments)[str(STREAM_BYTES)]
+                arguments = ["time", "stream", str(STREAM_BATCH_SECONDS), str(STREAM_BYTES)]
+                seconds = self.covey.run_across(QUIC, pair, arguments)[f"stream:{STREAM_BYTES}"]
                 return {"rate": STREAM_BYTES * 8 / seconds}
 
             def iperf3() -> Figures:
@@ -116,58 +137,116 @@ class Bench:
 
     def memory(self) -> Table:
         table = Table("memory", "Memory that Covey and a 1 GiB allreduce add to a rank", "MiB")
-        return self._on_each_link(table, ["memory", str(GIB)], {"added": 1 / MAXRSS_PER_MIB}, 32)
+        columns = {"added": f"allreduce:{GIB}"}
+        arguments = ["memory", "allreduce", str(GIB)]
+        return self._on_each_link(table, arguments, columns, 1 / MAXRSS_PER_MIB, 32)
+
+    def scratch(self) -> Table:
+        """Each collective has a job to itself, since one's peak would hide the next one's."""
+        small, large = SCRATCH_SIZES
+        title = (
+            f"Memory that Covey and a collective of {size_label(small)} add to one of 4 ranks, "
+            f"and its growth with one of {size_label(large)}"
+        )
+        table = Table("scratch", title, "MiB")
+
+        def measure(link: Link, name: str) -> Figures:
+            peaks = self.covey.run(link, 4, ["memory", name, str(small), str(large)])
+            added = peaks[f"{name}:{small}"]
+            return {"added": added, "growth": peaks[f"{name}:{large}"] - added}
+
+        names = [name for name in self.operations if name in COLLECTIVES]
+        links = (SHM, TCP_CLEAR)
+        runners = {
+            f"{name} on {link.label}": partial(measure, link, name)
+            for name in names
+            for link in links
+        }
+        results = interleave(table, runners, 1)
+        for name in names:
+            samples = {
+                f"{link.label} {figure}": [
+                    run[figure] / MAXRSS_PER_MIB for run in results[f"{name} on {link.label}"]
+                ]
+                for link in links
+                for figure in ("added", "growth")
+            }
+            remarks = [f"{link.label} added" for link in links]
+            table.rows.append(Row(name, samples, limit=4, remarks=remarks))
+        table.notes.append("The target is for growth. Room for one rank's block would add 24 MiB.")
+        return table
 
     def idle(self) -> Table:
         table = Table("idle", "CPU use of a rank that sleeps, or waits in a barrier", "% of a core")
-        scales = {"sleeping": 100.0, "waiting": 100.0}
-        return self._on_each_link(table, ["idle", str(IDLE_SECONDS)], scales, 1)
+        columns = {"sleeping": "sleeping", "waiting": "waiting"}
+        return self._on_each_link(table, ["idle", str(IDLE_SECONDS)], columns, 100, 1)
 
     def _sweep(
         self, table: Table, runners: Mapping[str, Runner], target: Callable[[int], Target]
     ) -> Table:
         results = interleave(table, runners, self.rounds)
-        for size in self.sizes:
-            samples = _samples(results, str(size), 1e6)
+        for size in self.sizes or SIZES:
+            samples = _samples(results, f"allreduce:{size}", 1e6)
             table.rows.append(Row(size_label(size), samples, target(size)))
         return table
 
     def _on_each_link(
-        self, table: Table, arguments: Sequence[str], scales: Mapping[str, float], limit: float
+        self,
+        table: Table,
+        arguments: Sequence[str],
+        columns: Mapping[str, str],
+        scale: float,
+        limit: float,
     ) -> Table:
         """One round is enough here: these figures do not move with the machine's load."""
         links = (SHM, TCP_CLEAR, TCP_TLS, QUIC)
         runners = {link.label: partial(self.covey.run, link, 2, arguments) for link in links}
         for label, runs in interleave(table, runners, 1).items():
-            samples = {name: [run[name] * scale for run in runs] for name, scale in scales.items()}
+            samples = {name: [run[key] * scale for run in runs] for name, key in columns.items()}
             table.rows.append(Row(label, samples, limit=limit))
         return table
 
     def _allreduce(self) -> list[str]:
-        return ["allreduce", str(BATCH_SECONDS), *map(str, self.sizes)]
+        return ["time", "allreduce", str(BATCH_SECONDS), *map(str, self.sizes or SIZES)]
 
-    def _covey(self, link: Link, ranks: int) -> Figures:
-        return self.covey.run(link, ranks, self._allreduce())
+    def _rivals(self, ranks: int, arguments: Sequence[str]) -> dict[str, Runner]:
+        """The MPIs, in shared memory."""
+        rivals = {
+            "Open MPI": partial(self._open_mpi, contenders.OPEN_MPI_DEFAULT, ranks, arguments),
+            "Open MPI sm": partial(self._open_mpi, contenders.OPEN_MPI_SM, ranks, arguments),
+        }
+        # On shared cores pinning may help or hurt, so Open MPI runs both ways.
+        if ranks > contenders.cores():
+            rivals |= {
+                f"{name} unpinned": partial(run, pinned=False) for name, run in rivals.items()
+            }
+        # MPICH takes too long once ranks outnumber the cores.
+        if ranks == 2:
+            rivals["MPICH"] = partial(self._mpich, ranks, arguments)
+        return dict(rivals)
 
-    def _open_mpi(self, transport: str, ranks: int, *, pinned: bool = True) -> Figures:
+    def _open_mpi(
+        self, transport: str, ranks: int, arguments: Sequence[str], *, pinned: bool = True
+    ) -> Figures:
         options = f"{contenders.open_mpi_placement(ranks, pinned=pinned)} {transport}"
-        return self.peers.mpi("openmpi").run(options, ranks, self._allreduce())
+        return self.peers.mpi("openmpi").run(options, ranks, arguments)
 
-    def _mpich(self, ranks: int) -> Figures:
-        options = contenders.mpich_placement(ranks)
-        return self.peers.mpi("mpich").run(options, ranks, self._allreduce())
+    def _mpich(self, ranks: int, arguments: Sequence[str]) -> Figures:
+        return self.peers.mpi("mpich").run(contenders.mpich_placement(ranks), ranks, arguments)
 
 
 def _samples(results: Mapping[str, list[Figures]], figure: str, scale: float) -> Samples:
     return {name: [run[figure] * scale for run in runs] for name, runs in results.items()}
 
 
-SCENARIOS: dict[str, Callable[[Bench], Table]] = {
-    "shm2": partial(Bench.shared_memory, ranks=2),
-    "shm4": partial(Bench.shared_memory, ranks=4),
-    "shm8": partial(Bench.shared_memory, ranks=8),
-    "tcp": Bench.tcp,
-    "quic": Bench.quic,
-    "memory": Bench.memory,
-    "idle": Bench.idle,
+SCENARIOS: dict[str, Sequence[Callable[[Bench], Table]]] = {
+    "shm2": [partial(Bench.shared_memory, ranks=2)],
+    "shm4": [partial(Bench.shared_memory, ranks=4)],
+    "shm8": [partial(Bench.shared_memory, ranks=8)],
+    "ops2": [partial(Bench.every_operation, ranks=2)],
+    "ops4": [partial(Bench.every_operation, ranks=4)],
+    "tcp": [Bench.tcp],
+    "quic": [Bench.quic],
+    "memory": [Bench.memory, Bench.scratch],
+    "idle": [Bench.idle],
 }

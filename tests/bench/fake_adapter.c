@@ -5,7 +5,7 @@
 #include "../../bench/adapter.h"
 
 static const char *flaw;
-static size_t sums;
+static size_t calls;
 
 void adapter_start(int *rank, int *size)
 {
@@ -19,16 +19,34 @@ static int has_flaw(const char *name)
     return flaw && strcmp(flaw, name) == 0;
 }
 
-void adapter_sum(const float *send, float *recv, size_t count)
+/* The loop has rank 1 give twice what rank 0 does. */
+static void sum(const float *send, float *recv, size_t count)
 {
-    if (sums++ > 0 && has_flaw("stale"))
-        return;
     if (has_flaw("short"))
         count--;
-    /* The loop has rank 1 give twice what rank 0 does. */
     float weight = has_flaw("own-twice") ? 2 : 3;
     for (size_t i = 0; i < count; i++)
         recv[i] = weight * send[has_flaw("swapped") && i > 1 ? i ^ 1 : i];
+}
+
+static void gather(const float *send, float *recv, size_t count)
+{
+    size_t mine = has_flaw("swapped") ? count : 0;
+    for (size_t i = 0; i < count; i++) {
+        recv[mine + i] = send[i];
+        if (i + 1 < count || !has_flaw("short"))
+            recv[count - mine + i] = has_flaw("own-twice") ? send[i] : 2 * send[i];
+    }
+}
+
+void adapter_collective(const exchange *call)
+{
+    if (calls++ > 0 && has_flaw("stale"))
+        return;
+    if (call->op == GATHER || call->op == ALLGATHER)
+        gather(call->send, call->recv, call->count);
+    else
+        sum(call->send, call->recv, call->count);
 }
 
 double adapter_max(double mine)

@@ -15,7 +15,7 @@ import compare
 import contenders
 import processes
 import scenarios
-from report import Row, Table, Target, as_json, as_text
+from report import Row, Sweep, Table, Target, as_json, as_text
 
 
 class Verdicts(unittest.TestCase):
@@ -37,6 +37,23 @@ class Verdicts(unittest.TestCase):
         self.assertIs(Row("", {"a": [0.5], "b": [0.9]}, limit=1).met(), True)
         self.assertIs(Row("", {"a": [0.5], "b": [1.0]}, limit=1).met(), False)
         self.assertIsNone(Row("", {"a": []}, limit=1).met())
+
+    def test_a_limit_leaves_remarks_out(self):
+        self.assertIs(Row("", {"a": [0.5], "b": [9]}, limit=1, remarks=["b"]).met(), True)
+        self.assertIs(Row("", {"a": [9], "b": [0.5]}, limit=1, remarks=["b"]).met(), False)
+
+    def test_a_sweep_is_judged_by_its_geometric_mean(self):
+        def sweep(*times):
+            target = Target("us", ["them"], 1)
+            rows = [Row(f"{i} B", {"us": [8], "them": t}, target) for i, t in enumerate(times)]
+            return Sweep("scan", rows, 1)
+
+        self.assertIs(sweep([32], [4]).met(), True)
+        self.assertIsNone(sweep([32], []).met())
+        table = Table("name", "Title", "unit", [sweep([16], [1])])
+        self.assertRegex(as_text(table), r"scan +2\.00x +0\.12x +0\.50x +1\.00x +NO")
+        self.assertRegex(as_text(table, times=True), r"scan 0 B +8\.00 +16\.0 +2\.00x")
+        self.assertEqual(as_json(table)["rows"][0]["sizes"][1]["samples"]["them"], [1])
 
     def test_a_miss_shows_in_both_forms(self):
         row = Row("8 B", {"us": [4], "them": [2]}, Target("us", ["them"], 1))
@@ -82,6 +99,10 @@ class Processes(unittest.TestCase):
 
 
 class Arguments(unittest.TestCase):
+    def test_operations(self):
+        self.assertEqual(compare.parse_operations("scan,barrier,scan"), ["scan", "barrier"])
+        self.assertRaises(argparse.ArgumentTypeError, compare.parse_operations, "scan,")
+
     def test_sizes(self):
         self.assertEqual(compare.parse_sizes("4MiB,8,1k,8B"), [8, 1024, 4 << 20])
         for text in ("", "0", "7", "-8", "8,", "2G", "1T", "1.5K"):

@@ -1,11 +1,20 @@
-"""The timing loop reports no time for a library that gets a sum wrong."""
+"""The timing loop reports no time for a library that gets a result wrong."""
 
+import itertools
 import os
+import sys
 import tempfile
 import unittest
 from pathlib import Path
 
-from support.tool import ROOT, run
+from support.tool import BUILD, ROOT, covey, run
+
+sys.path.insert(0, str(ROOT / "bench"))
+
+from contenders import parse_figures
+from scenarios import COLLECTIVES
+
+FAKED = "allreduce", "reduce", "reduce_scatter", "reduce_scatterv", "allgather", "gather"
 
 
 class Loop(unittest.TestCase):
@@ -14,21 +23,38 @@ class Loop(unittest.TestCase):
         folder = tempfile.TemporaryDirectory(prefix="covey-test-")
         cls.addClassCleanup(folder.cleanup)
         cls.loop = Path(folder.name) / "loop"
-        sources = [ROOT / "bench" / "loop.c", Path(__file__).with_name("fake_adapter.c")]
+        sources = [ROOT / "bench" / name for name in ("loop.c", "trial.c")]
+        sources.append(Path(__file__).with_name("fake_adapter.c"))
         done = run(os.environ.get("TEST_CC", "cc"), *sources, "-o", cls.loop)
         assert done.returncode == 0, done.stderr
 
-    def test_right_sums_are_timed(self):
-        done = run(self.loop, "allreduce", 0.001, 4, 4096)
+    def test_right_results_are_timed(self):
+        done = run(self.loop, "time", ",".join(FAKED), 0.001, 4, 4096)
         self.assertEqual(done.returncode, 0, done.stderr)
-        self.assertRegex(done.stdout, r"^result 4 \S+\nresult 4096 \S+\nlink fake\n$")
+        names = [f"{name}:{size}" for size in (4, 4096) for name in FAKED]
+        self.assertEqual(list(parse_figures(done.stdout)), names)
 
-    def test_wrong_sums_are_caught(self):
-        for flaw in ("stale", "short", "own-twice", "swapped"):
-            with self.subTest(flaw):
-                done = run(self.loop, "allreduce", 0.001, 4096, env={"FLAW": flaw})
+    def test_wrong_results_are_caught(self):
+        for name, flaw in itertools.product(FAKED, ("stale", "short", "own-twice", "swapped")):
+            with self.subTest(name=name, flaw=flaw):
+                done = run(self.loop, "time", name, 0.001, 4096, env={"FLAW": flaw})
                 self.assertEqual((done.returncode, done.stdout), (1, ""))
-                self.assertIn("wrong result on rank 0", done.stderr)
+                self.assertRegex(done.stderr, f"wrong result on rank 0: .* of {name} ")
+
+    def test_a_message_that_never_comes_is_caught(self):
+        done = run(self.loop, "time", "pingpong", 0.001, 4096)
+        self.assertEqual((done.returncode, done.stdout), (1, ""))
+        self.assertIn("wrong result on rank 0", done.stderr)
+
+
+class OnCovey(unittest.TestCase):
+    def test_every_operation_passes_its_check(self):
+        names = [*COLLECTIVES, "pingpong"]
+        arguments = ["time", ",".join([*names, "barrier"]), 1e-6, 8, 4100]
+        done = covey("run", "-n", 4, "--", BUILD / "bench" / "bench_loop", *arguments)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        expected = {f"{name}:{size}" for name in names for size in (8, 4100)} | {"barrier:0"}
+        self.assertEqual(parse_figures(done.stdout).keys(), expected)
 
 
 if __name__ == "__main__":
