@@ -26,6 +26,8 @@ SCENARIO_HELP = f"""scenarios (default: all):
   ops2, ops4        each operation in shared memory with that many ranks
   tcp               allreduce over loopback: TCP in the clear, TCP with TLS, and QUIC
   quic              QUIC one way between two network namespaces, against iperf3's TCP
+  urgent            a small message's round trip during a 1 GiB transfer at 1 Gbit/s (needs root)
+  topk              an allreduce with top-k against the plain one, on that link (needs root)
   memory            what a 1 GiB allreduce adds to a rank on each link (needs 4 GiB), and how
                     each collective's memory grows with its message
   idle              an idle rank's CPU use on each link

@@ -64,7 +64,7 @@ QUIC = Link("quic", "quic", {"COVEY_LINKS": "quic"})
 class Covey:
     def __init__(self, build: Path):
         self._tool = str(build / "bin" / "covey")
-        self._loop = str(build / "bench" / "bench_loop")
+        self._programs = build / "bench"
         self._environment = {k: v for k, v in os.environ.items() if k not in OVERRIDDEN}
         self.settings = {k: v for k, v in self._environment.items() if k.startswith("COVEY_")}
         # A key of its own, so that the user's key file is neither read nor made.
@@ -73,17 +73,19 @@ class Covey:
         self._has_quic = "COVEY_QUIC:BOOL=ON" in options and "NGTCP2_FOUND:INTERNAL=1" in options
 
     def run(self, link: Link, ranks: int, arguments: Sequence[str]) -> Figures:
-        command = [self._tool, "run", "-n", str(ranks), "--", self._loop, *arguments]
+        loop = str(self._programs / "bench_loop")
+        command = [self._tool, "run", "-n", str(ranks), "--", loop, *arguments]
         return self._figures(link, run(command, RUN_SECONDS, self._environment_for(link)))
 
-    def run_across(self, link: Link, pair: Pair, arguments: Sequence[str]) -> Figures:
+    def run_across(self, link: Link, pair: Pair, program: str, arguments: Sequence[str]) -> Figures:
+        command = [str(self._programs / program), *arguments]
         seed = f"{pair.sender.address}:{free_port()}"
         job = self._environment_for(link) | {"COVEY_SEED": seed, "COVEY_SIZE": "2"}
 
         with contextlib.ExitStack() as ranks:
             sender, receiver = (
                 ranks.enter_context(
-                    started([*host.enter, self._loop, *arguments], job | {"COVEY_RANK": str(rank)})
+                    started([*host.enter, *command], job | {"COVEY_RANK": str(rank)})
                 )
                 for rank, host in enumerate((pair.sender, pair.receiver))
             )

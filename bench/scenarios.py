@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from functools import partial
 
 import contenders
 from contenders import QUIC, SHM, TCP_CLEAR, TCP_TLS, Covey, Figures, Link, Peers, UnavailableError
-from network import two_hosts
+from network import cause_of, shaped_hosts, two_hosts
 from processes import RunError, say
 from report import Row, Samples, Sweep, Table, Target
 
@@ -121,8 +122,8 @@ class Bench:
 
             def stream() -> Figures:
                 arguments = ["time", "stream", str(STREAM_BATCH_SECONDS), str(STREAM_BYTES)]
-                seconds = self.covey.run_across(QUIC, pair, arguments)[f"stream:{STREAM_BYTES}"]
-                return {"rate": STREAM_BYTES * 8 / seconds}
+                figures = self.covey.run_across(QUIC, pair, "bench_loop", arguments)
+                return {"rate": STREAM_BYTES * 8 / figures[f"stream:{STREAM_BYTES}"]}
 
             def iperf3() -> Figures:
                 return {"rate": self.peers.iperf3(pair, IPERF3_SECONDS)}
@@ -133,6 +134,25 @@ class Bench:
         target = Target("Covey quic", ["iperf3 tcp"], 0.2, higher_is_faster=True)
         label = f"{size_label(STREAM_BYTES)} messages"
         table.rows.append(Row(label, _samples(results, "rate", 1e-9), target))
+        return table
+
+    def urgent(self) -> Table:
+        table = Table("urgent", "An urgent 64-byte round trip during a 1 GiB transfer", "ms")
+        results = self._on_shaped_link(table, (TCP_TLS, QUIC), ["urgent", str(GIB)])
+        remarks = {"median": 1e3, "worst": 1e3, "trips": 1, "Gbit/s": 1}
+        for label, runs in results.items():
+            scales = {"p99": 1e3, **remarks}
+            samples = {name: [run[name] * scale for run in runs] for name, scale in scales.items()}
+            table.rows.append(Row(label, samples, limit=20, remarks=list(remarks)))
+        table.notes.append("The target is for the 99th percentile. Gbit/s is the transfer's rate.")
+        return table
+
+    def top_k(self) -> Table:
+        table = Table("topk", "A 64 MiB allreduce on 2 ranks, plain and with top-k at 1%", "ms")
+        results = self._on_shaped_link(table, (TCP_TLS, QUIC), ["top-k", str(64 * MIB)])
+        for label, runs in results.items():
+            samples = {name: [run[name] * 1e3 for run in runs] for name in ("top-k", "plain")}
+            table.rows.append(Row(label, samples, Target("top-k", ["plain"], 4)))
         return table
 
     def memory(self) -> Table:
@@ -206,6 +226,22 @@ class Bench:
             table.rows.append(Row(label, samples, limit=limit))
         return table
 
+    def _on_shaped_link(
+        self, table: Table, links: Sequence[Link], arguments: Sequence[str]
+    ) -> dict[str, list[Figures]]:
+        with contextlib.ExitStack() as cleanup:
+            try:
+                pair = cleanup.enter_context(shaped_hosts())
+            except RunError as error:
+                table.notes.append(f"No shaped link ({cause_of(error)}); it takes root and tc.")
+                return {link.label: [] for link in links}
+            table.notes.append(f"Over {pair.description}.")
+            runners = {
+                link.label: partial(self.covey.run_across, link, pair, "bench_shaped", arguments)
+                for link in links
+            }
+            return interleave(table, runners, self.rounds)
+
     def _allreduce(self) -> list[str]:
         return ["time", "allreduce", str(BATCH_SECONDS), *map(str, self.sizes or SIZES)]
 
@@ -247,6 +283,8 @@ SCENARIOS: dict[str, Sequence[Callable[[Bench], Table]]] = {
     "ops4": [partial(Bench.every_operation, ranks=4)],
     "tcp": [Bench.tcp],
     "quic": [Bench.quic],
+    "urgent": [Bench.urgent],
+    "topk": [Bench.top_k],
     "memory": [Bench.memory, Bench.scratch],
     "idle": [Bench.idle],
 }

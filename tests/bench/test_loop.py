@@ -56,6 +56,13 @@ class OnCovey(unittest.TestCase):
         expected = {f"{name}:{size}" for name in names for size in (8, 4100)} | {"barrier:0"}
         self.assertEqual(parse_figures(done.stdout).keys(), expected)
 
+    def test_the_slow_links_figures_pass_their_checks(self):
+        for mode, figure in ("urgent", "p99"), ("top-k", "top-k"):
+            with self.subTest(mode):
+                done = covey("run", "-n", 2, "--", BUILD / "bench" / "bench_shaped", mode, 1 << 19)
+                self.assertEqual(done.returncode, 0, done.stderr)
+                self.assertIn(figure, parse_figures(done.stdout))
+
 
 if __name__ == "__main__":
     unittest.main()
