@@ -18,13 +18,18 @@ static const char about[] =
     "With -n it starts its own ranks; otherwise it is one rank of the job in its environment.\n"
     "\n"
     "Operations:\n"
-    "  allreduce  The default\n"
-    "  barrier\n"
-    "  send       A stream of messages from rank 0 to rank 1";
+    "  allreduce (the default), broadcast, reduce, scan, exscan, barrier\n"
+    "  allgather, reduce_scatter, alltoall, gather, scatter\n"
+    "      A size is that of all the ranks' blocks together\n"
+    "  allgatherv, reduce_scatterv, alltoallv, gatherv, scatterv\n"
+    "      The same, with blocks in the ratio 1 : 2 : ... : N\n"
+    "  sendrecv  Each rank sends to the next, in a ring\n"
+    "  send      A stream of messages from rank 0 to rank 1";
 
 /* The flags as they were typed; NULL where they were not. */
 typedef struct bench_flags {
-    const char *ranks, *least, *most, *factor, *sizes, *type, *op, *warmup, *iterations, *json;
+    const char *ranks, *least, *most, *factor, *sizes, *type, *op, *root;
+    const char *warmup, *iterations, *json;
 } bench_flags;
 
 static void add_size(sweep_plan *plan, size_t bytes)
@@ -119,17 +124,23 @@ static void make_plan(sweep_plan *plan, const char *name, const bench_flags *giv
     *plan = (sweep_plan){.operation = operation, .warmup = 2, .json = given->json != NULL};
     if (given->op && !operation->reduces)
         cli_usage_error("%s reduces nothing, so it takes no --op", name);
-    if (!operation->moves_data &&
+    if (given->root && !bench_has_root(operation))
+        cli_usage_error("%s has no root, so it takes no --root", name);
+    if (!bench_moves_data(operation) &&
         (given->least || given->most || given->factor || given->sizes || given->type))
         cli_usage_error("%s moves no data, so it takes no size or type", name);
 
-    if (!operation->moves_data)
+    if (!bench_moves_data(operation))
         add_size(plan, 0);
     else if (given->sizes)
         plan_listed_sizes(plan, given);
     else
         plan_size_range(plan, given);
     plan_kinds(plan, given);
+    if (given->root && strcmp(given->root, "all") == 0)
+        plan->root = SWEEP_EVERY_ROOT;
+    else if (given->root)
+        plan->root = (int)cli_integer("root", given->root, 0, INT32_MAX);
     if (given->warmup)
         plan->warmup = cli_integer("warmup", given->warmup, 0, INT32_MAX);
     if (given->iterations)
@@ -167,6 +178,7 @@ int cmd_bench(int argc, char **argv)
         {0, "sizes", "LIST", "These sizes alone, such as 8,1K,4M", &given.sizes},
         {'d', "datatype", "TYPE", "A type such as i32, bf16 or f64, or all (f32)", &given.type},
         {'o', "op", "OP", "sum, prod, min, max, avg, band, bor, bxor or all (sum)", &given.op},
+        {'r', "root", "RANK", "The root, or all (0)", &given.root},
         {'w', "warmup", "N", "Calls before the timed ones (2)", &given.warmup},
         {0, "iters", "N", "Timed calls (as many as take 30 ms)", &given.iterations},
         {0, "json", NULL, "Print JSON in place of the table", &given.json},
@@ -183,7 +195,10 @@ int cmd_bench(int argc, char **argv)
     if (!given.ranks)
         return sweep_run(&plan);
 
-    int size = (int)cli_integer("ranks", given.ranks, plan.operation->min_ranks, LAUNCH_MAX_RANKS);
+    int size =
+        (int)cli_integer("ranks", given.ranks, bench_min_ranks(plan.operation), LAUNCH_MAX_RANKS);
+    if (plan.root >= size)
+        cli_usage_error("--root %d is not a rank of a job of %d", plan.root, size);
     given.ranks = NULL; /* or each rank would start ranks too */
     return launch_ranks(size, name, flags);
 }

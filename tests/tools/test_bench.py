@@ -74,6 +74,32 @@ class Reports(unittest.TestCase):
                 self.assertEqual(len({(row["type"], row["redop"]) for row in rows}), 94)
                 self.assertEqual({row[name]["wrong"] for row in rows for name in PLACEMENTS}, {0})
 
+    def test_sizes_and_bandwidths_of_each_operation(self):
+        # Of 1,001 elements on 3 ranks: how many are used, the count column, and busbw / algbw.
+        whole, even, uneven = (1001, 1001, 1), (999, 333, 2 / 3), (996, 996, 2 / 3)
+        blocked = "allgather", "reduce_scatter", "alltoall", "gather", "scatter"
+        expected = dict.fromkeys(("broadcast", "reduce", "scan", "exscan", "sendrecv"), whole)
+        expected |= dict.fromkeys(blocked, even) | {f"{name}v": uneven for name in blocked}
+        for name, (used, count, factor) in expected.items():
+            with self.subTest(name):
+                rooted = name.rstrip("v") in ("broadcast", "reduce", "gather", "scatter")
+                flags = ["-r", "all"] if rooted else []
+                rows = self.results(name, "-n", 3, "--sizes", "4004,8", *flags, *QUICK)[::2]
+                self.assertEqual([row["root"] for row in rows], [0, 1, 2] if rooted else [-1])
+                row, timing = rows[0], rows[0]["out_of_place"]
+                self.assertEqual((row["size"], row["count"]), (4 * used, count))
+                self.assertAlmostEqual(timing["algbw"] * timing["time_us"] * 1e3 / row["size"], 1)
+                self.assertAlmostEqual(timing["busbw"] / timing["algbw"], factor)
+                self.assertEqual(
+                    row["in_place"] is None, name in ("broadcast", "alltoallv", "sendrecv")
+                )
+
+    def test_every_scan_is_exact(self):
+        for name in "scan", "exscan":
+            with self.subTest(name):
+                rows = self.results(name, "-n", 4, "-d", "all", "-o", "all", "--sizes", 400, *QUICK)
+                self.assertEqual(len(rows), 94)
+
     def test_barrier(self):
         [row] = table_rows(self.bench("barrier", "-n", 3, *QUICK))
         self.assertEqual(row[:4] + row[9:], ["0", "0", "none", "none"] + ["N/A"] * 4)
@@ -122,6 +148,18 @@ class Spoiled(unittest.TestCase):
     def test_each_short_message(self):
         self.assertEqual(self.wrong("", "send"), [4])
 
+    def test_a_block_from_the_wrong_rank(self):
+        self.assertEqual(self.wrong("", "alltoall"), [8192, 8192])
+
+    def test_a_short_broadcast(self):
+        self.assertEqual(self.wrong("", "broadcast", "--root", 1), [1])
+
+    def test_a_result_at_the_wrong_root(self):
+        self.assertEqual(self.wrong("", "reduce", "--root", 1), [16384, 16384])
+
+    def test_a_scan_over_one_rank_too_many(self):
+        self.assertEqual(self.wrong("", "exscan"), [16384, 16384])
+
     def test_the_time_is_the_slowest_ranks(self):
         [row] = table_rows(self.bench("slow").stdout)
         self.assertGreaterEqual(float(row[5]), 20000)
@@ -150,6 +188,9 @@ class Mistakes(unittest.TestCase):
             (["-d", "f33"], "did you mean 'f32'"),
             (["-o", "bxor"], "f32 cannot be reduced with bxor"),
             (["send", "-o", "sum"], "takes no --op"),
+            (["scan", "-r", 0], "takes no --root"),
+            (["gather", "-r", 2], "--root 2 is not a rank"),
+            (["gather", "-r", "-1"], "--root takes a whole number"),
             (["send", "-n", 1], "from 2 to"),
             (["barrier", "-e", 8], "takes no size"),
         ]:
@@ -162,6 +203,7 @@ class Mistakes(unittest.TestCase):
     def test_a_job_that_cannot_run(self):
         for arguments, variables, text in [
             (["send"], {}, "needs at least 2 ranks"),
+            (["gather", "-r", 1], {}, "--root 1 is not a rank"),
             ([], {"COVEY_LINKS": "pigeon"}, "pigeon"),
         ]:
             result = tool.covey("bench", *arguments, env=variables)

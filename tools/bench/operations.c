@@ -4,26 +4,99 @@
 
 #define SEND_DEPTH 4
 
-static covey_status repeat_allreduce(const bench_call *call, int64_t times)
+static covey_status call_allreduce(const bench_call *c)
 {
-    covey_status status = COVEY_OK;
-    for (int64_t i = 0; i < times && status == COVEY_OK; i++)
-        status = covey_allreduce(call->comm, call->send, call->recv, call->count, call->dtype,
-                                 call->op, NULL);
-    return status;
+    return covey_allreduce(c->comm, c->send, c->recv, c->count, c->dtype, c->op, NULL);
 }
 
-static covey_status repeat_barrier(const bench_call *call, int64_t times)
+static covey_status call_broadcast(const bench_call *c)
 {
-    covey_status status = COVEY_OK;
-    for (int64_t i = 0; i < times && status == COVEY_OK; i++)
-        status = covey_barrier(call->comm, NULL);
-    return status;
+    return covey_broadcast(c->comm, c->recv, c->count, c->dtype, c->root, NULL);
+}
+
+static covey_status call_reduce(const bench_call *c)
+{
+    return covey_reduce(c->comm, c->send, c->recv, c->count, c->dtype, c->op, c->root, NULL);
+}
+
+static covey_status call_scan(const bench_call *c)
+{
+    return covey_scan(c->comm, c->send, c->recv, c->count, c->dtype, c->op, NULL);
+}
+
+static covey_status call_exscan(const bench_call *c)
+{
+    return covey_exscan(c->comm, c->send, c->recv, c->count, c->dtype, c->op, NULL);
+}
+
+static covey_status call_allgather(const bench_call *c)
+{
+    return covey_allgather(c->comm, c->send, c->recv, c->count, c->dtype, NULL);
+}
+
+static covey_status call_reduce_scatter(const bench_call *c)
+{
+    return covey_reduce_scatter(c->comm, c->send, c->recv, c->count, c->dtype, c->op, NULL);
+}
+
+static covey_status call_alltoall(const bench_call *c)
+{
+    return covey_alltoall(c->comm, c->send, c->recv, c->count, c->dtype, NULL);
+}
+
+static covey_status call_gather(const bench_call *c)
+{
+    return covey_gather(c->comm, c->send, c->recv, c->count, c->dtype, c->root, NULL);
+}
+
+static covey_status call_scatter(const bench_call *c)
+{
+    return covey_scatter(c->comm, c->send, c->recv, c->count, c->dtype, c->root, NULL);
+}
+
+static covey_status call_allgatherv(const bench_call *c)
+{
+    return covey_allgatherv(c->comm, c->send, c->recv, c->counts, c->offsets, c->dtype, NULL);
+}
+
+static covey_status call_reduce_scatterv(const bench_call *c)
+{
+    return covey_reduce_scatterv(c->comm, c->send, c->recv, c->counts, c->dtype, c->op, NULL);
+}
+
+static covey_status call_alltoallv(const bench_call *c)
+{
+    return covey_alltoallv(c->comm, c->send, c->counts, c->offsets, c->recv, c->counts, c->offsets,
+                           c->dtype, NULL);
+}
+
+static covey_status call_gatherv(const bench_call *c)
+{
+    return covey_gatherv(c->comm, c->send, c->recv, c->counts, c->offsets, c->dtype, c->root, NULL);
+}
+
+static covey_status call_scatterv(const bench_call *c)
+{
+    return covey_scatterv(c->comm, c->send, c->recv, c->counts, c->offsets, c->dtype, c->root,
+                          NULL);
+}
+
+static covey_status call_barrier(const bench_call *c)
+{
+    return covey_barrier(c->comm, NULL);
+}
+
+static covey_status call_sendrecv(const bench_call *c)
+{
+    size_t bytes = c->count * covey_dtype_size(c->dtype);
+    int next = (c->rank + 1) % c->size, previous = (c->rank + c->size - 1) % c->size;
+    return covey_sendrecv(c->comm, c->send, bytes, next, 0, c->recv, bytes, previous, 0, NULL,
+                          NULL);
 }
 
 static covey_status repeat_send(const bench_call *call, int64_t times)
 {
-    int rank = covey_rank(call->comm);
+    int rank = call->rank;
     if (rank > 1)
         return COVEY_OK;
     size_t bytes = call->count * covey_dtype_size(call->dtype);
@@ -46,21 +119,6 @@ static covey_status repeat_send(const bench_call *call, int64_t times)
     return status;
 }
 
-static bool expect_reduction(pattern_shape *shape)
-{
-    (void)shape;
-    return true;
-}
-
-/* A copy is a reduction over one rank. */
-static bool expect_copy_on_rank_1(pattern_shape *shape)
-{
-    bool receives = shape->rank == 1;
-    shape->rank = 0;
-    shape->size = 1;
-    return receives;
-}
-
 static double once(int ranks)
 {
     (void)ranks;
@@ -72,29 +130,44 @@ static double scatter_and_gather(int ranks)
     return 2.0 * (ranks - 1) / ranks;
 }
 
+static double all_but_own_block(int ranks)
+{
+    return (double)(ranks - 1) / ranks;
+}
+
 static const bench_operation operations[] = {
-    {.name = "allreduce",
-     .min_ranks = 1,
-     .moves_data = true,
-     .reduces = true,
-     .works_in_place = true,
-     .depth = 1,
-     .repeat = repeat_allreduce,
-     .expect = expect_reduction,
+    {"allreduce", .reduces = true, .works_in_place = true, .call = call_allreduce,
      .bus_factor = scatter_and_gather},
-    {.name = "barrier",
-     .min_ranks = 1,
-     .depth = 1,
-     .repeat = repeat_barrier,
-     .expect = expect_reduction,
+    {"broadcast", .sources = FROM_ROOT, .call = call_broadcast, .bus_factor = once},
+    {"reduce", .receivers = TO_ROOT, .reduces = true, .works_in_place = true, .call = call_reduce,
      .bus_factor = once},
-    {.name = "send",
-     .min_ranks = 2,
-     .moves_data = true,
-     .depth = SEND_DEPTH,
-     .repeat = repeat_send,
-     .expect = expect_copy_on_rank_1,
+    {"scan", .sources = FROM_LOWER_AND_SELF, .reduces = true, .works_in_place = true,
+     .call = call_scan, .bus_factor = once},
+    {"exscan", .sources = FROM_LOWER, .reduces = true, .works_in_place = true, .call = call_exscan,
      .bus_factor = once},
+    {"allgather", .works_in_place = true, .receives_blocks = true, .call = call_allgather,
+     .bus_factor = all_but_own_block},
+    {"reduce_scatter", .reduces = true, .works_in_place = true, .sends_blocks = true,
+     .call = call_reduce_scatter, .bus_factor = all_but_own_block},
+    {"alltoall", .works_in_place = true, .sends_blocks = true, .receives_blocks = true,
+     .call = call_alltoall, .bus_factor = all_but_own_block},
+    {"gather", .receivers = TO_ROOT, .works_in_place = true, .receives_blocks = true,
+     .call = call_gather, .bus_factor = all_but_own_block},
+    {"scatter", .sources = FROM_ROOT, .works_in_place = true, .sends_blocks = true,
+     .call = call_scatter, .bus_factor = all_but_own_block},
+    {"allgatherv", .works_in_place = true, .receives_blocks = true, .uneven = true,
+     .call = call_allgatherv, .bus_factor = all_but_own_block},
+    {"reduce_scatterv", .reduces = true, .works_in_place = true, .sends_blocks = true,
+     .uneven = true, .call = call_reduce_scatterv, .bus_factor = all_but_own_block},
+    {"alltoallv", .sends_blocks = true, .receives_blocks = true, .uneven = true,
+     .call = call_alltoallv, .bus_factor = all_but_own_block},
+    {"gatherv", .receivers = TO_ROOT, .works_in_place = true, .receives_blocks = true,
+     .uneven = true, .call = call_gatherv, .bus_factor = all_but_own_block},
+    {"scatterv", .sources = FROM_ROOT, .works_in_place = true, .sends_blocks = true, .uneven = true,
+     .call = call_scatterv, .bus_factor = all_but_own_block},
+    {"barrier", .receivers = TO_NONE, .call = call_barrier, .bus_factor = once},
+    {"sendrecv", .sources = FROM_PREVIOUS, .call = call_sendrecv, .bus_factor = once},
+    {"send", .sources = FROM_PREVIOUS, .receivers = TO_RANK_1, .bus_factor = once},
 };
 
 const bench_operation *bench_operation_find(const char *name)
@@ -103,4 +176,34 @@ const bench_operation *bench_operation_find(const char *name)
     for (size_t i = 0; i < CLI_COUNT_OF(operations); i++)
         names[i] = operations[i].name;
     return &operations[cli_choose("operation", name, names, CLI_COUNT_OF(operations))];
+}
+
+bool bench_moves_data(const bench_operation *operation)
+{
+    return operation->receivers != TO_NONE;
+}
+
+bool bench_has_root(const bench_operation *operation)
+{
+    return operation->sources == FROM_ROOT || operation->receivers == TO_ROOT;
+}
+
+int bench_min_ranks(const bench_operation *operation)
+{
+    return operation->receivers == TO_RANK_1 ? 2 : 1;
+}
+
+int bench_depth(const bench_operation *operation)
+{
+    return operation->call ? 1 : SEND_DEPTH;
+}
+
+covey_status bench_repeat(const bench_call *call, int64_t times)
+{
+    if (!call->operation->call)
+        return repeat_send(call, times);
+    covey_status status = COVEY_OK;
+    for (int64_t i = 0; i < times && status == COVEY_OK; i++)
+        status = call->operation->call(call);
+    return status;
 }

@@ -11,7 +11,7 @@
 typedef struct column {
     const pattern_shape *shape;
     uint64_t seed;
-    int place; /* this rank's, in an order that rotates from column to column */
+    int turn; /* rank 0's place, in an order that rotates from column to column */
 } column;
 
 /* This rank's input and the result. Unsigned values are held by their bits. */
@@ -30,6 +30,17 @@ static uint64_t mix(uint64_t seed, uint64_t word)
 static uint64_t draw(const column *at, int place)
 {
     return mix(at->seed, (uint64_t)place);
+}
+
+static int place_of(const column *at, int rank)
+{
+    return (at->turn + rank) % at->shape->size;
+}
+
+/* How many ranks the result is over. */
+static int operands(const column *at)
+{
+    return at->shape->prefix ? at->shape->prefix : at->shape->size;
 }
 
 static bool is_float(covey_dtype dtype)
@@ -89,8 +100,9 @@ static covey_op logical(covey_op op)
 }
 
 /* Avoids the values that would make every result the same. */
-static uint64_t integer_at(const column *at, covey_op op, int place)
+static uint64_t integer_at(const column *at, covey_op op, int rank)
 {
+    int place = place_of(at, rank);
     if (op == COVEY_PROD)
         return draw(at, place) | 1;
     if ((op == COVEY_BAND || op == COVEY_BOR) && place >= 2)
@@ -103,19 +115,20 @@ static cell integer_cell(const column *at)
     covey_dtype dtype = at->shape->dtype;
     covey_op op = dtype == COVEY_BOOL ? logical(at->shape->op) : at->shape->op;
     uint64_t result = wrap(dtype, integer_at(at, op, 0));
-    for (int place = 1; place < at->shape->size; place++)
-        result = combine(op, is_signed(dtype), result, wrap(dtype, integer_at(at, op, place)));
+    for (int rank = 1; rank < operands(at); rank++)
+        result = combine(op, is_signed(dtype), result, wrap(dtype, integer_at(at, op, rank)));
     result = wrap(dtype, result);
     if (op == COVEY_AVG && is_signed(dtype))
-        result = (uint64_t)((int64_t)result / at->shape->size);
+        result = (uint64_t)((int64_t)result / operands(at));
     else if (op == COVEY_AVG)
-        result /= (uint64_t)at->shape->size;
-    return (cell){(int64_t)integer_at(at, op, at->place), (int64_t)result};
+        result /= (uint64_t)operands(at);
+    return (cell){(int64_t)integer_at(at, op, at->shape->rank), (int64_t)result};
 }
 
-static int64_t float_at(const column *at, int place)
+static int64_t float_at(const column *at, int rank)
 {
     const pattern_shape *shape = at->shape;
+    int place = place_of(at, rank);
     uint64_t random = draw(at, place);
     int64_t sign = random >> 63 ? -1 : 1;
     if (shape->op == COVEY_PROD) /* 3 to the 5th still fits the 8 bits of a bf16 */
@@ -131,16 +144,29 @@ static int64_t float_at(const column *at, int place)
     return place < terms ? sign * (int64_t)(1 + random % (uint64_t)(budget / terms)) : 0;
 }
 
+/*
+ * Every prefix must divide exactly, so the averages are drawn, and the inputs follow from them. The
+ * sum over any run of ranks is the difference of two prefixes, and so is exact too.
+ */
+static cell running_average_cell(const column *at)
+{
+    int rank = at->shape->rank;
+    int64_t before = rank ? rank * float_at(at, rank - 1) : 0;
+    return (cell){(rank + 1) * float_at(at, rank) - before, float_at(at, operands(at) - 1)};
+}
+
 static cell float_cell(const column *at)
 {
+    if (at->shape->op == COVEY_AVG && at->shape->prefix)
+        return running_average_cell(at);
     uint64_t result = (uint64_t)float_at(at, 0);
-    for (int place = 1; place < at->shape->size; place++)
-        result = combine(at->shape->op, true, result, (uint64_t)float_at(at, place));
-    cell value = {float_at(at, at->place), (int64_t)result};
+    for (int rank = 1; rank < operands(at); rank++)
+        result = combine(at->shape->op, true, result, (uint64_t)float_at(at, rank));
+    cell value = {float_at(at, at->shape->rank), (int64_t)result};
     if (at->shape->op != COVEY_AVG)
         return value;
     /* One rank gives up the remainder, so that the division is exact. */
-    if (at->place == 0)
+    if (place_of(at, at->shape->rank) == 0)
         value.input -= value.result % at->shape->size;
     value.result /= at->shape->size;
     return value;
@@ -155,11 +181,12 @@ static void complex_product(const column *at, cell *real, cell *imaginary)
     static const int64_t cosine[] = {1, 0, -1, 0}, sine[] = {0, 1, 0, -1};
     int64_t a = 1 + (int64_t)(draw(at, 0) % 1000), b = 1 + (int64_t)(draw(at, 0) / 1000 % 1000);
     uint64_t turns = 0;
-    for (int place = 1; place < at->shape->size; place++)
+    for (int place = 1; place < operands(at); place++)
         turns = (turns + draw(at, place)) % 4;
-    uint64_t mine = draw(at, at->place) % 4;
-    *real = (cell){at->place ? cosine[mine] : a, a * cosine[turns] - b * sine[turns]};
-    *imaginary = (cell){at->place ? sine[mine] : b, a * sine[turns] + b * cosine[turns]};
+    int own_place = place_of(at, at->shape->rank);
+    uint64_t mine = draw(at, own_place) % 4;
+    *real = (cell){own_place ? cosine[mine] : a, a * cosine[turns] - b * sine[turns]};
+    *imaginary = (cell){own_place ? sine[mine] : b, a * sine[turns] + b * cosine[turns]};
 }
 
 /* For a whole number that the type holds exactly. */
@@ -225,14 +252,23 @@ static size_t period_bytes(const pattern *self, size_t first)
     return (left < PATTERN_PERIOD ? left : PATTERN_PERIOD) * self->width;
 }
 
+/* Two kinds of scan need the first places to be in every prefix. */
+static bool rotates(const pattern_shape *shape)
+{
+    bool is_complex = shape->dtype == COVEY_C64;
+    if (shape->prefix && shape->op == COVEY_AVG)
+        return !is_complex && !is_float(shape->dtype);
+    return !(shape->prefix && shape->op == COVEY_PROD && is_complex);
+}
+
 void pattern_init(pattern *self, const pattern_shape *shape)
 {
     self->count = shape->count;
     self->width = covey_dtype_size(shape->dtype);
     for (size_t i = 0; i < self->count && i < PATTERN_PERIOD; i++) {
         uint64_t seed = mix(mix(0, shape->seed), i);
-        int place = (int)((seed / 2 + (uint64_t)shape->rank) % (uint64_t)shape->size);
-        store_column(self, i * self->width, (column){shape, seed, place});
+        int turn = rotates(shape) ? (int)(seed / 2 % (uint64_t)shape->size) : 0;
+        store_column(self, i * self->width, (column){shape, seed, turn});
     }
 }
 

@@ -16,6 +16,7 @@ typedef struct pattern_shape {
     int rank, size;
     size_t count;
     uint64_t seed; /* the same on all ranks */
+    int prefix;    /* for a scan: the result is over this many of the lowest ranks; otherwise 0 */
 } pattern_shape;
 
 typedef struct pattern {

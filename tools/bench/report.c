@@ -14,20 +14,15 @@ typedef struct rates {
     double algbw, busbw; /* GB/s */
 } rates;
 
-static size_t row_bytes(const report_row *row)
-{
-    return row->count * covey_dtype_size(row->kind.dtype);
-}
-
 static rates rates_of(const report *self, const report_row *row, const report_timing *timing)
 {
-    double algbw = timing->seconds > 0 ? (double)row_bytes(row) / timing->seconds * 1e-9 : 0;
+    double algbw = timing->seconds > 0 ? (double)row->bytes / timing->seconds * 1e-9 : 0;
     return (rates){algbw, algbw * self->plan->operation->bus_factor(self->ranks)};
 }
 
 static const char *type_name(const report *self, const report_row *row)
 {
-    return self->plan->operation->moves_data ? covey_dtype_name(row->kind.dtype) : "none";
+    return bench_moves_data(self->plan->operation) ? covey_dtype_name(row->kind.dtype) : "none";
 }
 
 static const char *op_name(const report *self, const report_row *row)
@@ -62,8 +57,8 @@ static void print_timing(const report *self, const report_row *row, const report
 
 static void print_row(const report *self, const report_row *row)
 {
-    printf("%12zu  %12zu  %8s  %6s  %6d", row_bytes(row), row->count, type_name(self, row),
-           op_name(self, row), -1);
+    printf("%12zu  %12zu  %8s  %6s  %6d", row->bytes, row->count, type_name(self, row),
+           op_name(self, row), row->root);
     print_timing(self, row, &row->out_of_place);
     print_timing(self, row, &row->in_place);
     putchar('\n');
@@ -90,9 +85,9 @@ static json_t *timing_json(const report *self, const report_row *row, const repo
 
 static json_t *row_json(const report *self, const report_row *row)
 {
-    return json_pack("{sI sI ss ss si so so}", "size", (json_int_t)row_bytes(row), "count",
+    return json_pack("{sI sI ss ss si so so}", "size", (json_int_t)row->bytes, "count",
                      (json_int_t)row->count, "type", type_name(self, row), "redop",
-                     op_name(self, row), "root", -1, "out_of_place",
+                     op_name(self, row), "root", row->root, "out_of_place",
                      timing_json(self, row, &row->out_of_place), "in_place",
                      timing_json(self, row, &row->in_place));
 }

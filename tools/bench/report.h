@@ -20,7 +20,8 @@ typedef struct report_timing {
 
 typedef struct report_row {
     sweep_kind kind;
-    size_t count;
+    size_t bytes, count;
+    int root; /* -1 if the operation has none */
     report_timing out_of_place, in_place;
 } report_row;
 

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "bench/buffers.h"
 #include "bench/report.h"
 #include "cli.h"
 #include "clock.h"
@@ -23,6 +24,7 @@ typedef struct sweep {
     covey_comm *comm;
     int rank, size;
     void *send, *recv;
+    size_t *counts, *offsets;
     report_member *members;
     uint64_t patterns_made;
     uint64_t wrong;
@@ -48,7 +50,7 @@ static bool time_loop(const sweep *self, const bench_call *call, int64_t times, 
     if (!succeeds(self, covey_barrier(self->comm, NULL)))
         return false;
     double start = clock_seconds();
-    covey_status status = self->plan->operation->repeat(call, times);
+    covey_status status = bench_repeat(call, times);
     *seconds = clock_seconds() - start;
     return succeeds(self, status) && agree(self, seconds, 1, COVEY_F64, COVEY_MAX);
 }
@@ -57,7 +59,7 @@ static bool time_loop(const sweep *self, const bench_call *call, int64_t times, 
 static bool time_call(const sweep *self, const bench_call *call, report_timing *timing)
 {
     const sweep_plan *plan = self->plan;
-    if (!succeeds(self, plan->operation->repeat(call, plan->warmup)))
+    if (!succeeds(self, bench_repeat(call, plan->warmup)))
         return false;
     int64_t times = plan->iterations ? plan->iterations : ENOUGH_ITERATIONS;
     for (;;) {
@@ -73,34 +75,14 @@ static bool time_call(const sweep *self, const bench_call *call, report_timing *
     }
 }
 
-/*
- * Writes inputs that no earlier call has seen, so that a stale result cannot pass. Returns how many
- * results this rank gets.
- */
-static size_t load_inputs(sweep *self, const bench_call *call)
-{
-    const bench_operation *operation = self->plan->operation;
-    pattern_shape shape = {call->dtype, call->op,    self->rank,
-                           self->size,  call->count, self->patterns_made++};
-    size_t results = operation->expect(&shape) ? (size_t)operation->depth : 0;
-    pattern_init(&self->data, &shape);
-    for (size_t i = 0; i < results; i++)
-        pattern_poison(&self->data, (char *)self->recv + i * call->count * self->data.width);
-    pattern_fill(&self->data, call->send == call->recv ? self->recv : self->send);
-    return results;
-}
-
-/* Counts the wrong elements of all ranks. */
+/* Counts the wrong elements of all ranks, on inputs so new that a stale result cannot pass. */
 static bool check_call(sweep *self, const bench_call *call, uint64_t *wrong)
 {
-    const bench_operation *operation = self->plan->operation;
-    size_t results = load_inputs(self, call);
-    if (!succeeds(self, operation->repeat(call, operation->depth)))
+    uint64_t seed = self->patterns_made++;
+    buffers_load(call, seed, &self->data);
+    if (!succeeds(self, bench_repeat(call, bench_depth(call->operation))))
         return false;
-    size_t bytes = call->count * self->data.width;
-    uint64_t mine = 0;
-    for (size_t i = 0; i < results; i++)
-        mine += pattern_count_wrong(&self->data, (char *)self->recv + i * bytes);
+    uint64_t mine = buffers_count_wrong(call, seed, &self->data);
     *wrong = mine;
     if (!agree(self, wrong, 1, COVEY_U64, COVEY_SUM))
         return false;
@@ -112,21 +94,46 @@ static bool check_call(sweep *self, const bench_call *call, uint64_t *wrong)
 
 static bool measure(sweep *self, const bench_call *call, report_timing *timing)
 {
-    load_inputs(self, call);
+    buffers_load(call, self->patterns_made++, &self->data);
     return time_call(self, call, timing) && check_call(self, call, &timing->wrong);
 }
 
-static bool measure_row(sweep *self, sweep_kind kind, size_t bytes)
+static bool measure_row(sweep *self, int root, sweep_kind kind, size_t bytes)
 {
-    report_row row = {.kind = kind, .count = bytes / covey_dtype_size(kind.dtype)};
-    bench_call call = {self->comm, self->send, self->recv, row.count, kind.dtype, kind.op};
+    const bench_operation *operation = self->plan->operation;
+    bench_call call = {.operation = operation,
+                       .comm = self->comm,
+                       .rank = self->rank,
+                       .size = self->size,
+                       .root = root,
+                       .send = self->send,
+                       .recv = self->recv,
+                       .counts = self->counts,
+                       .offsets = self->offsets,
+                       .dtype = kind.dtype,
+                       .op = kind.op};
+    size_t width = covey_dtype_size(kind.dtype), total = buffers_divide(&call, bytes / width);
+    report_row row = {.kind = kind,
+                      .bytes = total * width,
+                      .count = operation->uneven ? total : call.count,
+                      .root = bench_has_root(operation) ? root : -1};
     if (!measure(self, &call, &row.out_of_place))
         return false;
-    call.send = call.recv;
-    if (self->plan->operation->works_in_place && !measure(self, &call, &row.in_place))
+    buffers_overlay(&call);
+    if (operation->works_in_place && !measure(self, &call, &row.in_place))
         return false;
     if (self->rank == 0)
         report_add(&self->output, &row);
+    return true;
+}
+
+static bool measure_root(sweep *self, int root)
+{
+    const sweep_plan *plan = self->plan;
+    for (size_t kind = 0; kind < plan->kind_count; kind++)
+        for (size_t size = 0; size < plan->size_count; size++)
+            if (!measure_row(self, root, plan->kinds[kind], plan->sizes[size]))
+                return false;
     return true;
 }
 
@@ -156,11 +163,13 @@ static bool introduce(sweep *self)
 
 static bool allocate(sweep *self)
 {
-    size_t bytes = 1, depth = (size_t)self->plan->operation->depth;
+    size_t bytes = 1, depth = (size_t)bench_depth(self->plan->operation);
     for (size_t i = 0; i < self->plan->size_count; i++)
         bytes = bytes > self->plan->sizes[i] ? bytes : self->plan->sizes[i];
     self->members = calloc((size_t)self->size, sizeof *self->members);
-    if (self->members && bytes <= SIZE_MAX / depth &&
+    self->counts = calloc((size_t)self->size, sizeof *self->counts);
+    self->offsets = calloc((size_t)self->size, sizeof *self->offsets);
+    if (self->members && self->counts && self->offsets && bytes <= SIZE_MAX / depth &&
         posix_memalign(&self->send, BUFFER_ALIGNMENT, bytes) == 0 &&
         posix_memalign(&self->recv, BUFFER_ALIGNMENT, bytes * depth) == 0)
         return true;
@@ -171,17 +180,18 @@ static bool allocate(sweep *self)
 static int measure_all(sweep *self)
 {
     const sweep_plan *plan = self->plan;
-    if (self->size < plan->operation->min_ranks)
+    if (self->size < bench_min_ranks(plan->operation))
         return cli_fail("%s needs at least %d ranks; start them with -n", plan->operation->name,
-                        plan->operation->min_ranks);
+                        bench_min_ranks(plan->operation));
+    if (plan->root >= self->size)
+        return cli_fail("--root %d is not a rank of this job of %d", plan->root, self->size);
     if (!allocate(self) || !introduce(self))
         return EXIT_FAILURE;
     if (self->rank == 0)
         report_begin(&self->output, plan, self->members, self->size);
-    for (size_t kind = 0; kind < plan->kind_count; kind++)
-        for (size_t size = 0; size < plan->size_count; size++)
-            if (!measure_row(self, plan->kinds[kind], plan->sizes[size]))
-                return EXIT_FAILURE;
+    for (int root = 0; root < self->size; root++)
+        if ((plan->root == root || plan->root == SWEEP_EVERY_ROOT) && !measure_root(self, root))
+            return EXIT_FAILURE;
 
     int status = self->rank == 0 ? report_end(&self->output, self->wrong) : EXIT_SUCCESS;
     if (self->wrong && self->rank == 0)
@@ -203,6 +213,8 @@ int sweep_run(const sweep_plan *plan)
         status = EXIT_FAILURE;
     report_release(&self.output);
     free(self.members);
+    free(self.counts);
+    free(self.offsets);
     free(self.send);
     free(self.recv);
     return status;

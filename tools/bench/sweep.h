@@ -6,6 +6,7 @@
 
 #define SWEEP_MAX_SIZES 256
 #define SWEEP_MAX_KINDS 256
+#define SWEEP_EVERY_ROOT (-1)
 
 typedef struct sweep_kind {
     covey_dtype dtype;
@@ -18,6 +19,7 @@ typedef struct sweep_plan {
     sweep_kind kinds[SWEEP_MAX_KINDS];
     size_t sizes[SWEEP_MAX_SIZES];
     size_t kind_count, size_count;
+    int root;
     int64_t warmup;
     int64_t iterations; /* 0: as many as fill a few hundredths of a second */
     bool json;

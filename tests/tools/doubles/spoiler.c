@@ -47,3 +47,38 @@ covey_status covey_send(covey_comm *comm, const void *data, size_t bytes, int pe
     __typeof__(covey_send) *real = dlsym(RTLD_NEXT, "covey_send");
     return real(comm, data, bytes - sizeof(float), peer, tag, request); /* always one short */
 }
+
+/* Always gives the last rank the first block in place of the second. */
+covey_status covey_alltoall(covey_comm *comm, const void *send, void *recv, size_t count_per_rank,
+                            covey_dtype dtype, covey_request **request)
+{
+    __typeof__(covey_alltoall) *real = dlsym(RTLD_NEXT, "covey_alltoall");
+    covey_status status = real(comm, send, recv, count_per_rank, dtype, request);
+    if (covey_rank(comm) == covey_size(comm) - 1)
+        memcpy((float *)recv + count_per_rank, recv, count_per_rank * sizeof(float));
+    return status;
+}
+
+/* Always loses the last element. */
+covey_status covey_broadcast(covey_comm *comm, void *data, size_t count, covey_dtype dtype,
+                             int root, covey_request **request)
+{
+    __typeof__(covey_broadcast) *real = dlsym(RTLD_NEXT, "covey_broadcast");
+    return real(comm, data, count - 1, dtype, root, request);
+}
+
+/* Always goes to rank 0. */
+covey_status covey_reduce(covey_comm *comm, const void *send, void *recv, size_t count,
+                          covey_dtype dtype, covey_op op, int root, covey_request **request)
+{
+    (void)root;
+    __typeof__(covey_reduce) *real = dlsym(RTLD_NEXT, "covey_reduce");
+    return real(comm, send, recv, count, dtype, op, 0, request);
+}
+
+/* Always counts the rank's own input. */
+covey_status covey_exscan(covey_comm *comm, const void *send, void *recv, size_t count,
+                          covey_dtype dtype, covey_op op, covey_request **request)
+{
+    return covey_scan(comm, send, recv, count, dtype, op, request);
+}
