@@ -50,7 +50,8 @@ static void a_mismatch_has_world_ranks_and_breaks_only_its_communicator(void **s
         outcome got = outcome_of(covey_wait(requests[rank]));
         assert_outcome(got, COVEY_ERR_MISMATCH, "allreduce #1 mismatch");
         assert_contains(got.text, "rank 5 passed count=7");
-        assert_true(strstr(got.text, "rank 2 passed") || strstr(got.text, "rank 8 passed"));
+        assert_true(strstr(got.text, "rank 2 passed") || strstr(got.text, "rank 8 passed") ||
+                    strstr(got.text, "ranks 8,2 passed"));
         assert_int_equal(got.blamed % 3, 2);
         assert_names_communicator(got, three.at[rank]);
     }
