@@ -4,6 +4,7 @@
  * collects it from every rank, reduces it, and hands out what the others are due; so a rank moves
  * the bytes that it would in a ring, and it makes no difference who the owner is.
  */
+#include "coll/cut.h"
 #include "coll/training.h"
 #include "reduce/half.h"
 
@@ -22,11 +23,20 @@ enum {
     ROUND_RESULTS
 };
 
-static const cv_place send = {.area = CV_AREA_SEND}, recv = {.area = CV_AREA_RECV};
+static bool scatters(cv_collective_kind kind)
+{
+    return kind == CV_REDUCE_SCATTER || kind == CV_REDUCE_SCATTERV;
+}
 
 bool cv_reproducible_covers(cv_collective_kind kind)
 {
-    return kind == CV_ALLREDUCE || kind == CV_REDUCE || kind == CV_SCAN || kind == CV_EXSCAN;
+    return kind == CV_ALLREDUCE || kind == CV_REDUCE || kind == CV_SCAN || kind == CV_EXSCAN ||
+           scatters(kind);
+}
+
+static const cv_blocks *blocks_of(const cv_collective *call)
+{
+    return call->signature.kind == CV_REDUCE_SCATTERV ? call->data : NULL;
 }
 
 static bool scans(const cv_collective *call)
@@ -72,13 +82,6 @@ static covey_status finish_wide(const cv_work *work, cv_error *error)
     return COVEY_OK;
 }
 
-static covey_status divide(const cv_work *work, cv_error *error)
-{
-    (void)error;
-    cv_divide(work->kernels, work->call->signature.dtype, work->out, work->count, work->rank);
-    return COVEY_OK;
-}
-
 /* A row of `count` elements for each rank, in scratch. */
 typedef struct table {
     cv_place start;
@@ -95,7 +98,6 @@ static cv_place row(const cv_plan *plan, const table *rows, int rank)
 static void reduce_rows(cv_plan *plan, const cv_collective *call, const table *rows, int first,
                         int last)
 {
-    const cv_place none = cv_plan_memory(NULL);
     if (first == 0)
         cv_plan_move(plan, CV_STEP_ADOPT, rows->start, rows->start, rows->count);
     for (int r = 1; r <= last; r++) {
@@ -103,7 +105,7 @@ static void reduce_rows(cv_plan *plan, const cv_collective *call, const table *r
                        rows->count);
     }
     for (int r = first; r <= last && call->signature.op == COVEY_AVG; r++)
-        cv_plan_call(plan, divide, row(plan, rows, r), none, none, rows->count, r + 1);
+        cv_plan_divide_by(plan, row(plan, rows, r), rows->count, r + 1);
 }
 
 static void reduce_half_rows(cv_plan *plan, const table *rows, int first, int last)
@@ -136,96 +138,121 @@ static void plan_reduction(cv_plan *plan, const cv_collective *call, const table
 
 /* ---- Moving ---------------------------------------------------------------------------------- */
 
-/* Every rank that is due a result collects its operands. The other messages are sent too, but
- * empty, so that each pair compares its signatures. */
-static void plan_one_round(cv_plan *plan, const cv_layout *layout, const cv_collective *call,
-                           size_t count)
+/* What this rank contributes to the result of `rank`. */
+static cv_portion operand_for(const cv_cut *cut, int rank)
 {
-    int me = layout->rank, ranks = layout->size, operands = operands_of(call, me, ranks);
-    table rows = {cv_plan_reserve(plan, count * (size_t)ranks), count};
+    if (scatters(cut->call->signature.kind))
+        return cv_cut_block(cut, CV_AREA_SEND, rank);
+    return (cv_portion){CV_SEND, cut->count};
+}
+
+/* Every rank owns its own result. In the first slice, messages with no operand are sent too, so
+ * that each pair compares its signatures. */
+static void plan_one_round(const cv_cut *cut)
+{
+    cv_plan *plan = cut->plan;
+    int me = cut->layout->rank, ranks = cut->layout->size;
+    int operands = operands_of(cut->call, me, ranks);
+    cv_portion own = operand_for(cut, me);
+    table rows = {cv_plan_reserve(plan, own.count * (size_t)ranks), own.count};
     if (me < operands)
-        cv_plan_move(plan, CV_STEP_COPY, row(plan, &rows, me), send, count);
-    for (cv_tour tour = cv_tour_of(layout); cv_tour_next(&tour, plan);) {
-        cv_plan_receive(plan, row(plan, &rows, tour.from), tour.from < operands ? count : 0,
-                        tour.from, ROUND_OPERANDS);
-        cv_plan_send(plan, send, me < operands_of(call, tour.to, ranks) ? count : 0, tour.to,
-                     ROUND_OPERANDS);
+        cv_plan_move(plan, CV_STEP_COPY, row(plan, &rows, me), own.at, own.count);
+    for (cv_tour tour = cv_tour_of(cut->layout); cv_tour_next(&tour, plan);) {
+        cv_portion in = {row(plan, &rows, tour.from), tour.from < operands ? own.count : 0};
+        cv_portion out = operand_for(cut, tour.to);
+        if (me >= operands_of(cut->call, tour.to, ranks))
+            out.count = 0;
+        cv_cut_receive(cut, in, tour.from, ROUND_OPERANDS);
+        cv_cut_send(cut, out, tour.to, ROUND_OPERANDS);
     }
     if (operands == 0)
         return;
-    plan_reduction(plan, call, &rows, operands - 1, operands - 1);
-    cv_plan_move(plan, CV_STEP_DELIVER, recv, row(plan, &rows, operands - 1), count);
+    plan_reduction(plan, cut->call, &rows, operands - 1, operands - 1);
+    cv_plan_move(plan, CV_STEP_DELIVER, CV_RECV, row(plan, &rows, operands - 1), own.count);
 }
 
-static void hand_out(cv_plan *plan, const cv_strategy *strategy, const cv_collective *call,
-                     const table *rows, size_t count)
+/* Empty unless `rank` is among the owners. */
+static cv_portion shard_of(const cv_cut *cut, cv_place buffer, int rank)
 {
-    const cv_layout *layout = strategy->layout;
-    int me = layout->rank, owners = strategy->owners;
-    int operands = operands_of(call, me, layout->size);
-    for (cv_tour tour = cv_tour_of(layout); cv_tour_next(&tour, plan);) {
-        int theirs = operands_of(call, tour.to, layout->size);
-        if (operands > 0 && tour.from < owners) {
-            cv_range shard = cv_range_part(count, owners, tour.from);
-            cv_plan_receive(plan, cv_plan_at(plan, recv, shard.first), shard.count, tour.from,
-                            ROUND_RESULTS);
-        }
-        if (theirs > 0 && me < owners)
+    int owners = cut->strategy->owners;
+    cv_range shard = rank < owners ? cv_range_part(cut->count, owners, rank) : (cv_range){0, 0};
+    return (cv_portion){cv_plan_at(cut->plan, buffer, shard.first), shard.count};
+}
+
+static void hand_out(const cv_cut *cut, const table *rows)
+{
+    cv_plan *plan = cut->plan;
+    int me = cut->layout->rank, ranks = cut->layout->size;
+    int operands = operands_of(cut->call, me, ranks);
+    for (cv_tour tour = cv_tour_of(cut->layout); cv_tour_next(&tour, plan);) {
+        cv_portion in = shard_of(cut, CV_RECV, tour.from);
+        int theirs = operands_of(cut->call, tour.to, ranks);
+        if (operands > 0 && in.count > 0)
+            cv_plan_receive(plan, in.at, in.count, tour.from, ROUND_RESULTS);
+        if (theirs > 0 && rows->count > 0)
             cv_plan_send(plan, row(plan, rows, theirs - 1), rows->count, tour.to, ROUND_RESULTS);
     }
-    if (operands > 0 && me < owners) {
-        cv_place place = cv_plan_at(plan, recv, cv_range_part(count, owners, me).first);
-        cv_plan_move(plan, CV_STEP_DELIVER, place, row(plan, rows, operands - 1), rows->count);
+    if (operands > 0) {
+        cv_plan_move(plan, CV_STEP_DELIVER, shard_of(cut, CV_RECV, me).at,
+                     row(plan, rows, operands - 1), rows->count);
     }
 }
 
-static void plan_shards(cv_plan *plan, const cv_strategy *strategy, const cv_collective *call,
-                        size_t count)
+/* The first few ranks each own a shard of the slice. */
+static void plan_shards(const cv_cut *cut)
 {
-    const cv_layout *layout = strategy->layout;
-    int me = layout->rank, ranks = layout->size, owners = strategy->owners;
-    cv_range mine = me < owners ? cv_range_part(count, owners, me) : (cv_range){0, 0};
-    table rows = {cv_plan_reserve(plan, mine.count * (size_t)ranks), mine.count};
-    cv_plan_move(plan, CV_STEP_COPY, row(plan, &rows, me), cv_plan_at(plan, send, mine.first),
-                 mine.count);
-    for (cv_tour tour = cv_tour_of(layout); cv_tour_next(&tour, plan);) {
-        if (me < owners)
-            cv_plan_receive(plan, row(plan, &rows, tour.from), mine.count, tour.from,
+    cv_plan *plan = cut->plan;
+    int me = cut->layout->rank, ranks = cut->layout->size;
+    cv_portion own = shard_of(cut, CV_SEND, me);
+    table rows = {cv_plan_reserve(plan, own.count * (size_t)ranks), own.count};
+    cv_plan_move(plan, CV_STEP_COPY, row(plan, &rows, me), own.at, own.count);
+    for (cv_tour tour = cv_tour_of(cut->layout); cv_tour_next(&tour, plan);) {
+        cv_portion out = shard_of(cut, CV_SEND, tour.to);
+        if (own.count > 0)
+            cv_plan_receive(plan, row(plan, &rows, tour.from), own.count, tour.from,
                             ROUND_OPERANDS);
-        if (tour.to < owners) {
-            cv_range shard = cv_range_part(count, owners, tour.to);
-            cv_plan_send(plan, cv_plan_at(plan, send, shard.first), shard.count, tour.to,
-                         ROUND_OPERANDS);
-        }
+        if (out.count > 0)
+            cv_plan_send(plan, out.at, out.count, tour.to, ROUND_OPERANDS);
     }
-    plan_reduction(plan, call, &rows, scans(call) ? 0 : ranks - 1, ranks - 1);
-    hand_out(plan, strategy, call, &rows, count);
+    plan_reduction(plan, cut->call, &rows, scans(cut->call) ? 0 : ranks - 1, ranks - 1);
+    hand_out(cut, &rows);
 }
 
 static void plan_slice(cv_plan *plan, const cv_strategy *strategy, const cv_collective *call,
                        cv_range part)
 {
-    if (strategy->owners == 0)
-        plan_one_round(plan, strategy->layout, call, part.count);
-    else
-        plan_shards(plan, strategy, call, part.count);
+    strategy->algorithm(&(cv_cut){.plan = plan,
+                                  .strategy = strategy,
+                                  .layout = strategy->layout,
+                                  .call = call,
+                                  .blocks = blocks_of(call),
+                                  .first = part.first,
+                                  .count = part.count});
 }
 
 static cv_strategy choose(const cv_site *site, const cv_collective *call)
 {
     const cv_layout *layout = &site->flat;
+    const cv_blocks *blocks = blocks_of(call);
     size_t ranks = (size_t)layout->size, element = cv_collective_element(call);
-    size_t count = call->signature.count, bytes = count * element;
     size_t shard_bytes = cv_min(SLICE_SEGMENTS * layout->segment / ranks, layout->segment);
-    size_t shard = cv_max(shard_bytes / element, 1);
-    cv_strategy strategy = {
-        .layout = layout, .extent = count, .slice = shard, .window = CV_MAX_WINDOW};
-    if (ranks <= ONE_ROUND_RANKS && bytes <= cv_min(ONE_ROUND_BYTES / ranks, shard_bytes))
+    cv_strategy strategy = {.layout = layout,
+                            .extent = blocks ? blocks->longest : call->signature.count,
+                            .slice = cv_max(shard_bytes / element, 1),
+                            .window = CV_MAX_WINDOW,
+                            .irregular = blocks != NULL,
+                            .algorithm = plan_one_round};
+    size_t bytes = strategy.extent * element;
+    bool small = ranks <= ONE_ROUND_RANKS && bytes <= cv_min(ONE_ROUND_BYTES / ranks, shard_bytes);
+
+    /* With no elements there would be no shards, and nothing to carry the signatures. */
+    if (small || bytes == 0 || scatters(call->signature.kind))
         return strategy;
 
-    size_t worthwhile = bytes / cv_min(LEAST_SHARD_BYTES, shard * element);
+    size_t worthwhile = bytes / cv_min(LEAST_SHARD_BYTES, strategy.slice * element);
     strategy.owners = (int)cv_min(cv_max(worthwhile, 1), ranks);
-    strategy.slice = shard * (size_t)strategy.owners;
+    strategy.slice *= (size_t)strategy.owners;
+    strategy.algorithm = plan_shards;
     return strategy;
 }
 
