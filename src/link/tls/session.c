@@ -79,7 +79,12 @@ covey_status cv_tls_context_init(cv_tls_context *context, cv_tls_mode mode, cons
                                  cv_error *error)
 {
     *context = (cv_tls_context){.mode = mode, .key = key};
-    int code = fill_context(context);
+    /* GnuTLS counts its users. Without this one, its destructor would free its state under the
+     * background thread of a program that exits without closing. */
+    int code = gnutls_global_init();
+    context->holds_gnutls = code >= 0;
+    if (code >= 0)
+        code = fill_context(context);
     if (code >= 0)
         return COVEY_OK;
     cv_tls_context_deinit(context);
@@ -94,6 +99,8 @@ void cv_tls_context_deinit(cv_tls_context *context)
         gnutls_psk_free_server_credentials(context->server);
     if (context->priorities)
         gnutls_priority_deinit(context->priorities);
+    if (context->holds_gnutls)
+        gnutls_global_deinit();
     *context = (cv_tls_context){0};
 }
 

@@ -29,6 +29,7 @@ typedef struct cv_tls_context {
     gnutls_priority_t priorities;
     gnutls_psk_client_credentials_t client;
     gnutls_psk_server_credentials_t server;
+    bool holds_gnutls;
 } cv_tls_context;
 
 /* One end of a connection. It must not move, since GnuTLS points back at it; that takes the
