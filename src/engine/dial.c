@@ -9,6 +9,12 @@
 
 static const cv_conn_ops attempt_ops;
 
+static void describe(const cv_route *route, const char *outcome, char *text, size_t capacity)
+{
+    snprintf(text, capacity, "%s to %s: %s", cv_link_kind_name(route->link->kind),
+             cv_address_format(&route->address).text, outcome);
+}
+
 static void note_failure(cv_attempt *attempt, cv_close_reason reason, const char *detail)
 {
     cv_dial *dial = attempt->dial;
@@ -19,11 +25,13 @@ static void note_failure(cv_attempt *attempt, cv_close_reason reason, const char
     cv_engine_tick_at(dial->engine, attempt->retry_at);
 
     char text[sizeof dial->detail];
-    snprintf(text, sizeof text, "%s to %s: %s", cv_link_kind_name(attempt->route.link->kind),
-             cv_address_format(&attempt->route.address).text, detail);
+    describe(&attempt->route, detail, text, sizeof text);
     if (attempt->failures == 1)
         cv_debug(dial->engine->log, "dialling failed: %s", text);
-    if (attempt == &dial->attempts[0] || dial->attempts[0].failures == 0)
+    /* The best address tells the most: a last resort may not even lead to the right host. */
+    const cv_attempt *best = &dial->attempts[0];
+    bool beside_best = cv_address_same_host(&attempt->route.address, &best->route.address);
+    if (attempt == best || (beside_best && best->failures == 0))
         memcpy(dial->detail, text, sizeof text);
 }
 
@@ -56,8 +64,11 @@ cv_dial *cv_dial_start(cv_engine *engine, const cv_routes *routes, cv_lane lane,
         return NULL;
     *dial = (cv_dial){
         .engine = engine, .ops = ops, .owner = owner, .lane = lane, .count = routes->count};
-    snprintf(dial->detail, sizeof dial->detail, "%s",
-             routes->count ? "no answer" : "it offers no address that leads to it from here");
+    if (routes->count > 0)
+        describe(&routes->at[0], "no answer", dial->detail, sizeof dial->detail);
+    else
+        snprintf(dial->detail, sizeof dial->detail,
+                 "it offers no address that leads to it from here");
     for (int i = 0; i < routes->count; i++)
         dial->attempts[i] =
             (cv_attempt){.dial = dial, .route = routes->at[i], .retry_at = CV_NEVER};
