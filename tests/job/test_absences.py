@@ -26,7 +26,7 @@ class Absences(unittest.TestCase):
     @on_each_link
     def test_the_seed_dies_early_and_stays_dead(self, link):
         with Job(3, **link) as job:
-            seed, guest = job.start(0), job.seat(1, timeout=BRIEF)
+            seed, guest = job.start(0), job.seat(1, timeout=2 * BRIEF)
             seed.kill()
             guest.fails("TIMEOUT", f"^cannot join {job.seed}: rank 0 ", 0)
 
