@@ -8,6 +8,9 @@
 /* Guests hear who is missing, for their own errors, at most this often. */
 #define NEWS_INTERVAL (50 * CV_MILLISECOND)
 
+/* And at least this often, because a guest's `timeout` may be shorter than the seed's. */
+#define LONGEST_REPEAT (250 * CV_MILLISECOND)
+
 typedef struct place {
     cv_seed *seed;
     cv_conn *conn;
@@ -300,6 +303,8 @@ void cv_seed_tick(cv_seed *seed)
 {
     cv_engine *engine = seed->engine;
     cv_time repeat = engine->settings->timeout / CV_SEED_WORDS_PER_TIMEOUT;
+    if (repeat == 0 || repeat > LONGEST_REPEAT)
+        repeat = LONGEST_REPEAT;
     if (seed->round > 1 || seed->formation->stage >= CV_STAGE_FAILING ||
         !cv_engine_due(engine, cv_deadline(seed->told_at, seed->has_news ? NEWS_INTERVAL : repeat)))
         return;
