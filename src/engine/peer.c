@@ -58,6 +58,8 @@ void cv_peer_drop(cv_peer *peer, cv_peer_state state, const cv_error *why)
     }
     cv_sends_fail(peer);
     cv_receives_fail(peer);
+    /* A collective that waits for it on the board has no transfer, and finds out in a tick. */
+    cv_engine_tick_at(peer->engine, peer->engine->now);
 }
 
 /* If this rank could not even dial, it is the one that fails. */
