@@ -86,6 +86,7 @@ struct cv_engine {
     cv_time asleep_until; /* the next tick as of the last sleep; 0 once the time has been read */
 
     bool leaving;   /* nothing new may start, and the leave keeps the only deadline */
+    bool left;      /* the goodbyes are over, so it must meet nobody who would expect one */
     bool starved;   /* memory ran out; the next tick makes that fatal */
     cv_error fatal; /* why this rank can do nothing more, or COVEY_OK */
 };

@@ -106,6 +106,8 @@ static void on_answer(cv_attempt *attempt, const cv_arrival *answer)
     bool clear = frame->flags & CV_FLAG_CLEAR;
     if (frame->type == CV_FRAME_REFUSE) {
         on_refusal(attempt, answer);
+    } else if (attempt->dial->engine->left) {
+        cv_dial_reject(attempt, CV_CLOSE_BROKEN, "this rank has left");
     } else if (frame->type != CV_FRAME_WELCOME || !cv_flow_admits(flow, frame) ||
                (clear && !wants_clear(attempt->conn, flow->lane))) {
         cv_dial_reject(attempt, CV_CLOSE_BROKEN, "a malformed answer");
@@ -211,7 +213,7 @@ static void on_hello(cv_conn *conn, const cv_arrival *hello)
         return;
     }
     cv_flow *flow = peer ? &peer->flows[hello->frame.lane] : NULL;
-    if (!flow || !cv_flow_admits(flow, &hello->frame) ||
+    if (!flow || conn->engine->left || !cv_flow_admits(flow, &hello->frame) ||
         (flow->conn && flow->conn->precedence > conn->precedence))
         cv_conn_close(conn);
     else

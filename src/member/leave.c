@@ -51,6 +51,7 @@ bool cv_leave_on_goodbye(cv_job *job, cv_peer *peer, const cv_arrival *goodbye)
 
 static void end(cv_job *job)
 {
+    job->engine.left = true;
     cv_list_remove(&job->leave_task.node);
     cv_request_end(&job->leave);
 }
