@@ -110,7 +110,8 @@ static void reset(connection *both)
     sim_world *world = both->world;
     sim_weather *weather = &world->weather;
     both->reset_at = both->reset_after = CV_NEVER;
-    if (both->severed || weather->resets == 0 || both->dialler.out.first_type == CV_FRAME_JOIN)
+    if (both->severed || weather->resets == 0 ||
+        (both->dialler.out.first_type == CV_FRAME_JOIN && !weather->resets_seed))
         return;
     weather->resets--;
     world->counters[both->dialler.state == END_DIALLING ? SIM_DIAL_RESETS : SIM_RESETS]++;

@@ -135,6 +135,14 @@ static void write_loss_in_formation(sim_program *program)
     add_work_that_may_fail(program);
 }
 
+/* Formation cannot resume on another connection, but every rank must get an answer. */
+static void write_reset_at_seed(sim_program *program)
+{
+    program->world->weather.resets_seed = true;
+    program->world->weather.doomed = 2;
+    add_work_that_may_fail(program);
+}
+
 static void write_freeze_in_formation(sim_program *program)
 {
     sim_world *world = program->world;
@@ -248,6 +256,7 @@ int main(void)
         {"brief_freeze", write_brief_freeze, 100, SIM_REACHES(RESETS), 2},
         {"long_freeze", write_long_freeze, 100, loss, 2},
         {"loss_in_formation", write_loss_in_formation, 200, SIM_REACHES(FAILED_FORMATIONS), 2},
+        {"reset_at_seed", write_reset_at_seed, 100, SIM_REACHES(RESETS), 2},
         {"freeze_in_formation", write_freeze_in_formation, 100, SIM_REACHES(RESETS), 2},
         {"skipped_call", write_skipped_call, 60, SIM_REACHES(FAILED_CALLS), 2},
         {"mismatch", write_mismatch, 200, SIM_REACHES(FAILED_CALLS), 2},

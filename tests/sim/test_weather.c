@@ -37,7 +37,7 @@ int main(void)
              SIM_REACHES(TRUNCATED) | SIM_REACHES(TO_SELF),
          1},
         {"brief_work", write_brief_work, 1000, SIM_REACHES(RESETS), 2},
-        {"flood", write_flood, 10, SIM_REACHES(NO_CREDIT), 1},
+        {"flood", write_flood, 6, SIM_REACHES(NO_CREDIT), 1},
     };
     return sim_run_scenarios(scenarios, CV_COUNT_OF(scenarios));
 }

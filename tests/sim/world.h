@@ -29,9 +29,10 @@ typedef struct sim_world sim_world;
 /* What a run has exercised. A test names those that its seeds must have reached. */
 #define SIM_COUNTERS(X)                                                                            \
     X(TURNS)                                                                                       \
-    X(RESETS) X(DIAL_RESETS) X(LATE_NOTICES) X(DUPLICATES) X(SHORT_WRITES) X(LANDINGS)             \
-        X(CLEAR_PIPES) X(SHM_FRAMES) X(TCP_FRAMES) X(QUIC_FRAMES) X(EAGER) X(RENDEZVOUS) X(NUDGES) \
-            X(BOARDS) X(UNMAPPED) X(DIRECT) X(SHARDED) X(DOUBLING) X(HALVING) X(RING) X(ROUNDED)   \
+    X(RESETS)                                                                                      \
+    X(DIAL_RESETS) X(LATE_NOTICES) X(DUPLICATES) X(SHORT_WRITES) X(LANDINGS) X(CLEAR_PIPES)        \
+        X(SHM_FRAMES) X(TCP_FRAMES) X(QUIC_FRAMES) X(EAGER) X(RENDEZVOUS) X(NUDGES) X(BOARDS)      \
+            X(UNMAPPED) X(DIRECT) X(SHARDED) X(DOUBLING) X(HALVING) X(RING) X(ROUNDED)             \
                 X(TRUNCATED) X(TO_SELF) X(NO_CREDIT) X(VERDICTS) X(FAILED_CALLS)                   \
                     X(FAILED_FORMATIONS) X(RETRIED_SENDS) X(RETRIED_RECEIVES)
 
@@ -49,6 +50,9 @@ typedef struct sim_weather {
     /* Budgets, so that the weather alone never amounts to a silent rank. */
     unsigned resets;
     cv_time lateness; /* of ends that learn of a reset long after the other */
+
+    /* Off by default: a job may fail to form if a connection to the seed is reset. */
+    bool resets_seed;
 } sim_weather;
 
 typedef enum sim_fault_kind {
