@@ -26,7 +26,7 @@ static void write_flood(sim_program *program)
 int main(void)
 {
     static const sim_scenario scenarios[] = {
-        {"mixed_work", write_mixed_work, 600,
+        {"mixed_work", write_mixed_work, 2000,
          SIM_REACHES(RESETS) | SIM_REACHES(DIAL_RESETS) | SIM_REACHES(LATE_NOTICES) |
              SIM_REACHES(DUPLICATES) | SIM_REACHES(SHORT_WRITES) | SIM_REACHES(LANDINGS) |
              SIM_REACHES(CLEAR_PIPES) | SIM_REACHES(SHM_FRAMES) | SIM_REACHES(TCP_FRAMES) |
@@ -36,7 +36,7 @@ int main(void)
              SIM_REACHES(HALVING) | SIM_REACHES(RING) | SIM_REACHES(ROUNDED) |
              SIM_REACHES(TRUNCATED) | SIM_REACHES(TO_SELF),
          1},
-        {"brief_work", write_brief_work, 1000, SIM_REACHES(RESETS), 2},
+        {"brief_work", write_brief_work, 2000, SIM_REACHES(RESETS), 2},
         {"flood", write_flood, 6, SIM_REACHES(NO_CREDIT), 1},
     };
     return sim_run_scenarios(scenarios, CV_COUNT_OF(scenarios));
