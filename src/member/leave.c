@@ -56,28 +56,9 @@ static void end(cv_job *job)
     cv_request_end(&job->leave);
 }
 
-/* Only its own monitors can find that a rank which this one has never reached is frozen, and no
- * verdict is passed to a rank that has said goodbye. So the goodbyes wait for one, for a while. */
-static bool listens_for_verdict(cv_job *job)
-{
-    cv_engine *engine = &job->engine;
-    cv_time since = job->leave.waiting_since;
-    cv_time patience = 2 * engine->settings->dead_after;
-    if (job->leave.limit)
-        patience = cv_min(patience, job->leave.limit / 2);
-    CV_LIST_EACH (node, &engine->peers) {
-        cv_peer *peer = CV_CONTAINER(node, cv_peer, node);
-        if (peer->state == CV_PEER_PRESENT && !peer->connected && !is_drained(peer))
-            return since == 0 || !cv_engine_due(engine, since + patience);
-    }
-    return false;
-}
-
 static bool advance(cv_task *task)
 {
     cv_job *job = CV_CONTAINER(task, cv_job, leave_task);
-    if (listens_for_verdict(job))
-        return false;
     bool moved = false, waiting = false;
     CV_LIST_EACH (node, &job->engine.peers) {
         cv_peer *peer = CV_CONTAINER(node, cv_peer, node);
