@@ -16,6 +16,14 @@ class Frozen(unittest.TestCase):
             losses.check_eviction(ranks[3], ranks[4])
 
     @on_each_link
+    def test_a_rank_that_never_reached_it_hears_from_its_monitors(self, link):
+        with Job(7, dead_after=BRIEF, **link) as job:
+            ranks = job.form()
+            ranks[3].freeze()
+            ranks[6].tell(f"recv 3 1 {SMALL}")
+            ranks[6].fails("PEER_LOST", f"{ranks[3].name} {losses.SILENT}", 3)
+
+    @on_each_link
     def test_rank_0(self, link):
         with Job(7, dead_after=BRIEF, **link) as job:
             ranks = job.form()
