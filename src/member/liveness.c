@@ -60,14 +60,21 @@ static bool on_heartbeat(cv_job *job, cv_peer *peer, const cv_arrival *heartbeat
     return true;
 }
 
+static bool broke_the_world(const cv_job *job, const cv_peer *peer)
+{
+    const cv_error *cause = &job->world.cause;
+    return cause->status == COVEY_ERR_PEER_LOST && cause->rank == (int)peer->card->member.index;
+}
+
 static void watch(cv_job *job, cv_peer *peer, bool awaited)
 {
     cv_engine *engine = &job->engine;
     cv_time dead_after = engine->settings->dead_after;
     cv_flow *control = &peer->flows[CV_LANE_CONTROL];
     /* Reaching a rank for the first time has the longer `timeout`, because its monitors will tell
-     * if it is dead. They no longer tell a rank that is leaving. */
-    bool first_contact = !peer->connected && !engine->leaving;
+     * if it is dead. They no longer tell a rank that is leaving; and once its loss has broken the
+     * world, they may have left before they could. */
+    bool first_contact = !peer->connected && !engine->leaving && !broke_the_world(job, peer);
     if (peer->heard || first_contact || peer->silent_since == 0)
         peer->silent_since = engine->now;
     if (cv_engine_due(engine, peer->silent_since + dead_after)) {
