@@ -14,8 +14,6 @@
 /* One seed in so many is run twice, to see that it repeats exactly. */
 #define REPEAT_EVERY 16
 
-#define SANITIZER_SLOWDOWN 2
-
 /* Shared with the child. */
 typedef struct progress {
     uint64_t seed;
@@ -95,11 +93,20 @@ static int count_failures(const sim_scenario *scenario, progress *shared, uint64
     return failures;
 }
 
+/* The thread sanitizer is the slowest, and has the least to find on one thread. */
+static uint64_t usual_seeds(const sim_scenario *scenario)
+{
+    const char *sanitizer = getenv("TEST_SANITIZE");
+    if (!sanitizer || !*sanitizer)
+        return scenario->seeds;
+    return cv_max(1, scenario->seeds / (strstr(sanitizer, "thread") ? 12 : 2));
+}
+
 static void test_scenario(void **state)
 {
     const sim_scenario *scenario = *state;
-    const char *chosen = getenv("SIM_SEEDS"), *sanitizer = getenv("TEST_SANITIZE");
-    uint64_t first = 1, last = scenario->seeds / (sanitizer && *sanitizer ? SANITIZER_SLOWDOWN : 1);
+    const char *chosen = getenv("SIM_SEEDS");
+    uint64_t first = 1, last = usual_seeds(scenario);
     if (chosen) {
         char *rest;
         first = last = strtoull(chosen, &rest, 10);

@@ -27,14 +27,14 @@ typedef struct sim_item sim_item;
 typedef struct sim_world sim_world;
 
 /* What a run has exercised. A test names those that its seeds must have reached. */
+// clang-format off
 #define SIM_COUNTERS(X)                                                                            \
-    X(TURNS)                                                                                       \
-    X(RESETS)                                                                                      \
-    X(DIAL_RESETS) X(LATE_NOTICES) X(DUPLICATES) X(SHORT_WRITES) X(LANDINGS) X(CLEAR_PIPES)        \
-        X(SHM_FRAMES) X(TCP_FRAMES) X(QUIC_FRAMES) X(EAGER) X(RENDEZVOUS) X(NUDGES) X(BOARDS)      \
-            X(UNMAPPED) X(DIRECT) X(SHARDED) X(DOUBLING) X(HALVING) X(RING) X(ROUNDED)             \
-                X(TRUNCATED) X(TO_SELF) X(NO_CREDIT) X(VERDICTS) X(FAILED_CALLS)                   \
-                    X(FAILED_FORMATIONS) X(RETRIED_SENDS) X(RETRIED_RECEIVES)
+    X(TURNS) X(RESETS) X(DIAL_RESETS) X(LATE_NOTICES) X(DUPLICATES) X(SHORT_WRITES) X(LANDINGS)    \
+    X(CLEAR_PIPES) X(SHM_FRAMES) X(TCP_FRAMES) X(QUIC_FRAMES) X(EAGER) X(RENDEZVOUS) X(NUDGES)     \
+    X(BOARDS) X(UNMAPPED) X(DIRECT) X(SHARDED) X(DOUBLING) X(HALVING) X(RING) X(ROUNDED)           \
+    X(TRUNCATED) X(TO_SELF) X(NO_CREDIT) X(VERDICTS) X(FAILED_CALLS) X(FAILED_FORMATIONS)          \
+    X(RETRIED_SENDS) X(RETRIED_RECEIVES)
+// clang-format on
 
 typedef enum sim_counter {
 #define SIM_ENUMERATE(name) SIM_##name,
