@@ -8,6 +8,9 @@
 #define SPIN_TIME (2 * CV_MICROSECOND)
 #define YIELD_TIME (2 * CV_MILLISECOND)
 
+/* A yield that takes this long has let another thread run. */
+#define TWO_SWITCHES (1200 * CV_MICROSECOND / 1000)
+
 /* With all peers in shared memory, most turns make no system call and read no clock. */
 #define TURNS_PER_CHORE 64
 
@@ -138,6 +141,13 @@ static void set_settled(cv_driver *driver, bool settled)
     pthread_mutex_unlock(&driver->nap_lock);
 }
 
+static void yield(cv_driver *driver)
+{
+    cv_time before = cv_clock_now();
+    cv_thread_yield();
+    driver->shares_core = cv_clock_now() - before > TWO_SWITCHES;
+}
+
 static void drive(cv_driver *driver, const bool *done)
 {
     cv_engine *engine = driver->engine;
@@ -160,10 +170,10 @@ static void drive(cv_driver *driver, const bool *done)
 
         if (moved)
             continue;
-        if (idle_for < SPIN_TIME && !driver->crowded) {
+        if (idle_for < SPIN_TIME && !driver->crowded && !driver->shares_core) {
             cv_cpu_relax();
         } else if (idle_for <= YIELD_TIME || driver->sleeping) {
-            cv_thread_yield();
+            yield(driver);
         } else {
             if (!settled)
                 set_settled(driver, true);

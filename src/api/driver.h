@@ -28,6 +28,7 @@ typedef struct cv_driver {
     cv_engine *engine; /* NULL unless it is running */
     cv_poller *poller;
     bool crowded;      /* ranks outnumber cores, so spinning would only delay the awaited one */
+    bool shares_core;  /* the last yield showed the same, for now */
     bool uses_sockets; /* data may come by socket, so every turn asks the poller */
     cv_time time;
     bool driving;          /* a caller is turning the engine */
