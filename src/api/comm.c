@@ -27,8 +27,7 @@ static covey_status check_settings(const covey_options *options, cv_error *error
         return cv_fail(error, COVEY_ERR_CONFIG, "rank is %d, but size is %d: ranks count from 0",
                        settings->rank, settings->size);
     }
-    cv_forced forced;
-    return cv_select_parse(settings->algorithm, &forced, error);
+    return COVEY_OK;
 }
 
 static covey_status get_key(covey_comm *comm, cv_error *error)
@@ -50,6 +49,8 @@ static covey_status get_ready(covey_comm *comm, cv_network *network, uint64_t *n
                               cv_error *error)
 {
     const covey_options *options = &comm->options;
+    cv_forced forced;
+    CV_TRY(cv_select_parse(options->settings.algorithm, &forced, error));
     CV_TRY(cv_random(nonce, sizeof *nonce, error));
     CV_TRY(cv_poller_create(&comm->poller, error));
     if (comm->size == 1)

@@ -11,8 +11,11 @@ static const cv_conn_ops attempt_ops;
 
 static void describe(const cv_route *route, const char *outcome, char *text, size_t capacity)
 {
-    snprintf(text, capacity, "%s to %s: %s", cv_link_kind_name(route->link->kind),
-             cv_address_format(&route->address).text, outcome);
+    if (route->link->kind == CV_LINK_SHM)
+        snprintf(text, capacity, "its local socket: %s", outcome);
+    else
+        snprintf(text, capacity, "%s to %s: %s", cv_link_kind_name(route->link->kind),
+                 cv_address_format(&route->address).text, outcome);
 }
 
 static void note_failure(cv_attempt *attempt, cv_close_reason reason, const char *detail)

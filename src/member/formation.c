@@ -57,8 +57,6 @@ static void gather(cv_formation *formation, cv_stage stage)
         cv_seed_contribute(formation->seed);
     } else if (formation->guest) {
         cv_guest_contribute(formation->guest);
-    } else if (formation->request.engine->self.terms.size == 1) {
-        cv_formation_gathered(formation, formation->part);
     } else {
         formation->needs_driver = true;
         formation->request.engine->signals++;
@@ -274,7 +272,13 @@ void cv_formation_start(cv_formation *formation, cv_engine *engine, cv_group *wo
             return;
         }
     }
-    gather(formation, CV_STAGE_CARDS);
+    if (engine->self.terms.size > 1) {
+        gather(formation, CV_STAGE_CARDS);
+        return;
+    }
+    /* A group of one has all the parts of both rounds. */
+    cv_formation_gathered(formation, formation->part);
+    cv_formation_gathered(formation, formation->part);
 }
 
 void cv_formation_destroy(cv_formation *formation)
