@@ -31,6 +31,8 @@ if(COVEY_SANITIZE)
   add_compile_options(-fsanitize=${COVEY_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${COVEY_SANITIZE})
+  # GCC warns that TSan cannot see fences. The board's orders only atomics, which TSan need not see.
+  add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
 endif()
 
 find_package(Threads REQUIRED)

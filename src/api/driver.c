@@ -18,6 +18,9 @@
  * they leave behind may stand still. */
 #define NAP_TIME (2 * CV_MILLISECOND)
 
+/* This many calls within a nap's time count as busy, even if each is too short to be seen. */
+#define BUSY_ENTRIES 8
+
 #define relaxed(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
 #define set_relaxed(variable, value) atomic_store_explicit(&(variable), value, memory_order_relaxed)
 
@@ -171,7 +174,9 @@ static void drive(cv_driver *driver, const bool *done)
         if (moved)
             continue;
         if (idle_for < SPIN_TIME && !driver->crowded && !driver->shares_core) {
-            cv_cpu_relax();
+            /* A pause takes as long as a turn, so it would delay the quickest answers. */
+            if (turns > TURNS_PER_CHORE)
+                cv_cpu_relax();
         } else if (idle_for <= YIELD_TIME || driver->sleeping) {
             yield(driver);
         } else {
@@ -202,6 +207,7 @@ void cv_driver_enter(cv_driver *driver)
 {
     lock(driver);
     set_relaxed(driver->callers, relaxed(driver->callers) + 1);
+    driver->entries++;
     kick(driver);
 }
 
@@ -219,10 +225,11 @@ void cv_driver_leave(cv_driver *driver)
 
 /* ---- The background thread ------------------------------------------------------------------- */
 
-static void nap_while_callers_are_busy(cv_driver *driver)
+static void nap_while_callers_are_busy(cv_driver *driver, bool at_least_once)
 {
     pthread_mutex_lock(&driver->nap_lock);
-    while (relaxed(driver->callers) > 0 && !relaxed(driver->stopping)) {
+    while ((at_least_once || relaxed(driver->callers) > 0) && !relaxed(driver->stopping)) {
+        at_least_once = false;
         set_relaxed(driver->chores_due, true);
         cv_time deadline = driver->caller_settled ? CV_NEVER : cv_clock_now() + NAP_TIME;
         cv_cond_wait_until(&driver->nap, &driver->nap_lock, deadline);
@@ -230,18 +237,33 @@ static void nap_while_callers_are_busy(cv_driver *driver)
     pthread_mutex_unlock(&driver->nap_lock);
 }
 
-/* It never spins: the cores belong to the program while that is not waiting. */
+/* It never spins: the cores belong to the program while that is not waiting. Returns whether it
+ * stopped because calls came so fast that it was only fighting them for the lock. */
+static bool turn_while_callers_are_away(cv_driver *driver)
+{
+    uint64_t entries = driver->entries;
+    cv_time since = driver->time;
+    while (relaxed(driver->callers) == 0 && !relaxed(driver->stopping)) {
+        bool moved = turn_with_chores(driver);
+        if (driver->time - since > NAP_TIME) {
+            entries = driver->entries;
+            since = driver->time;
+        }
+        if (!step_aside(driver) && !moved)
+            sleep_in_poller(driver);
+        if (driver->entries - entries >= BUSY_ENTRIES)
+            return true;
+    }
+    return false;
+}
+
 static void *run_background(void *argument)
 {
     cv_driver *driver = argument;
-    while (!relaxed(driver->stopping)) {
-        nap_while_callers_are_busy(driver);
+    for (bool outpaced = false; !relaxed(driver->stopping);) {
+        nap_while_callers_are_busy(driver, outpaced);
         lock(driver);
-        while (relaxed(driver->callers) == 0 && !relaxed(driver->stopping)) {
-            bool moved = turn_with_chores(driver);
-            if (!step_aside(driver) && !moved)
-                sleep_in_poller(driver);
-        }
+        outpaced = turn_while_callers_are_away(driver);
         pthread_mutex_unlock(&driver->lock);
     }
     return NULL;

@@ -274,6 +274,9 @@ bool cv_pipeline_advance(cv_pipeline *pipeline)
             moved = true;
         }
     }
+    cv_board *board = pipeline->group->board;
+    if (board && board->unannounced)
+        cv_board_announce(board);
     return moved;
 }
 

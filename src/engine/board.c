@@ -68,11 +68,15 @@ void cv_board_destroy(cv_board *board)
     free(board);
 }
 
-static void nudge_sleepers(cv_board *board, cv_channel channel)
+static void nudge_sleepers(cv_board *board)
 {
     lobby *shared = board->segment->base;
     for (int seat = 0; seat < board->seats; seat++) {
-        if (atomic_load(&shared->sleeps_for[seat][channel]) == (uint32_t)board->seat + 1) {
+        bool for_this_one = false;
+        for (int channel = 0; channel < CV_CHANNELS; channel++)
+            for_this_one |=
+                atomic_load(&shared->sleeps_for[seat][channel]) == (uint32_t)board->seat + 1;
+        if (for_this_one) {
             const cv_card *card = cv_group_card(board->group, board->ranks[seat]);
             board->link->ops->sharing->nudge(board->link, &card->local);
         }
@@ -80,15 +84,14 @@ static void nudge_sleepers(cv_board *board, cv_channel channel)
 }
 
 /* The poster stores its stamp and then loads the sleeper's request; the sleeper stores its request
- * and then loads the stamp. All are sequentially consistent, so at least one sees the other. */
-void cv_board_post(cv_board *board, cv_channel channel, const cv_signature *signature)
+ * and then loads the stamp. Each has a full barrier in between, so at least one sees the other. */
+void cv_board_announce(cv_board *board)
 {
     lobby *shared = board->segment->base;
-    cv_slot *slot = cv_board_slot(board, channel, board->seat);
-    slot->signature = *signature;
-    atomic_store(&slot->stamp, board->round[channel]);
-    if (CV_UNLIKELY(atomic_load(&shared->sleepers) != 0))
-        nudge_sleepers(board, channel);
+    board->unannounced = false;
+    atomic_thread_fence(memory_order_seq_cst);
+    if (CV_UNLIKELY(atomic_load_explicit(&shared->sleepers, memory_order_acquire) != 0))
+        nudge_sleepers(board);
 }
 
 bool cv_board_prepare_sleep(cv_board *board, cv_channel channel, int seat)

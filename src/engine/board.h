@@ -44,6 +44,7 @@ struct cv_board {
     size_t stride;
     uint8_t *slots;
     uint64_t round[CV_CHANNELS];
+    bool unannounced;
     bool asleep;
     int ranks[]; /* by seat */
 };
@@ -61,8 +62,18 @@ static inline cv_slot *cv_board_slot(const cv_board *board, cv_channel channel, 
     return (cv_slot *)(board->slots + index * board->stride);
 }
 
-/* Publishes this rank's slot, and wakes whoever sleeps waiting for it. */
-void cv_board_post(cv_board *board, cv_channel channel, const cv_signature *signature);
+/* Publishes this rank's slot. cv_board_announce must follow. */
+static inline void cv_board_post(cv_board *board, cv_channel channel, const cv_signature *signature)
+{
+    cv_slot *slot = cv_board_slot(board, channel, board->seat);
+    slot->signature = *signature;
+    atomic_store_explicit(&slot->stamp, board->round[channel], memory_order_release);
+    board->unannounced = true;
+}
+
+/* Wakes whoever sleeps waiting for this rank's posts. It stalls until they are visible, so it comes
+ * after the first look at the others' slots, whose cache misses then overlap with that. */
+void cv_board_announce(cv_board *board);
 
 static inline bool cv_board_posted(const cv_board *board, cv_channel channel, int seat)
 {
