@@ -8,6 +8,9 @@
 #define SPIN_TIME (2 * CV_MICROSECOND)
 #define YIELD_TIME (2 * CV_MILLISECOND)
 
+/* A yield that takes this long has let another thread run. */
+#define TWO_SWITCHES (1200 * CV_MICROSECOND / 1000)
+
 /* With all peers in shared memory, most turns make no system call and read no clock. */
 #define TURNS_PER_CHORE 64
 
@@ -16,6 +19,9 @@
  * wake it for each would cost more than a small message does. */
 #define NAP_TIME (2 * CV_MILLISECOND)
 #define BRISK_NAP_TIME (200 * CV_MICROSECOND)
+
+/* This many calls within a nap's time count as busy, even if each is too short to be seen. */
+#define BUSY_ENTRIES 8
 
 #define relaxed(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
 #define set_relaxed(variable, value) atomic_store_explicit(&(variable), value, memory_order_relaxed)
@@ -140,6 +146,13 @@ static void set_settled(cv_driver *driver, bool settled)
     pthread_mutex_unlock(&driver->nap_lock);
 }
 
+static void yield(cv_driver *driver)
+{
+    cv_time before = cv_clock_now();
+    cv_thread_yield();
+    driver->shares_core = cv_clock_now() - before > TWO_SWITCHES;
+}
+
 static void drive(cv_driver *driver, const bool *done)
 {
     cv_engine *engine = driver->engine;
@@ -162,10 +175,12 @@ static void drive(cv_driver *driver, const bool *done)
 
         if (moved)
             continue;
-        if (idle_for < SPIN_TIME && !driver->crowded) {
-            cv_cpu_relax();
+        if (idle_for < SPIN_TIME && !driver->crowded && !driver->shares_core) {
+            /* A pause takes as long as a turn, so it would delay the quickest answers. */
+            if (turns > TURNS_PER_CHORE)
+                cv_cpu_relax();
         } else if (idle_for <= YIELD_TIME || driver->sleeping) {
-            cv_thread_yield();
+            yield(driver);
         } else {
             if (!settled)
                 set_settled(driver, true);
@@ -210,6 +225,7 @@ void cv_driver_enter(cv_driver *driver)
 {
     lock(driver);
     set_relaxed(driver->callers, relaxed(driver->callers) + 1);
+    driver->entries++;
     kick(driver);
 }
 
@@ -227,10 +243,11 @@ void cv_driver_leave(cv_driver *driver)
 
 /* ---- The background thread ------------------------------------------------------------------- */
 
-static void nap_while_callers_are_busy(cv_driver *driver)
+static void nap_while_callers_are_busy(cv_driver *driver, bool at_least_once)
 {
     pthread_mutex_lock(&driver->nap_lock);
-    while (relaxed(driver->callers) > 0 && !relaxed(driver->stopping)) {
+    while ((at_least_once || relaxed(driver->callers) > 0) && !relaxed(driver->stopping)) {
+        at_least_once = false;
         set_relaxed(driver->chores_due, true);
         bool brisk = atomic_exchange(&driver->handed_over, false);
         set_relaxed(driver->brisk, brisk);
@@ -241,18 +258,33 @@ static void nap_while_callers_are_busy(cv_driver *driver)
     pthread_mutex_unlock(&driver->nap_lock);
 }
 
-/* It never spins: the cores belong to the program while that is not waiting. */
+/* It never spins: the cores belong to the program while that is not waiting. Returns whether it
+ * stopped because calls came so fast that it was only fighting them for the lock. */
+static bool turn_while_callers_are_away(cv_driver *driver)
+{
+    uint64_t entries = driver->entries;
+    cv_time since = driver->time;
+    while (relaxed(driver->callers) == 0 && !relaxed(driver->stopping)) {
+        bool moved = turn_with_chores(driver);
+        if (driver->time - since > NAP_TIME) {
+            entries = driver->entries;
+            since = driver->time;
+        }
+        if (!step_aside(driver) && !moved)
+            sleep_in_poller(driver);
+        if (driver->entries - entries >= BUSY_ENTRIES)
+            return true;
+    }
+    return false;
+}
+
 static void *run_background(void *argument)
 {
     cv_driver *driver = argument;
-    while (!relaxed(driver->stopping)) {
-        nap_while_callers_are_busy(driver);
+    for (bool outpaced = false; !relaxed(driver->stopping);) {
+        nap_while_callers_are_busy(driver, outpaced);
         lock(driver);
-        while (relaxed(driver->callers) == 0 && !relaxed(driver->stopping)) {
-            bool moved = turn_with_chores(driver);
-            if (!step_aside(driver) && !moved)
-                sleep_in_poller(driver);
-        }
+        outpaced = turn_while_callers_are_away(driver);
         pthread_mutex_unlock(&driver->lock);
     }
     return NULL;

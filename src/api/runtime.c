@@ -25,8 +25,7 @@ static covey_status check_settings(const covey_options *options, cv_error *error
         return cv_fail(error, COVEY_ERR_CONFIG, "rank is %d, but size is %d: ranks count from 0",
                        settings->rank, settings->size);
     }
-    cv_forced forced[CV_COLLECTIVE_KINDS];
-    return cv_select_parse(settings->algorithm, forced, error);
+    return COVEY_OK;
 }
 
 static covey_status get_key(cv_runtime *runtime, cv_error *error)
@@ -48,6 +47,8 @@ static covey_status get_ready(cv_runtime *runtime, cv_network *network, uint64_t
                               cv_error *error)
 {
     const covey_options *options = &runtime->options;
+    cv_forced forced[CV_COLLECTIVE_KINDS];
+    CV_TRY(cv_select_parse(options->settings.algorithm, forced, error));
     CV_TRY(cv_random(nonce, sizeof *nonce, error));
     CV_TRY(cv_poller_create(&runtime->poller, error));
     if (options->settings.size == 1)

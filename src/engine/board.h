@@ -55,6 +55,7 @@ struct cv_board {
     /* The hash of all earlier calls, which every stamp includes. Ranks that have differed unnoticed
      * may count rounds differently, and so must take nothing more from each other. */
     uint64_t past;
+    bool unannounced;
     bool asleep;
     int ranks[]; /* by seat */
 };
@@ -94,8 +95,18 @@ static inline void cv_board_size_feed(cv_board *board, size_t bytes)
     board->feed.length = bytes <= CV_SLOT_INLINE ? 0 : lines * CV_FEED_SLOT;
 }
 
-/* Publishes this rank's slot, and wakes whoever sleeps waiting for it. */
-void cv_board_post(cv_board *board, cv_channel channel, const cv_signature *signature);
+/* Publishes this rank's slot. cv_board_announce must follow. */
+static inline void cv_board_post(cv_board *board, cv_channel channel, const cv_signature *signature)
+{
+    cv_slot *slot = cv_board_slot(board, channel, board->seat);
+    slot->signature = *signature;
+    atomic_store_explicit(&slot->stamp, cv_board_stamp(board, channel), memory_order_release);
+    board->unannounced = true;
+}
+
+/* Wakes whoever sleeps waiting for this rank. It stalls until the posts are visible, so it comes
+ * after the first look at the others' slots, whose cache misses then overlap with that. */
+void cv_board_announce(cv_board *board);
 
 static inline bool cv_board_posted(const cv_board *board, cv_channel channel, int seat)
 {
