@@ -243,6 +243,29 @@ static void what_is_not_finite_shows_and_spoils_no_later_call(void **state)
     job_close(&team);
 }
 
+static covey_status join_reversed(covey_comm *comm, void *child)
+{
+    int rank = covey_rank(comm), last = covey_size(comm) - 1;
+    return covey_split(comm, 0, -rank, &((job *)child)->ranks[last - rank]);
+}
+
+static void a_derived_communicator_adds_in_its_own_order(void **state)
+{
+    (void)state;
+    job world = job_open(&on_tcp, 4, ""), child = {.size = world.size};
+    job_run(&world, join_reversed, &child);
+    covey_compressor *compressor = narrow(COVEY_I8);
+    trial call = trial_on(&child, 3000);
+    call.compressor = compressor;
+    draw_gradients(&call, &(rng){.seed = 1});
+    run(&call, true);
+    check_sum(&call, true);
+    trial_free(&call);
+    covey_compressor_destroy(compressor);
+    job_close(&child);
+    job_close(&world);
+}
+
 /* ---- Bytes on the wire ----------------------------------------------------------------------- */
 
 /* What rank 0's plan receives of a whole slice, over what an uncompressed ring's would. */
@@ -293,6 +316,7 @@ int main(void)
         cmocka_unit_test(many_slices_in_place_without_a_residual),
         cmocka_unit_test(disjoint_indices_are_each_counted_once),
         cmocka_unit_test(what_is_not_finite_shows_and_spoils_no_later_call),
+        cmocka_unit_test(a_derived_communicator_adds_in_its_own_order),
         cmocka_unit_test(narrow_formats_cut_the_traffic_at_any_size),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

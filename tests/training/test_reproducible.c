@@ -2,7 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "api/job.h"
+#include "api/batch.h"
+#include "api/reference.h"
 #include "support/halves.h"
 
 #define WIDEST 18 /* ranks; enough to need more than two fences */
@@ -217,6 +218,60 @@ static void more_ranks_than_one_fence_serves(void **state)
         assert_ok(covey_close(ranks[rank]));
 }
 
+static void every_type_and_operation_still_reduces(void **state)
+{
+    (void)state;
+    job team = open_reproducible(&on_shm, 3, "segment=256");
+    batch series = batch_on(&team, 1);
+    for (covey_dtype dtype = 0; dtype <= COVEY_C64; dtype++) {
+        for (covey_op op = 0; op <= COVEY_BXOR; op++) {
+            if (reference_applies(dtype, op))
+                batch_add(&series, dtype, op, (dtype + op) % 2 ? 5 : 301);
+        }
+    }
+    batch_run_overlapping(&series);
+    job_close(&team);
+}
+
+/* Neither commutative nor associative, so the result spells the order out. */
+static void append_digit(void *context, void *out, const void *a, const void *b, size_t count)
+{
+    (void)context;
+    for (size_t i = 0; i < count; i++) {
+        uint16_t number, digit;
+        memcpy(&number, (const uint16_t *)a + i, sizeof number);
+        memcpy(&digit, (const uint16_t *)b + i, sizeof digit);
+        number = (uint16_t)(10 * number + digit);
+        memcpy((uint16_t *)out + i, &number, sizeof number);
+    }
+}
+
+enum {
+    SPELLERS = 5,
+    SPELLED = 200
+};
+
+static covey_status spell(covey_comm *comm, void *context)
+{
+    uint16_t *digits = (uint16_t *)context + (size_t)covey_rank(comm) * SPELLED;
+    for (size_t i = 0; i < SPELLED; i++)
+        digits[i] = (uint16_t)(covey_rank(comm) + 1);
+    covey_op op;
+    covey_status status = covey_define_op(comm, append_digit, NULL, COVEY_F16, 1, 1, &op);
+    return status ? status : covey_allreduce(comm, digits, digits, SPELLED, COVEY_F16, op, NULL);
+}
+
+static void a_users_operation_gets_rank_order_in_its_own_type(void **state)
+{
+    (void)state;
+    uint16_t numbers[SPELLERS * SPELLED];
+    job team = open_reproducible(&on_mixed, SPELLERS, "segment=64");
+    job_run(&team, spell, numbers);
+    for (size_t i = 0; i < LENGTH(numbers); i++)
+        assert_int_equal(numbers[i], 12345);
+    job_close(&team);
+}
+
 /* ---- The same rows, wherever they are -------------------------------------------------------- */
 
 enum {
@@ -274,6 +329,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_reduction_keeps_rank_order),
         cmocka_unit_test(more_ranks_than_one_fence_serves),
+        cmocka_unit_test(every_type_and_operation_still_reduces),
+        cmocka_unit_test(a_users_operation_gets_rank_order_in_its_own_type),
         cmocka_unit_test(rows_give_the_same_bits_alone_and_in_a_larger_message),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
