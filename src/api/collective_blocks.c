@@ -71,10 +71,10 @@ static bool lie_apart(cv_range *ranges, int size)
 static bool take_side(cv_draft *draft, const side *given, cv_range *ranges, size_t *extent)
 {
     cv_blocks *blocks = draft->data;
+    *extent = 0;
     if (!given->counts)
         return cv_draft_reject(draft, "%s is NULL", given->counts_name);
     size_t most = PTRDIFF_MAX / draft->element, end = 0;
-    *extent = 0;
     for (int rank = 0; rank < draft->comm->size; rank++) {
         size_t count = given->counts[rank], first = given->offsets ? given->offsets[rank] : end;
         if (count > most || (!given->offsets && count > most - first))
@@ -141,7 +141,7 @@ static bool take_buffers(cv_draft *draft, const shape *call, const void *send, v
     const void *one_base = call->gathers ? send : recv, *all_base = call->gathers ? recv : send;
     cv_buffer *one = call->gathers ? &draft->send : &draft->recv;
     cv_buffer *all = call->gathers ? &draft->recv : &draft->send;
-    cv_range own;
+    cv_range own = {0, 0};
     size_t extent;
     if (!take_counts(draft, call, has_all, &own, &extent) ||
         !cv_draft_buffer(draft, call->gathers ? "send" : "recv", one_base, own.count, one))

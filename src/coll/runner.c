@@ -85,8 +85,8 @@ static void check_leaver(cv_runner *runner)
         cv_signature_mismatch(mine, me, theirs, them, &mismatch);
     else
         cv_error_set(&mismatch, COVEY_ERR_MISMATCH, them,
-                     "%s mismatch: rank %d has gone on without doing its part for rank %d, so they "
-                     "differ in this collective or an earlier one",
+                     "%s mismatch: rank %d has gone on without the part that rank %d waits for, so "
+                     "they differ in this collective or an earlier one",
                      cv_signature_name(mine).text, them, me);
     cv_group_break(group, mine->sequence, &mismatch);
 }

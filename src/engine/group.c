@@ -106,8 +106,13 @@ void cv_group_break(cv_group *group, uint64_t from, const cv_error *cause)
     from = cv_max(from, group->finished.sequence + 1);
     if (from >= group->broken_from)
         return;
+    /* A rank that was ahead may have left because of a mismatch, which is then the real cause. */
+    bool consequence = group->broken_from != CV_UNBROKEN &&
+                       group->cause.status == COVEY_ERR_MISMATCH &&
+                       cause->status == COVEY_ERR_PEER_LOST;
     group->broken_from = from;
-    group->cause = *cause;
+    if (!consequence)
+        group->cause = *cause;
 }
 
 bool cv_group_descends_from(const cv_group *group, uint64_t id)

@@ -58,7 +58,7 @@ static void compare_calls(cv_group *group, int them, const cv_report *said)
     cv_error mismatch;
     if (cv_signature_equal(mine, &said->started)) {
         cv_error_set(&mismatch, COVEY_ERR_MISMATCH, them,
-                     "%s mismatch: ranks %d and %d differ in an earlier collective",
+                     "%s mismatch: rank %d and rank %d differ in an earlier collective",
                      cv_signature_name(mine).text, them, me);
     } else {
         cv_signature_mismatch(mine, me, &said->started, them, &mismatch);

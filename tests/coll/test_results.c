@@ -34,6 +34,7 @@ static const setup setups[] = {
     {"aaaaa", FOR_SMALL, 256, 12},
     {"aaaaaaa", FOR_LARGE, 200, 8},
     {"aaaaaaaaaaaaaaaa", "", 64, 3},
+    {"aabc", "reproducible=on", 128, 4},
     {"ab", "", 64, 8},
     {"ab", "", 64 * KIB, 1},
     {"abc", FOR_LARGE, 64, 6},

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "reduce/reduce.h"
+#include "sim/blocks.h"
 #include "sim/values.h"
 
 static _Noreturn void fail_call(const sim_world *world, const sim_call *call, const char *fault,
@@ -53,7 +54,7 @@ static void judge_failure(sim_process *process, sim_call *call, const cv_error *
 static void check_input_intact(sim_world *world, const sim_call *call, const uint8_t *in)
 {
     size_t bytes = call->signature.count * cv_dtype_size(call->signature.dtype);
-    if (call->in_place || bytes == 0)
+    if (call->in_place || bytes == 0 || sim_has_blocks(call))
         return;
     uint8_t *original = malloc(bytes);
     sim_fill_input(call, original);
@@ -75,6 +76,12 @@ static void judge_result(sim_process *process, sim_call *call, const uint8_t *ou
 {
     sim_world *world = process->world;
     const sim_item *item = call->item;
+    if (sim_has_blocks(call)) {
+        if (!sim_blocks_are_right(call, out))
+            fail_call(world, call, "has a wrong result of ",
+                      cv_collective_name(call->signature.kind));
+        return;
+    }
     size_t count = call->signature.count, wrong = sim_find_wrong(call, out);
     if (wrong < count)
         sim_fail(world, "item %" PRIu64 " on rank %d is wrong at element %zu of %zu", item->id,

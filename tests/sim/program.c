@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "engine/feed.h"
 #include "engine/transfer.h"
 #include "reduce/reduce.h"
 
@@ -71,10 +72,11 @@ static sim_item *add_collective(sim_program *program, cv_signature signature)
     sim_world *world = program->world;
     sim_item *item = create_item(world, world->size);
     for (int rank = 0; rank < world->size; rank++) {
-        item->calls[rank] = (sim_call){.kind = SIM_COLLECTIVE,
-                                       .rank = rank,
-                                       .signature = signature,
-                                       .in_place = sim_one_in(world, 2)};
+        item->calls[rank] =
+            (sim_call){.kind = SIM_COLLECTIVE,
+                       .rank = rank,
+                       .signature = signature,
+                       .in_place = signature.kind == CV_ALLREDUCE && sim_one_in(world, 2)};
         add_call(program, item, &item->calls[rank]);
     }
     program->place++;
@@ -122,6 +124,27 @@ sim_item *sim_program_add_allreduce(sim_program *program)
     sim_item *item = add_collective(program, signature);
     item->rounds = floats && signature.op == COVEY_SUM && sim_one_in(world, 2);
     return item;
+}
+
+static sim_item *add_blocks(sim_program *program, unsigned kind, size_t count, uint64_t root)
+{
+    bool rooted = kind == CV_BROADCAST || kind == CV_REDUCE || kind >= CV_GATHER;
+    return add_collective(program, (cv_signature){.kind = (uint8_t)kind,
+                                                  .count = count,
+                                                  .root = rooted ? (uint32_t)root : 0,
+                                                  .dtype = COVEY_U32,
+                                                  .op = COVEY_SUM});
+}
+
+sim_item *sim_program_add_blocks(sim_program *program)
+{
+    sim_world *world = program->world;
+    uint64_t size = (uint64_t)world->size;
+    unsigned kind = CV_BROADCAST + (unsigned)sim_below(world, CV_SCATTER - CV_BROADCAST + 1);
+    size_t count = pick_count(world, sizeof(uint32_t));
+    if (kind >= CV_REDUCE_SCATTER)
+        count = (count + size - 1) / size;
+    return add_blocks(program, kind, count, sim_below(world, size));
 }
 
 sim_item *sim_program_add_barrier(sim_program *program)
@@ -172,8 +195,10 @@ void sim_program_add_mix(sim_program *program, int count)
     sim_world *world = program->world;
     for (int i = 0; i < count; i++) {
         uint64_t choice = sim_below(world, 10);
-        if (choice < 4)
+        if (choice < 2)
             sim_program_add_allreduce(program);
+        else if (choice < 4 || choice == 9)
+            sim_program_add_blocks(program);
         else if (choice < 5)
             sim_program_add_barrier(program);
         else
@@ -203,6 +228,17 @@ void sim_program_add_flood(sim_program *program)
     for (size_t i = 0; i < count; i++)
         add_message(program, from, to, 0, sim_up_to(world, longest) - 1);
     sim_program_add_fence(program);
+}
+
+void sim_program_add_stampede(sim_program *program)
+{
+    static const unsigned kinds[] = {CV_BROADCAST, CV_REDUCE, CV_SCAN, CV_GATHER, CV_SCATTER};
+    sim_world *world = program->world;
+    unsigned kind = SIM_PICK(world, kinds);
+    uint64_t root = (uint64_t)any_rank(world), most = sim_up_to(world, 16);
+    sim_program_add(program, any_rank(world), SIM_PAUSE, CV_SECOND);
+    for (int i = 0; i < CV_FEED_ROUNDS + 50; i++)
+        add_blocks(program, kind, sim_up_to(world, most), root);
 }
 
 static int compare_actions(const void *left, const void *right)

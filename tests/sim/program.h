@@ -75,12 +75,16 @@ void sim_program_begin(sim_program *program, sim_world *world);
 void sim_program_add_mix(sim_program *program, int count);
 
 sim_item *sim_program_add_allreduce(sim_program *program);
+sim_item *sim_program_add_blocks(sim_program *program); /* any of those in blocks.h */
 sim_item *sim_program_add_barrier(sim_program *program);
 sim_item *sim_program_add_message(sim_program *program, int from, int to, uint64_t tag,
                                   size_t bytes);
 
 /* Adds more messages between two ranks than the sender has credit for, and receives them late. */
 void sim_program_add_flood(sim_program *program);
+
+/* Adds more one-way collectives than a board has room for, which one rank starts late. */
+void sim_program_add_stampede(sim_program *program);
 
 /* Adds an action at the current place, or anywhere among the calls so far. */
 void sim_program_add(sim_program *program, int rank, sim_action_kind kind, uint64_t amount);

@@ -214,6 +214,36 @@ static void write_mismatch(sim_program *program)
     }
 }
 
+/* A rank that only sends may get past it, and past later calls, but not past a barrier. */
+static void write_quiet_mismatch(sim_program *program)
+{
+    sim_world *world = program->world;
+    world->culprit = pick_rank(world);
+    world->weather.lateness = 500 * CV_MILLISECOND;
+    world->patience = 2 * CV_SECOND;
+    add_some_work(program);
+    size_t first = world->item_count;
+    cv_signature *odd = &sim_program_add_blocks(program)->calls[world->culprit].signature;
+    if (sim_one_in(world, 3)) {
+        odd->count += sim_up_to(world, world->settings.segment);
+    } else if (sim_one_in(world, 2) && odd->kind >= CV_GATHER) {
+        odd->root = (odd->root + 1) % (uint32_t)world->size;
+    } else {
+        odd->kind = odd->kind == CV_BROADCAST ? CV_REDUCE : CV_BROADCAST;
+        odd->root = (uint32_t)pick_rank(world);
+    }
+    for (uint64_t left = sim_below(world, 4); left > 0; left--)
+        sim_program_add_blocks(program);
+    unsigned mismatch = SIM_MAY(COVEY_ERR_MISMATCH);
+    for (size_t i = first; i < world->item_count; i++)
+        allow_in_item(world, world->items[i], OK | mismatch, OK | mismatch);
+    allow_in_item(world, sim_program_add_barrier(program), mismatch, mismatch);
+    /* One that left at once could be missed before the news of the mismatch had come. */
+    sim_program_add_fence(program);
+    for (int rank = 0; rank < world->size; rank++)
+        sim_program_add(program, rank, SIM_LINGER, 2 * world->patience);
+}
+
 static void write_common_refusal(sim_program *program)
 {
     add_some_work(program);
@@ -260,6 +290,7 @@ int main(void)
         {"freeze_in_formation", write_freeze_in_formation, 200, SIM_REACHES(RESETS), 2},
         {"skipped_call", write_skipped_call, 120, SIM_REACHES(FAILED_CALLS), 2},
         {"mismatch", write_mismatch, 400, SIM_REACHES(FAILED_CALLS), 2},
+        {"quiet_mismatch", write_quiet_mismatch, 200, SIM_REACHES(FAILED_CALLS), 2},
         {"common_refusal", write_common_refusal, 120, SIM_REACHES(RESETS), 1},
         {"late_message", write_late_message, 200,
          SIM_REACHES(RETRIED_SENDS) | SIM_REACHES(RETRIED_RECEIVES), 2},

@@ -23,6 +23,12 @@ static void write_flood(sim_program *program)
     sim_program_add_mix(program, 2);
 }
 
+static void write_stampede(sim_program *program)
+{
+    sim_program_add_stampede(program);
+    sim_program_add_mix(program, 2);
+}
+
 int main(void)
 {
     static const sim_scenario scenarios[] = {
@@ -37,6 +43,7 @@ int main(void)
              SIM_REACHES(TRUNCATED) | SIM_REACHES(TO_SELF),
          1},
         {"brief_work", write_brief_work, 2000, SIM_REACHES(RESETS), 2},
+        {"stampede", write_stampede, 20, SIM_REACHES(NUDGES), 2},
         {"flood", write_flood, 6, SIM_REACHES(NO_CREDIT), 1},
     };
     return sim_run_scenarios(scenarios, CV_COUNT_OF(scenarios));

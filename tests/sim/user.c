@@ -5,6 +5,7 @@
 
 #include "engine/message.h"
 #include "reduce/reduce.h"
+#include "sim/blocks.h"
 #include "sim/outcome.h"
 #include "sim/values.h"
 
@@ -39,13 +40,20 @@ static uint8_t *allocate(sim_world *world, size_t bytes, void **block)
 static void start_collective(sim_process *process, operation *made)
 {
     const sim_call *call = made->call;
-    size_t bytes = call->signature.count * cv_dtype_size(call->signature.dtype);
-    made->in = allocate(process->world, bytes, &made->blocks[0]);
-    made->out = call->in_place ? made->in : allocate(process->world, bytes, &made->blocks[1]);
-    sim_fill_input(call, made->in);
+    size_t sent = call->signature.count * cv_dtype_size(call->signature.dtype), received = sent;
+    if (sim_has_blocks(call)) {
+        sent = sim_blocks_send_bytes(call);
+        received = sim_blocks_recv_bytes(call);
+    }
+    made->in = allocate(process->world, sent, &made->blocks[0]);
+    made->out = call->in_place ? made->in : allocate(process->world, received, &made->blocks[1]);
+    if (sim_has_blocks(call))
+        sim_blocks_fill(call, made->in, made->out);
+    else
+        sim_fill_input(call, made->in);
     made->collective = (cv_collective){.signature = call->signature,
-                                       .send = cv_buffer_plain(made->in, bytes),
-                                       .recv = cv_buffer_plain(made->out, bytes),
+                                       .send = cv_buffer_plain(made->in, sent),
+                                       .recv = cv_buffer_plain(made->out, received),
                                        .in_place = call->in_place};
     cv_collective_start(&made->collective, process->runner);
 }
