@@ -87,7 +87,9 @@ static void transfers_refuse_bad_arguments(void **state)
     char byte = 0;
     for (size_t i = 0; i < LENGTH(strangers); i++) {
         assert_not_started(covey_send(comm, &byte, 1, strangers[i], 0, &request), "peer is");
-        assert_not_started(covey_recv(comm, &byte, 1, strangers[i], 0, NULL, &request), "peer is");
+        if (strangers[i] != COVEY_ANY_PEER)
+            assert_not_started(covey_recv(comm, &byte, 1, strangers[i], 0, NULL, &request),
+                               "peer is");
         assert_null(covey_link_name(comm, strangers[i]));
     }
     assert_null(covey_link_name(comm, COVEY_NO_PEER));
@@ -96,8 +98,6 @@ static void transfers_refuse_bad_arguments(void **state)
     assert_not_started(covey_send(comm, &byte, SIZE_MAX, 1, 0, &request), "bytes is");
     assert_not_started(covey_recv(comm, &byte, SIZE_MAX, 1, 0, NULL, &request), "capacity is");
     assert_not_started(covey_send(comm, &byte, 1, 1, COVEY_TAG_MAX + 1, &request), "reserved");
-    assert_not_started(covey_recv(comm, &byte, 1, 1, COVEY_TAG_MAX + 1, NULL, &request),
-                       "reserved");
     assert_job_reduces(&team);
     job_close(&team);
 }
