@@ -99,6 +99,13 @@ static uint64_t counterpart(const cv_muster *muster, cv_peer *peer, const cv_err
     return theirs ? theirs->serial : 0;
 }
 
+static void put_withdrawal(cv_writer *writer, uint64_t counterpart, const cv_error *why)
+{
+    cv_put_u8(writer, OFFER_WITHDRAWN);
+    cv_put_u64(writer, counterpart);
+    cv_error_put(writer, why);
+}
+
 /* With `why`, it withdraws the offer. */
 static void send_offers(const cv_muster *muster, const cv_error *why)
 {
@@ -109,9 +116,7 @@ static void send_offers(const cv_muster *muster, const cv_error *why)
         uint8_t payload[16 + CV_ERROR_BYTES];
         cv_writer writer = cv_writer_of(payload, sizeof payload);
         if (why) {
-            cv_put_u8(&writer, OFFER_WITHDRAWN);
-            cv_put_u64(&writer, counterpart(muster, peer, why));
-            cv_error_put(&writer, why);
+            put_withdrawal(&writer, counterpart(muster, peer, why), why);
         } else {
             cv_put_u8(&writer,
                       muster->full == COVEY_NO_PEER ? OFFER_STANDS : OFFER_STANDS_BUT_FULL);
@@ -363,7 +368,23 @@ static offer *offer_numbered(cv_peer *peer, const cv_frame *frame, size_t *held)
     return NULL;
 }
 
-static bool on_withdrawal(cv_job *job, offer *withdrawn, const cv_group *parent, cv_reader *reader)
+/* A call that has succeeded withdrew nothing, so its offer stands at a member whose call failed. */
+static void withdraw_ended(cv_peer *peer, const cv_group *parent, uint64_t serial,
+                           const cv_error *why)
+{
+    uint8_t payload[16 + CV_ERROR_BYTES];
+    cv_writer writer = cv_writer_of(payload, sizeof payload);
+    put_withdrawal(&writer, 0, why);
+    cv_frame frame = {.type = CV_FRAME_OFFER,
+                      .length = (uint32_t)writer.used,
+                      .group = parent->id,
+                      .offset = serial};
+    if (!peer->bidden_farewell)
+        cv_flow_send(&peer->flows[CV_LANE_URGENT], &frame, payload);
+}
+
+static bool on_withdrawal(cv_job *job, cv_peer *peer, offer *withdrawn, const cv_group *parent,
+                          cv_reader *reader)
 {
     uint64_t serial = cv_get_u64(reader);
     cv_error why;
@@ -376,9 +397,12 @@ static bool on_withdrawal(cv_job *job, offer *withdrawn, const cv_group *parent,
     if (serial == 0 || why.status == COVEY_ERR_ABORTED)
         return true;
     CV_LIST_EACH (node, &job->musters) {
-        if (muster_at(node)->request.group == parent && muster_at(node)->serial == serial)
+        if (muster_at(node)->request.group == parent && muster_at(node)->serial == serial) {
             fail(muster_at(node), &why);
+            return true;
+        }
     }
+    withdraw_ended(peer, parent, serial, &why);
     return true;
 }
 
@@ -396,7 +420,7 @@ bool cv_muster_on_offer(cv_job *job, cv_peer *peer, const cv_arrival *arrival)
     cv_reader reader = cv_arrival_reader(arrival);
     uint8_t kind = cv_get_u8(&reader);
     if (kind == OFFER_WITHDRAWN)
-        return on_withdrawal(job, theirs, parent, &reader);
+        return on_withdrawal(job, peer, theirs, parent, &reader);
 
     uint64_t named = cv_get_u64(&reader);
     uint32_t ranks = cv_get_u32(&reader);

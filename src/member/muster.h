@@ -4,8 +4,8 @@
  * Each sends the others an offer, which stands until it is used or withdrawn. A member that holds
  * everyone's derives the id from them, lists the new group, and repeats its offer with that id. The
  * muster ends when all have named the same id; so by then all have listed the group. A member that
- * gives up withdraws, which fails the calls whose offers it has seen and leaves nothing behind for
- * a later call to meet.
+ * gives up withdraws, which fails the calls whose offers it has seen. Those withdraw in turn, even
+ * if they had already succeeded, so nothing is left for a later call to meet.
  */
 #ifndef CV_MEMBER_MUSTER_H
 #define CV_MEMBER_MUSTER_H

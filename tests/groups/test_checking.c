@@ -200,6 +200,36 @@ static void a_member_that_never_comes_is_named_and_a_retry_works(void **state)
     close_all(&three);
 }
 
+static void a_retry_works_after_a_call_that_failed_on_one_member_only(void **state)
+{
+    (void)state;
+    family three = strangers();
+    const lineup pair = {2, {0, 1}};
+    errand stalled = {.call = call_subgroup, .comm = three.at[8], .members = pair};
+    errand_start(&stalled);
+    await_requests(three.at[8], 1);
+    char byte;
+    assert_ok(covey_send(three.at[8], "", 1, 1, 0, NULL));
+    assert_ok(covey_recv(three.at[2], &byte, 1, 0, 0, NULL, NULL));
+
+    /* Rank 8 reads nothing meanwhile, and then has all that it needs before the withdrawal. */
+    covey_comm *child;
+    cv_driver *driver = &three.at[8]->runtime->driver;
+    assert_ok(covey_set_late_timeout(three.at[2], 0.05));
+    cv_driver_enter(driver);
+    outcome got = outcome_of(covey_subgroup(three.at[2], pair.ranks, 2, &child));
+    cv_driver_leave(driver);
+    assert_blames(got, COVEY_ERR_TIMEOUT, 8, "subgroup has waited");
+    assert_int_not_equal(errand_join(&stalled).status, COVEY_ERR_TIMEOUT);
+    assert_ok(covey_close(stalled.child));
+
+    assert_ok(covey_set_late_timeout(three.at[2], 20));
+    family retried = subgroup_all(three, pair);
+    assert_sums(retried, 10);
+    close_all(&retried);
+    close_all(&three);
+}
+
 static void a_member_with_another_list_is_named(void **state)
 {
     (void)state;
@@ -255,6 +285,7 @@ int main(void)
         on(on_tcp, a_split_is_checked_against_other_collectives),
         on(on_tcp, a_refused_split_uses_up_its_number),
         on(on_tcp, a_member_that_never_comes_is_named_and_a_retry_works),
+        on(on_tcp, a_retry_works_after_a_call_that_failed_on_one_member_only),
         on(on_mixed, a_mismatch_has_world_ranks_and_breaks_only_its_communicator),
         on(on_mixed, a_late_rank_is_named_through_the_chain),
         on(on_mixed, more_communicators_than_fit_a_heartbeat_take_turns),
@@ -262,6 +293,7 @@ int main(void)
         on(on_mixed, a_split_is_checked_against_other_collectives),
         on(on_mixed, a_refused_split_uses_up_its_number),
         on(on_mixed, a_member_that_never_comes_is_named_and_a_retry_works),
+        on(on_mixed, a_retry_works_after_a_call_that_failed_on_one_member_only),
         on(on_mixed, a_member_with_another_list_is_named),
         on(on_mixed, bad_arguments_are_named),
     };
