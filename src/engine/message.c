@@ -119,6 +119,10 @@ static void on_cancel(cv_request *request, const cv_error *why)
 static bool nobody_to_wait_for(const cv_group *group, int *witness, cv_error *why)
 {
     *witness = COVEY_NO_PEER;
+    if (group->engine->fatal.status != COVEY_OK) {
+        *why = group->engine->fatal;
+        return true;
+    }
     for (int rank = 0; rank < group->size; rank++) {
         const cv_peer *peer = group->engine->peer_at[group->members[rank]];
         if (cv_group_departed(group, group->members[rank]))

@@ -52,19 +52,30 @@ static inline cv_transfer *find_posted(cv_peer *peer, const cv_frame *frame)
     return wildcard && (!named || wildcard->id < named->id) ? wildcard : named;
 }
 
+static inline unexpected *first_from(cv_peer *sender, const cv_transfer *receive)
+{
+    CV_LIST_EACH (node, &sender->exchanges[receive->traffic].unexpected) {
+        if (matches(receive, &unexpected_at(node)->frame))
+            return unexpected_at(node);
+    }
+    return NULL;
+}
+
+/* For a sender with a message that matches: whether the first such can never come. */
+static bool is_cut_off(cv_peer *sender, const cv_transfer *receive)
+{
+    bool gone = sender->state != CV_PEER_PRESENT || cv_transfer_deserted(receive, sender);
+    return gone && first_from(sender, receive)->frame.type != CV_FRAME_EAGER;
+}
+
 /* The one that came first, so that no sender starves. */
 static unexpected *find_arrived(const cv_transfer *receive)
 {
-    if (receive->peer) {
-        CV_LIST_EACH (node, &receive->peer->exchanges[receive->traffic].unexpected) {
-            if (matches(receive, &unexpected_at(node)->frame))
-                return unexpected_at(node);
-        }
-        return NULL;
-    }
+    if (receive->peer)
+        return first_from(receive->peer, receive);
     CV_LIST_EACH (node, &receive->group->engine->mailbox.arrived) {
         unexpected *message = CV_CONTAINER(node, unexpected, in_mailbox);
-        if (matches(receive, &message->frame))
+        if (matches(receive, &message->frame) && !is_cut_off(message->sender, receive))
             return message;
     }
     return NULL;

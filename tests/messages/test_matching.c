@@ -185,6 +185,48 @@ static void a_wildcard_fails_once_a_rank_is_lost(void **state)
         covey_close(team.ranks[rank]);
 }
 
+static void a_message_that_can_never_come_holds_up_only_its_senders(void **state)
+{
+    job team = job_open(((job *)*state)->link, RANKS);
+    sent doomed = send_noise(team.ranks[2], LARGE, 1, 0, 1);
+    assert_ok(sent_wait(send_noise(team.ranks[2], 5, 2, 0, 2)));
+    await_arrival(team.ranks[0], 2, 2);
+    assert_ok(sent_wait(send_noise(team.ranks[1], 5, 3, 0, 1)));
+    await_arrival(team.ranks[0], 1, 1);
+    cv_runtime *runtime = team.ranks[0]->runtime;
+    cv_driver_enter(&runtime->driver);
+    cv_peer_unreachable(runtime->job.engine.peer_at[2], "was unplugged");
+    cv_driver_leave(&runtime->driver);
+
+    assert_int_equal(expect_noise(team.ranks[0], 5, 3, COVEY_ANY_PEER, COVEY_ANY_TAG).peer, 1);
+    assert_fails(covey_recv(team.ranks[0], NULL, 0, COVEY_ANY_PEER, COVEY_ANY_TAG, NULL, NULL),
+                 COVEY_ERR_PEER_LOST, "was unplugged");
+    expect_noise(team.ranks[0], 5, 2, COVEY_ANY_PEER, 2);
+    for (int rank = 0; rank < RANKS; rank++)
+        covey_close(team.ranks[rank]);
+    assert_int_not_equal(sent_wait(doomed), COVEY_OK);
+}
+
+static void a_wildcard_fails_with_its_own_rank(void **state)
+{
+    (void)state;
+    covey_comm *alone;
+    assert_ok(covey_init_local(NULL, 1, &alone));
+    covey_request *receive;
+    covey_envelope found;
+    assert_ok(covey_recv(alone, NULL, 0, COVEY_ANY_PEER, 1, NULL, &receive));
+    cv_runtime *runtime = alone->runtime;
+    cv_error why;
+    cv_error_set(&why, COVEY_ERR_EVICTED, 0, "it was given up");
+    cv_driver_enter(&runtime->driver);
+    cv_engine_fail(&runtime->job.engine, &why);
+    cv_driver_leave(&runtime->driver);
+
+    assert_fails(covey_try_probe(alone, COVEY_ANY_PEER, 1, &found), COVEY_ERR_EVICTED, "given up");
+    assert_fails(covey_wait(receive), COVEY_ERR_EVICTED, "given up");
+    covey_close(alone);
+}
+
 /* Ranks 2 and 0 of the world, in that order. */
 static void *join_pair(void *world)
 {
@@ -308,6 +350,8 @@ int main(void)
         cmocka_unit_test(a_probe_describes_a_message_and_leaves_it),
         cmocka_unit_test(a_wildcard_outlasts_all_but_the_last_rank),
         cmocka_unit_test(a_wildcard_fails_once_a_rank_is_lost),
+        cmocka_unit_test(a_message_that_can_never_come_holds_up_only_its_senders),
+        cmocka_unit_test(a_wildcard_fails_with_its_own_rank),
         cmocka_unit_test(a_derived_communicator_has_its_own_messages_and_ranks),
         cmocka_unit_test(threads_share_out_every_message_once),
     };
