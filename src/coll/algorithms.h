@@ -30,8 +30,8 @@ cv_portion cv_reduce_scatter_share(const cv_cut *cut, cv_place packed, int host)
 void cv_reduce_scatter_ring(const cv_cut *cut, cv_place packed, cv_portion out);
 void cv_reduce_scatter_pairwise(const cv_cut *cut, cv_place packed, cv_portion out);
 
-/* The messages of cv_alltoall_pairwise, for the blocks of at least `shortest` elements. */
-void cv_alltoall_exchange(const cv_cut *cut, size_t shortest);
+/* The most bytes of a block that cv_alltoallv_direct takes in a slice. */
+size_t cv_alltoallv_direct_slice(const cv_layout *layout);
 
 /* In `size` turns each member meets every member once, and that one meets it in the same turn. */
 static inline int cv_pairwise_partner(int size, int me, int turn)

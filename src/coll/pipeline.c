@@ -322,6 +322,14 @@ static void open_slice(cv_pipeline *pipeline, uint64_t index)
         fail_for_memory(pipeline);
 }
 
+static void close_slice(cv_pipeline *pipeline)
+{
+    const cv_strategy *strategy = &pipeline->schedule->strategy;
+    if (pipeline->oldest++ == 0 && strategy->learned_extent)
+        pipeline->slice_count =
+            cv_strategy_slices(strategy, strategy->learned_extent(pipeline->call));
+}
+
 bool cv_pipeline_advance(cv_pipeline *pipeline)
 {
     if (CV_UNLIKELY(pipeline->preparing) && !pipeline->failed) {
@@ -342,7 +350,7 @@ bool cv_pipeline_advance(cv_pipeline *pipeline)
             moved = true;
         }
         if (slice->steps_left == 0 && index == pipeline->oldest) {
-            pipeline->oldest++;
+            close_slice(pipeline);
             moved = true;
         }
     }

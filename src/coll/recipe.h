@@ -61,6 +61,10 @@ typedef struct cv_strategy {
      * depend only on the call's signature and `in_place`, and on the length of its slice. */
     bool irregular;
 
+    /* Optional, in place of `extent` for an irregular call: what its first slice has found the
+     * extent to be. Every slice is then planned at its full length. */
+    size_t (*learned_extent)(const cv_collective *call);
+
     /* Optional: a bounded stride of the work that comes before any slice. True after the last. */
     bool (*prepare)(const cv_collective *call);
 
@@ -72,6 +76,11 @@ typedef struct cv_strategy {
     bool average;
     const struct cv_recipe *inner; /* of a recipe that wraps another */
 } cv_strategy;
+
+static inline uint64_t cv_strategy_slices(const cv_strategy *strategy, size_t extent)
+{
+    return extent > strategy->slice ? (extent - 1) / strategy->slice + 1 : 1;
+}
 
 typedef struct cv_recipe {
     cv_strategy (*choose)(const cv_site *site, const cv_collective *call);

@@ -114,9 +114,12 @@ static cv_strategy choose_reduce_scatter(const cv_site *site, const cv_collectiv
     cv_strategy strategy = consult_table(site, layout, call);
     if (cv_collective_ordered(call))
         strategy.among_hosts = CV_ALGORITHM_PAIRWISE;
-    bool packs = layout->most_seats > 1 || strategy.among_hosts == CV_ALGORITHM_PAIRWISE;
-    return settle(strategy, call, cv_reduce_scatter_layered,
-                  packs ? packed_slice(layout) : layout->segment);
+    size_t slice = layout->most_seats > 1 ? packed_slice(layout) : layout->segment;
+    /* The fullest host gets a share of its size from every host. */
+    if (strategy.among_hosts == CV_ALGORITHM_PAIRWISE)
+        slice = CV_SEGMENTS_PER_SLOT * layout->segment / (size_t)layout->hosts /
+                (size_t)layout->most_seats;
+    return settle(strategy, call, cv_reduce_scatter_layered, slice);
 }
 
 static cv_strategy choose_allgather(const cv_site *site, const cv_collective *call)
@@ -142,17 +145,23 @@ static cv_strategy choose_alltoall(const cv_site *site, const cv_collective *cal
     return settle(strategy, call, cv_alltoall_pairwise, layout->segment);
 }
 
+static size_t longest_block(const cv_collective *call)
+{
+    return ((const cv_blocks *)call->data)->longest;
+}
+
 /* Ranks differ in their longest blocks, so nothing that they must agree on depends on those. */
 static cv_strategy choose_alltoallv(const cv_site *site, const cv_collective *call)
 {
     const cv_layout *layout = one_host_or_flat(site, call);
-    const cv_blocks *blocks = call->data;
-    cv_strategy strategy = {.layout = layout,
-                            .extent = blocks->longest + 1, /* room for an empty last message */
-                            .window = CV_MAX_WINDOW,
-                            .irregular = true};
-    return settle(strategy, call, on_one_board(layout) ? cv_alltoallv_direct : cv_alltoall_pairwise,
-                  layout->segment);
+    cv_strategy strategy = {.layout = layout, .window = CV_MAX_WINDOW, .irregular = true};
+    if (!on_one_board(layout)) {
+        strategy.extent = longest_block(call) + 1; /* room for an empty last message */
+        return settle(strategy, call, cv_alltoall_pairwise, layout->segment);
+    }
+    strategy.learned_extent = longest_block;
+    strategy.window = 1;
+    return settle(strategy, call, cv_alltoallv_direct, cv_alltoallv_direct_slice(layout));
 }
 
 static cv_strategy choose_gather(const cv_site *site, const cv_collective *call)

@@ -15,7 +15,8 @@ bool cv_schedule_plan(const cv_schedule *schedule, const cv_collective *call, ui
 {
     const cv_strategy *strategy = &schedule->strategy;
     size_t first = slice * strategy->slice;
-    cv_range part = {first, cv_min(strategy->slice, strategy->extent - first)};
+    size_t left = strategy->learned_extent ? SIZE_MAX : strategy->extent - first;
+    cv_range part = {first, cv_min(strategy->slice, left)};
     cv_plan_reset(plan, schedule->element);
     schedule->recipe->plan(plan, strategy, call, part);
     return !plan->failed;
@@ -31,8 +32,7 @@ const cv_schedule *cv_schedule_make(cv_schedules *schedules, const cv_site *site
         cv_select_recipe(site, call->signature.refused ? CV_BARRIER : call->signature.kind);
     schedule->element = cv_collective_element(call);
     schedule->strategy = schedule->recipe->choose(site, call);
-    uint64_t last =
-        strategy->extent > strategy->slice ? (strategy->extent - 1) / strategy->slice : 0;
+    uint64_t last = cv_strategy_slices(strategy, strategy->extent) - 1;
     schedule->slice_count = last + 1;
     if (strategy->irregular)
         return schedule;

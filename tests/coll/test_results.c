@@ -1,5 +1,6 @@
 /* Every collective against the reference, over ranks, placements, links and algorithms. */
 #include <stdio.h>
+#include <sys/mman.h>
 
 #include "coll/trial.h"
 
@@ -100,11 +101,29 @@ static void agrees_with_the_reference(void **state)
     cluster_close(&team);
 }
 
+/* The buffer is only reserved, and two pages of it are used. */
+static void offsets_reach_beyond_32_bits(void **state)
+{
+    (void)state;
+    const size_t counts[] = {1, 2}, offsets[] = {((size_t)1 << 32) + 8, 0}, bytes = offsets[0] + 1;
+    uint8_t *all = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    assert_true(all != MAP_FAILED);
+    cluster team = cluster_open("aa", "");
+    assert_ok(covey_gatherv(team.ranks[0], "x", NULL, counts, NULL, COVEY_U8, 1, NULL));
+    assert_ok(covey_gatherv(team.ranks[1], "yz", all, counts, offsets, COVEY_U8, 1, NULL));
+    assert_string_equal((char *)all, "yz");
+    assert_int_equal(all[offsets[0]], 'x');
+    cluster_close(&team);
+    munmap(all, bytes);
+}
+
 int main(void)
 {
     forget_environment();
     char names[LENGTH(setups)][80];
-    struct CMUnitTest tests[LENGTH(setups)];
+    struct CMUnitTest tests[LENGTH(setups) + 1];
+    tests[LENGTH(setups)] = (struct CMUnitTest)cmocka_unit_test(offsets_reach_beyond_32_bits);
     for (size_t i = 0; i < LENGTH(setups); i++) {
         snprintf(names[i], sizeof names[i], "%s, segment=%zu %.28s", setups[i].hosts,
                  setups[i].segment, setups[i].settings);
