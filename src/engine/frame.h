@@ -35,7 +35,8 @@ typedef enum cv_frame_type {
     CV_FRAME_LOST = 39,     /* a verdict on a member */
     CV_FRAME_GOODBYE = 40,
 
-    /* These are about the communicator `group`. */
+    /* These are about the communicator `group`. With a report, `offset` is the last serial that the
+     * sender has given out on the bulk lane. */
     CV_FRAME_NEWS = 48,   /* payload: a report */
     CV_FRAME_ABORT = 49,  /* payload: an error */
     CV_FRAME_CLOSED = 50, /* payload: the last report, if the sender still has it */

@@ -56,6 +56,9 @@ struct cv_peer {
     uint64_t disowned;  /* the last communicator that it was told is long closed */
     cv_list offers;     /* to form subgroups */
 
+    /* How far it had come on the bulk lane when it last closed a communicator. */
+    uint64_t bulk_before_close;
+
     cv_error fate; /* why it is not present */
 };
 

@@ -32,7 +32,10 @@ static void tell(const cv_group *group, cv_peer *peer, cv_frame_type type)
     uint8_t payload[CV_REPORT_BYTES];
     cv_writer writer = cv_writer_of(payload, sizeof payload);
     cv_report_put(&writer, group);
-    cv_frame frame = {.type = (uint8_t)type, .length = (uint32_t)writer.used, .group = group->id};
+    cv_frame frame = {.type = (uint8_t)type,
+                      .length = (uint32_t)writer.used,
+                      .group = group->id,
+                      .offset = peer->flows[CV_LANE_BULK].serial};
     cv_flow_send(&peer->flows[CV_LANE_URGENT], &frame, payload);
 }
 
@@ -226,6 +229,7 @@ bool cv_news_on_closed(cv_job *job, cv_peer *peer, const cv_arrival *closed)
         cv_error why;
         cv_group_blame_departure(group, index, &why);
         cv_group_break(group, said.finished.sequence + 1, &why);
+        peer->bulk_before_close = closed->frame.offset;
     }
     cv_group_depart(group, peer, reported ? CV_CLOSED : CV_CLOSED_EARLIER);
     cv_engine_tick_soon(&job->engine);
@@ -283,12 +287,22 @@ bool cv_news_take_last(cv_job *job, cv_peer *peer, cv_reader *reader, const cv_e
 
 /* ---- Ticks ----------------------------------------------------------------------------------- */
 
+/* Of the communicators that it has closed. The news came behind all that was on its own lane. */
+static bool has_delivered_all(const cv_peer *peer)
+{
+    return peer->flows[CV_LANE_BULK].delivered >= peer->bulk_before_close;
+}
+
+/* A rank that has closed the communicator sends no more reports, so none will end a wait for it. */
 static void check_awaited(cv_group *group)
 {
     if (!cv_group_running(group) || group->awaited == COVEY_NO_PEER)
         return;
     uint32_t index = group->members[group->awaited];
-    if (group->standings[index].presence != CV_CLOSED_EARLIER)
+    cv_presence presence = group->standings[index].presence;
+    if (presence == CV_CLOSED && has_delivered_all(group->engine->peer_at[index]))
+        group->leaver = (cv_laggard){.rank = group->awaited};
+    if (presence != CV_CLOSED_EARLIER)
         return;
     cv_error why;
     cv_group_blame_departure(group, index, &why);

@@ -195,6 +195,52 @@ static void a_root_may_close_before_its_data_is_read(void **state)
     cluster_close(&team);
 }
 
+/* Leaves each rank with a duplicate of the world. */
+static bool duplicate(covey_comm *world, const void *context, char *fault, size_t capacity)
+{
+    covey_comm **copies = *(covey_comm * *const *)context;
+    covey_status status = covey_duplicate(world, &copies[covey_rank(world)]);
+    snprintf(fault, capacity, "%s", covey_last_error());
+    return status == COVEY_OK;
+}
+
+/* Rank 0 stays in the job, but has no more to say of this communicator. */
+static void a_rank_finds_out_that_its_peer_has_gone_on_and_closed(void **state)
+{
+    cluster team = cluster_open(*state, "late_timeout=20");
+    covey_comm *copies[3], **where = copies;
+    cluster_run(&team, duplicate, &where);
+    uint32_t value = 7;
+    for (int i = 0; i < 3; i++)
+        assert_ok(covey_gather(copies[0], &value, NULL, 1, COVEY_U32, 2, NULL));
+    assert_ok(covey_close(copies[0]));
+    assert_ok(covey_send(team.ranks[0], NULL, 0, 1, 0, NULL));
+    assert_ok(covey_recv(team.ranks[1], NULL, 0, 0, 0, NULL, NULL));
+    assert_fails(covey_barrier(copies[1], NULL), COVEY_ERR_MISMATCH,
+                 "barrier #1 mismatch: rank 0 has gone on");
+    assert_ok(covey_close(copies[1]));
+    assert_ok(covey_close(copies[2]));
+    cluster_close(&team);
+}
+
+/* Between hosts, data of this length takes another lane than the news of the close. */
+static void the_news_of_a_close_may_overtake_data(void **state)
+{
+    static uint32_t data[16 * 1024], got[LENGTH(data)];
+    cluster team = cluster_open(*state, "");
+    covey_comm *copies[2], **where = copies;
+    cluster_run(&team, duplicate, &where);
+    covey_request *request;
+    data[LENGTH(data) - 1] = 7;
+    assert_ok(covey_broadcast(copies[1], got, LENGTH(got), COVEY_U32, 0, &request));
+    assert_ok(covey_broadcast(copies[0], data, LENGTH(data), COVEY_U32, 0, NULL));
+    assert_ok(covey_close(copies[0]));
+    assert_ok(covey_wait(request));
+    assert_memory_equal(got, data, sizeof data);
+    assert_ok(covey_close(copies[1]));
+    cluster_close(&team);
+}
+
 #define ON(hosts, test)                                                                            \
     {                                                                                              \
 #test " on " hosts, test, NULL, NULL, hosts                                                \
@@ -214,6 +260,9 @@ int main(void)
         cmocka_unit_test(a_root_runs_ahead_but_not_without_end),
         ON("aa", a_root_may_close_before_its_data_is_read),
         ON("ab", a_root_may_close_before_its_data_is_read),
+        ON("aaa", a_rank_finds_out_that_its_peer_has_gone_on_and_closed),
+        ON("abc", a_rank_finds_out_that_its_peer_has_gone_on_and_closed),
+        ON("ab", the_news_of_a_close_may_overtake_data),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
