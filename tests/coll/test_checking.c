@@ -94,8 +94,8 @@ static void every_mismatch_surfaces_and_gives_no_wrong_data(void **state)
 static outcome outcome_for(const char *hosts, const trial *calls, int rank)
 {
     cluster team = cluster_open(hosts, "segment=256");
-    attempt *made[MOST_MEMBERS];
-    covey_request *requests[MOST_MEMBERS];
+    attempt *made[MOST_MEMBERS] = {0};
+    covey_request *requests[MOST_MEMBERS] = {0};
     for (int i = team.size - 1; i >= 0; i--) {
         made[i] = attempt_prepare(&calls[i], i);
         assert_ok(attempt_start(made[i], team.ranks[i], &requests[i]));
