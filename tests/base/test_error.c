@@ -33,11 +33,11 @@ static void errno_tells_shortage_from_failure(void **state)
 static void every_status_has_a_name(void **state)
 {
     (void)state;
-    for (covey_status status = COVEY_ERR_ARGUMENT; status <= COVEY_ERR_SYSTEM; status++)
+    for (covey_status status = COVEY_ERR_ARGUMENT; status <= COVEY_ERR_REMOTE; status++)
         assert_contains(covey_status_name(status), "COVEY_ERR_");
     assert_string_equal(covey_status_name(COVEY_OK), "COVEY_OK");
     assert_string_equal(covey_status_name(COVEY_ERR_PEER_LOST), "COVEY_ERR_PEER_LOST");
-    assert_string_equal(covey_status_name(COVEY_ERR_SYSTEM + 1), "unknown status");
+    assert_string_equal(covey_status_name(COVEY_ERR_REMOTE + 1), "unknown status");
 }
 
 static void *fail_elsewhere(void *was_clean)

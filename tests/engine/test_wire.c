@@ -60,7 +60,7 @@ static void the_longest_error_survives_the_trip(void **state)
     static const int ranks[] = {COVEY_NO_PEER, 0, CV_MAX_RANKS - 1};
     cv_error sent = {0}, got;
     memset(sent.text, 'e', sizeof sent.text - 1);
-    for (sent.status = COVEY_ERR_ARGUMENT; sent.status <= COVEY_ERR_SYSTEM; sent.status++) {
+    for (sent.status = COVEY_ERR_ARGUMENT; sent.status <= COVEY_ERR_REMOTE; sent.status++) {
         sent.rank = ranks[sent.status % 3];
         assert_true(carry(&sent, 0, &got));
         assert_int_equal(got.status, sent.status);
@@ -233,7 +233,8 @@ static const struct {
      "rank 3 called an unknown collective, rank 0 called allreduce"},
     {{7, 1024, 0, CV_ALLREDUCE, 200, COVEY_SUM, false},
      "rank 3 passed dtype=?, rank 0 passed dtype=f32"},
-    {{7, 1024, 0, CV_ALLREDUCE, COVEY_F32, 200, false}, "rank 3 passed op=?, rank 0 passed op=sum"},
+    {{7, 1024, 0, CV_ALLREDUCE, COVEY_F32, 200, false},
+     "rank 3 passed op=200, rank 0 passed op=sum"},
 };
 
 #define ODD_COUNT (sizeof odd / sizeof *odd)

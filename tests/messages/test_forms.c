@@ -234,7 +234,7 @@ static void data_goes_in_order_of_priority(void **state)
         size_t index;
         assert_ok(covey_wait_any(reversed, 3, &index));
         receives[2 - index] = NULL;
-        for (size_t higher = 0; higher < 2 - index; higher++)
+        for (size_t higher = 0; higher < 2 && higher + index < 2; higher++)
             assert_true(is_noise(in[higher], sizes[higher], 1));
     }
     assert_ok(covey_wait_all(sends, 3));
