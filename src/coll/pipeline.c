@@ -428,9 +428,7 @@ bool cv_pipeline_needs(const cv_pipeline *pipeline, int rank)
     const cv_leg *leg = busy_leg(&pipeline->slices[pipeline->oldest % CV_MAX_WINDOW]);
     if (!leg || leg->rank != rank)
         return true;
-    const cv_transfer *transfer = &leg->transfer;
-    return transfer->state == CV_TRANSFER_WAITING ||
-           (transfer->state == CV_TRANSFER_ANNOUNCED && transfer->length > 0);
+    return leg->transfer.state != CV_TRANSFER_MOVING;
 }
 
 bool cv_pipeline_prepare_sleep(cv_pipeline *pipeline)

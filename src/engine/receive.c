@@ -183,6 +183,12 @@ CV_APART static void accept_announced(cv_transfer *receive, const cv_frame *anno
     cv_list_remove(&receive->node);
     cv_list_append(&peer->receiving, &receive->node);
     cv_frame accept = {.type = CV_FRAME_ACCEPT, .tag = receive->id, .offset = receive->wanted};
+    /* With no data to follow, the call may end first; its part is not delivered until this is. */
+    if (receive->signature) {
+        accept.flags = CV_FLAG_COLLECTIVE;
+        accept.group = receive->group->id;
+        accept.signature = *receive->signature;
+    }
     cv_flow_send(&peer->flows[CV_LANE_URGENT], &accept, NULL);
 }
 

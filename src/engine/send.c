@@ -15,9 +15,10 @@ static size_t credit_for(const cv_transfer *send)
  * one tag does not hold up a message on another. */
 static inline bool goes_eagerly(const cv_transfer *send)
 {
-    /* An empty one costs no more, and announced it would be received before its sender knew. */
+    /* An empty one costs no more, and announced it would be received before its sender knew. But a
+     * collective must then wait, or by running ahead it would take the reserve from all others. */
     size_t length = send->buffer.bytes;
-    if (length == 0)
+    if (length == 0 && !send->signature)
         return true;
     size_t limit = send->peer->engine->settings->segment / 2;
     size_t reserve = cv_credit_window(send->traffic) / 4;

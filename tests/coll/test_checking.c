@@ -241,6 +241,31 @@ static void the_news_of_a_close_may_overtake_data(void **state)
     cluster_close(&team);
 }
 
+/* Communicators share the credit between two ranks, and a sender needs no answer to these calls. */
+static void running_ahead_with_no_data_leaves_credit_for_others(void **state)
+{
+    (void)state;
+    cluster team = cluster_open("ab", "late_timeout=20");
+    covey_comm *copies[2], **where = copies;
+    cluster_run(&team, duplicate, &where);
+    covey_request *stuck, *barrier;
+    int calls = 0;
+    for (int done = 1; done; calls++) {
+        assert_true(calls < 1 << 16);
+        assert_ok(covey_broadcast(copies[0], NULL, 0, COVEY_U32, 0, &stuck));
+        assert_ok(covey_test(stuck, &done));
+    }
+    assert_ok(covey_barrier(team.ranks[0], &barrier));
+    assert_ok(covey_barrier(team.ranks[1], NULL));
+    assert_ok(covey_wait(barrier));
+    while (calls-- > 0)
+        assert_ok(covey_broadcast(copies[1], NULL, 0, COVEY_U32, 0, NULL));
+    assert_ok(covey_close(copies[1]));
+    assert_ok(covey_wait(stuck));
+    assert_ok(covey_close(copies[0]));
+    cluster_close(&team);
+}
+
 #define ON(hosts, test)                                                                            \
     {                                                                                              \
 #test " on " hosts, test, NULL, NULL, hosts                                                \
@@ -263,6 +288,7 @@ int main(void)
         ON("aaa", a_rank_finds_out_that_its_peer_has_gone_on_and_closed),
         ON("abc", a_rank_finds_out_that_its_peer_has_gone_on_and_closed),
         ON("ab", the_news_of_a_close_may_overtake_data),
+        cmocka_unit_test(running_ahead_with_no_data_leaves_credit_for_others),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
