@@ -110,15 +110,16 @@ static outcome outcome_for(const char *hosts, const trial *calls, int rank)
     return got;
 }
 
+/* Each block is one slice. Senders that had to wait could learn of it first, by a heartbeat. */
 static void the_board_names_every_party(void **state)
 {
     (void)state;
     trial calls[RANKS];
     for (int rank = 0; rank < RANKS; rank++)
-        calls[rank] = trial_plain(GATHER, RANKS, rank == 3 ? 1000 : 1024);
+        calls[rank] = trial_plain(GATHER, RANKS, rank == 3 ? 10 : 12);
     outcome got = outcome_for("aaaa", calls, 0);
     assert_outcome(got, COVEY_ERR_MISMATCH,
-                   "gather #1 mismatch: rank 3 passed count=1000, ranks 0-2 passed count=1024");
+                   "gather #1 mismatch: rank 3 passed count=10, ranks 0-2 passed count=12");
     assert_int_equal(got.blamed, 3);
 
     for (int rank = 0; rank < RANKS; rank++)
