@@ -23,6 +23,8 @@
 /* This many calls within a nap's time count as busy, even if each is too short to be seen. */
 #define BUSY_ENTRIES 8
 
+#define TICK_REST_FACTOR 3
+
 #define relaxed(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
 #define set_relaxed(variable, value) atomic_store_explicit(&(variable), value, memory_order_relaxed)
 
@@ -120,9 +122,14 @@ static bool turn_with_chores(cv_driver *driver)
     bool moved = cv_poller_dispatch(driver->poller);
     moved |= cv_engine_poll(engine);
     driver->time = cv_clock_now();
-    if (cv_engine_set_time(engine, driver->time))
-        moved |= cv_engine_advance(engine);
-    return moved;
+    if (driver->time < driver->rest_until || !cv_engine_set_time(engine, driver->time))
+        return moved;
+
+    /* A tick visits every request. With very many, ticks must still leave time for the work. */
+    cv_time ended = cv_clock_now();
+    driver->rest_until = ended + cv_min(TICK_REST_FACTOR * (ended - driver->time),
+                                        engine->settings->dead_after / 16);
+    return cv_engine_advance(engine) || moved;
 }
 
 static void sleep_in_poller(cv_driver *driver)

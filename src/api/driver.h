@@ -31,6 +31,7 @@ typedef struct cv_driver {
     bool shares_core;  /* the last yield showed the same, for now */
     bool uses_sockets; /* data may come by socket, so every turn asks the poller */
     cv_time time;
+    cv_time rest_until; /* no tick runs before this */
     uint64_t entries;
     bool driving;          /* a caller is turning the engine */
     bool sleeping, kicked; /* a thread is in the poller; it has been told to come out */

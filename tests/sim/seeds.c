@@ -99,7 +99,7 @@ static uint64_t usual_seeds(const sim_scenario *scenario)
     const char *sanitizer = getenv("TEST_SANITIZE");
     if (!sanitizer || !*sanitizer)
         return scenario->seeds;
-    return cv_max(1, scenario->seeds / (strstr(sanitizer, "thread") ? 12 : 2));
+    return cv_max(3, scenario->seeds / (strstr(sanitizer, "thread") ? 12 : 2));
 }
 
 static void test_scenario(void **state)
