@@ -183,42 +183,6 @@ COVEY_API int covey_size(const covey_comm *comm);
  */
 COVEY_API const char *covey_link_name(covey_comm *comm, int peer);
 
-/* ---- Groups ---------------------------------------------------------------------------------- */
-
-/*
- * A derived communicator has its own tags and its own sequence of collectives, starts with its
- * parent's `late_timeout`, and may outlive its parent. A rank may have 1,024 of a job's open.
- */
-
-/** As a colour, opts out of a split. */
-#define COVEY_NO_COLOR (-1)
-
-/**
- * A collective: the ranks that give one `color`, 0 or more, get a communicator in which they are
- * ordered by `key`, and then as in `comm`. With COVEY_NO_COLOR, *child is NULL.
- */
-COVEY_API covey_status covey_split(covey_comm *comm, int color, int key, covey_comm **child);
-
-/** A collective: the same ranks in the same order. */
-COVEY_API covey_status covey_duplicate(covey_comm *comm, covey_comm **child);
-
-/**
- * The communicator of `ranks`, in that order. They alone call it, each with the same list. Calls
- * with one list match in the order in which they are made. Two ranks that wait for each other with
- * different lists for a second get COVEY_ERR_MISMATCH.
- */
-COVEY_API covey_status covey_subgroup(covey_comm *comm, const int *ranks, int count,
-                                      covey_comm **child);
-
-/** The same on all its ranks, and in every run that derives it by the same calls. 0 for NULL. */
-COVEY_API uint64_t covey_comm_id(const covey_comm *comm);
-
-/** The number that `rank` of `comm` has in the world communicator; -1 if there is no such rank. */
-COVEY_API int covey_world_rank(const covey_comm *comm, int rank);
-
-/** Sets `late_timeout` for this rank's later calls on `comm`. 0 means no limit. */
-COVEY_API covey_status covey_set_late_timeout(covey_comm *comm, double seconds);
-
 /* ---- Requests -------------------------------------------------------------------------------- */
 
 /**
@@ -266,6 +230,53 @@ COVEY_API covey_status covey_when_done(covey_request *request, covey_done_fn don
  */
 COVEY_API covey_status covey_event_fd(covey_comm *comm, int *fd);
 COVEY_API covey_status covey_event_clear(covey_comm *comm);
+
+/* ---- Groups ---------------------------------------------------------------------------------- */
+
+/*
+ * A derived communicator has its own tags and its own sequence of collectives, starts with its
+ * parent's `late_timeout`, and may outlive its parent. A rank may have 1,024 of a job's open.
+ */
+
+/** As a colour, opts out of a split. */
+#define COVEY_NO_COLOR (-1)
+
+/**
+ * A collective: the ranks that give one `color`, 0 or more, get a communicator in which they are
+ * ordered by `key`, and then as in `comm`. With COVEY_NO_COLOR, *child is NULL.
+ */
+COVEY_API covey_status covey_split(covey_comm *comm, int color, int key, covey_comm **child);
+
+/** A collective: the same ranks in the same order. */
+COVEY_API covey_status covey_duplicate(covey_comm *comm, covey_comm **child);
+
+/**
+ * The communicator of `ranks`, in that order. They alone call it, each with the same list. Calls
+ * with one list match in the order in which they are made. Two ranks that wait for each other with
+ * different lists for a second get COVEY_ERR_MISMATCH.
+ */
+COVEY_API covey_status covey_subgroup(covey_comm *comm, const int *ranks, int count,
+                                      covey_comm **child);
+
+/**
+ * The same three with a request, which may be NULL as for any operation. `child` must stay valid
+ * until the request ends, and holds the communicator once it has succeeded.
+ */
+COVEY_API covey_status covey_split_start(covey_comm *comm, int color, int key, covey_comm **child,
+                                         covey_request **request);
+COVEY_API covey_status covey_duplicate_start(covey_comm *comm, covey_comm **child,
+                                             covey_request **request);
+COVEY_API covey_status covey_subgroup_start(covey_comm *comm, const int *ranks, int count,
+                                            covey_comm **child, covey_request **request);
+
+/** The same on all its ranks, and in every run that derives it by the same calls. 0 for NULL. */
+COVEY_API uint64_t covey_comm_id(const covey_comm *comm);
+
+/** The number that `rank` of `comm` has in the world communicator; -1 if there is no such rank. */
+COVEY_API int covey_world_rank(const covey_comm *comm, int rank);
+
+/** Sets `late_timeout` for this rank's later calls on `comm`. 0 means no limit. */
+COVEY_API covey_status covey_set_late_timeout(covey_comm *comm, double seconds);
 
 /* ---- Messages -------------------------------------------------------------------------------- */
 

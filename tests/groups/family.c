@@ -166,7 +166,9 @@ void await_requests(covey_comm *comm, size_t count)
 {
     for (size_t pending = 0; pending < count; cv_thread_yield()) {
         cv_driver_enter(&comm->runtime->driver);
-        pending = comm->runtime->job.engine.request_count;
+        pending = 0;
+        CV_LIST_EACH (node, &comm->runtime->job.engine.requests)
+            pending += CV_CONTAINER(node, cv_request, node)->group != NULL;
         cv_driver_leave(&comm->runtime->driver);
     }
 }

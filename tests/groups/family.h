@@ -53,7 +53,7 @@ void assert_members(family comms, lineup members);
 /* A sum of `count` elements on every communicator of the family, with every element checked. */
 void assert_sums(family comms, size_t count);
 
-/* Returns once `comm`'s rank has `count` requests pending. */
+/* Returns once `comm`'s rank has `count` requests of its communicators pending. */
 void await_requests(covey_comm *comm, size_t count);
 
 /* A failure with that status and text, which blames that rank. */

@@ -54,6 +54,63 @@ static void each_kind_nests_and_outlives_its_parent(void **state)
     close_all(&parts);
 }
 
+/* One thread starts every rank's calls, last rank first, so none of them can have blocked. */
+static void requests_derive_among_other_collectives(void **state)
+{
+    (void)state;
+    static const int odd[] = {5, 1, 3};
+    family thirds = {0}, copy = {0}, some = {0};
+    covey_request *requests[RANKS][4] = {0};
+    int32_t sums[RANKS];
+    for (int rank = RANKS - 1; rank >= 0; rank--) {
+        covey_comm *comm = world.at[rank];
+        covey_request **own = requests[rank];
+        sums[rank] = rank;
+        assert_ok(covey_split_start(comm, rank ? rank % 3 : NONE, -rank, &thirds.at[rank], own));
+        assert_ok(
+            covey_allreduce(comm, &sums[rank], &sums[rank], 1, COVEY_I32, COVEY_SUM, own + 1));
+        assert_ok(covey_duplicate_start(comm, &copy.at[rank], own + 2));
+        if (rank % 2)
+            assert_ok(covey_subgroup_start(comm, odd, 3, &some.at[rank], own + 3));
+    }
+    for (int rank = 0; rank < RANKS; rank++) {
+        assert_ok(covey_wait_all(requests[rank], 4));
+        assert_int_equal(sums[rank], RANKS * (RANKS - 1) / 2);
+    }
+    assert_null(thirds.at[0]);
+    assert_members(thirds, (lineup){2, {4, 1}});
+    assert_members(copy, (lineup){RANKS, {0, 1, 2, 3, 4, 5}});
+    assert_members(some, (lineup){3, {5, 1, 3}});
+    family *all[] = {&thirds, &copy, &some};
+    for (size_t i = 0; i < LENGTH(all); i++) {
+        assert_sums(*all[i], 2001);
+        close_all(all[i]);
+    }
+}
+
+static void a_request_to_derive_ends_with_a_cancel_or_a_close(void **state)
+{
+    (void)state;
+    job pair = job_open(&on_shm, 2, "");
+    covey_comm *comm = pair.ranks[0], *children[3];
+    covey_request *requests[3];
+    assert_ok(covey_subgroup_start(comm, (int[]){0, 1}, 2, &children[0], &requests[0]));
+    assert_ok(covey_cancel(requests[0]));
+    assert_fails(covey_wait(requests[0]), COVEY_ERR_ABORTED, "subgroup failed: it was cancelled");
+
+    assert_ok(covey_duplicate_start(comm, &children[1], &requests[1]));
+    assert_ok(covey_cancel(requests[1]));
+    assert_fails(covey_wait(requests[1]), COVEY_ERR_ABORTED, "cancelled");
+    assert_fails(covey_barrier(pair.ranks[1], NULL), COVEY_ERR_ABORTED, "cancelled duplicate #1");
+
+    assert_ok(covey_subgroup_start(comm, (int[]){1, 0}, 2, &children[2], &requests[2]));
+    job_close_rank(&pair, 0);
+    assert_fails(covey_wait(requests[2]), COVEY_ERR_ABORTED, "closed");
+    for (size_t i = 0; i < LENGTH(children); i++)
+        assert_null(children[i]);
+    job_close(&pair);
+}
+
 static void tags_belong_to_one_communicator(void **state)
 {
     (void)state;
@@ -264,6 +321,7 @@ int main(void)
     const struct CMUnitTest placed[] = {
         cmocka_unit_test_setup(a_split_orders_by_key_and_then_as_the_parent, form),
         cmocka_unit_test_setup(each_kind_nests_and_outlives_its_parent, form),
+        cmocka_unit_test_setup(requests_derive_among_other_collectives, form),
         cmocka_unit_test_setup(tags_belong_to_one_communicator, form),
         cmocka_unit_test_setup(subgroups_that_overlap_form_at_once, form),
         cmocka_unit_test_setup(calls_with_one_list_match_in_order, form),
@@ -271,6 +329,7 @@ int main(void)
     };
     const struct CMUnitTest once[] = {
         cmocka_unit_test(ids_differ_from_each_other_but_not_between_runs),
+        cmocka_unit_test(a_request_to_derive_ends_with_a_cancel_or_a_close),
         cmocka_unit_test(a_group_of_one_derives_too),
     };
     forget_environment();
