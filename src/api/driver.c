@@ -166,7 +166,9 @@ static void drive(cv_driver *driver, const bool *done)
     uint64_t strides = engine->strides;
     cv_time idle_since = 0, idle_for = 0;
     bool settled = false;
-    for (unsigned turns = 1;; turns++) {
+    for (unsigned turns = 1, spins = 0;; turns++) {
+        engine->core = driver->crowded ? cv_thread_core() : 0;
+        engine->awaits_other_cores = false;
         bool chores = driver->uses_sockets || turns % TURNS_PER_CHORE == 0 || idle_for > YIELD_TIME;
         bool moved = chores ? turn_with_chores(driver) : cv_engine_poll(engine);
         if (*done)
@@ -182,11 +184,14 @@ static void drive(cv_driver *driver, const bool *done)
 
         if (moved)
             continue;
-        if (idle_for < SPIN_TIME && !driver->crowded && !driver->shares_core) {
+        bool core_is_needed = driver->crowded || driver->shares_core;
+        if (core_is_needed ? engine->awaits_other_cores && ++spins < TURNS_PER_CHORE
+                           : idle_for < SPIN_TIME) {
             /* A pause takes as long as a turn, so it would delay the quickest answers. */
             if (turns > TURNS_PER_CHORE)
                 cv_cpu_relax();
         } else if (idle_for <= YIELD_TIME || driver->sleeping) {
+            spins = 0;
             yield(driver);
         } else {
             if (!settled)

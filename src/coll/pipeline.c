@@ -215,14 +215,19 @@ static int awaited_seat(const cv_slice *slice)
 
 static inline bool all_posted(cv_pipeline *pipeline, cv_slice *slice, const cv_step *step)
 {
-    const cv_board *board = pipeline->group->board;
+    cv_board *board = pipeline->group->board;
     for (int seats = step->count ? (int)step->count : board->seats; slice->seats_seen < seats;
          slice->seats_seen++) {
         int seat = awaited_seat(slice);
         if (seat == board->seat)
             continue;
-        if (!cv_board_posted(board, step->channel, seat))
+        if (!cv_board_posted(board, step->channel, seat)) {
+            cv_engine *engine = pipeline->group->engine;
+            if (engine->core && step->channel != CV_CHANNEL_FEED)
+                engine->awaits_other_cores =
+                    cv_board_awaits_other_cores(board, step->channel, engine->core);
             return false;
+        }
         const cv_signature *theirs = &cv_board_slot(board, step->channel, seat)->signature;
         if (CV_UNLIKELY(!cv_signature_equal(&pipeline->call->signature, theirs)) &&
             !pipeline->disputed) {

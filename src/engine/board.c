@@ -5,10 +5,13 @@
 _Static_assert(sizeof(cv_slot) + CV_SLOT_INLINE == CV_FEED_SLOT, "a slot of the feed is one line");
 
 /* The segment starts with a count of the sleepers, so that a post usually reads one line that never
- * changes; then comes, for each seat and channel, the seat that it sleeps for, plus one. */
+ * changes. */
 typedef struct lobby {
     _Atomic uint32_t sleepers;
-    _Atomic uint32_t sleeps_for[][CV_CHANNELS];
+    struct occupant {
+        _Atomic uint32_t sleeps_for[CV_CHANNELS]; /* a seat, plus one */
+        _Atomic uint32_t core;                    /* where it last waited; only a hint */
+    } seats[];
 } lobby;
 
 static size_t round_up(size_t bytes)
@@ -18,7 +21,7 @@ static size_t round_up(size_t bytes)
 
 static size_t lobby_bytes(int seats)
 {
-    return round_up(sizeof(lobby) + (size_t)seats * CV_CHANNELS * sizeof(uint32_t));
+    return round_up(sizeof(lobby) + (size_t)seats * sizeof(struct occupant));
 }
 
 static size_t slot_stride(const cv_settings *settings)
@@ -84,7 +87,7 @@ static void nudge_sleepers(cv_board *board)
         bool for_this_one = false;
         for (int channel = 0; channel < CV_CHANNELS; channel++)
             for_this_one |=
-                atomic_load(&shared->sleeps_for[seat][channel]) == (uint32_t)board->seat + 1;
+                atomic_load(&shared->seats[seat].sleeps_for[channel]) == (uint32_t)board->seat + 1;
         if (for_this_one) {
             const cv_card *card = cv_group_card(board->group, board->ranks[seat]);
             board->link->ops->sharing->nudge(board->link, &card->local);
@@ -111,10 +114,23 @@ void cv_board_next_round(cv_board *board, cv_channel channel)
         board->unannounced = true;
 }
 
+bool cv_board_awaits_other_cores(cv_board *board, cv_channel channel, uint32_t core)
+{
+    struct occupant *seats = ((lobby *)board->segment->base)->seats;
+    if (atomic_load_explicit(&seats[board->seat].core, memory_order_relaxed) != core)
+        atomic_store_explicit(&seats[board->seat].core, core, memory_order_relaxed);
+    for (int seat = 0; seat < board->seats; seat++) {
+        uint32_t theirs = atomic_load_explicit(&seats[seat].core, memory_order_relaxed);
+        if ((theirs == core || theirs == 0) && !cv_board_posted(board, channel, seat))
+            return false;
+    }
+    return true;
+}
+
 static void ask_for_nudge(cv_board *board, cv_channel channel, int seat)
 {
     lobby *shared = board->segment->base;
-    atomic_store(&shared->sleeps_for[board->seat][channel], (uint32_t)seat + 1);
+    atomic_store(&shared->seats[board->seat].sleeps_for[channel], (uint32_t)seat + 1);
     if (!board->asleep)
         atomic_fetch_add(&shared->sleepers, 1);
     board->asleep = true;
@@ -143,6 +159,7 @@ void cv_board_wake(cv_board *board)
     lobby *shared = board->segment->base;
     board->asleep = false;
     for (int channel = 0; channel < CV_CHANNELS; channel++)
-        atomic_store_explicit(&shared->sleeps_for[board->seat][channel], 0, memory_order_relaxed);
+        atomic_store_explicit(&shared->seats[board->seat].sleeps_for[channel], 0,
+                              memory_order_relaxed);
     atomic_fetch_sub(&shared->sleepers, 1);
 }

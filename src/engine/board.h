@@ -118,6 +118,9 @@ static inline bool cv_board_posted(const cv_board *board, cv_channel channel, in
 /* After this rank has read all that it needs of the round. */
 void cv_board_next_round(cv_board *board, cv_channel channel);
 
+/* Whether every seat that is yet to post was last seen on another core than `core`, this rank's. */
+bool cv_board_awaits_other_cores(cv_board *board, cv_channel channel, uint32_t core);
+
 /* Asks `seat` for a nudge when it posts. Returns false if it has posted already. */
 bool cv_board_prepare_sleep(cv_board *board, cv_channel channel, int seat);
 

@@ -99,6 +99,11 @@ struct cv_engine {
     uint64_t strides; /* counts progress on data, as opposed to heartbeats and the like */
     uint64_t signals; /* counts the events that a waiting thread may care about */
 
+    /* Where ranks outnumber cores, the driver says which core it is on (else 0), and a wait says if
+     * it needs only ranks on other cores: then giving this one up would gain nothing. */
+    uint32_t core;
+    bool awaits_other_cores;
+
     /* `now` leaves out the time for which this process was frozen, so that it does not wake up and
      * blame others for its own absence. It may be stale between ticks: timers start in a tick. */
     cv_time now;

@@ -53,3 +53,8 @@ void cv_thread_yield(void)
 {
     sched_yield();
 }
+
+uint32_t cv_thread_core(void)
+{
+    return (uint32_t)(sched_getcpu() + 1);
+}
