@@ -101,7 +101,7 @@ static void a_request_to_derive_ends_with_a_cancel_or_a_close(void **state)
     assert_ok(covey_duplicate_start(comm, &children[1], &requests[1]));
     assert_ok(covey_cancel(requests[1]));
     assert_fails(covey_wait(requests[1]), COVEY_ERR_ABORTED, "cancelled");
-    assert_fails(covey_barrier(pair.ranks[1], NULL), COVEY_ERR_ABORTED, "cancelled duplicate #1");
+    assert_fails(covey_barrier(comm, NULL), COVEY_ERR_ABORTED, "cancelled duplicate #1");
 
     assert_ok(covey_subgroup_start(comm, (int[]){1, 0}, 2, &children[2], &requests[2]));
     job_close_rank(&pair, 0);
