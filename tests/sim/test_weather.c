@@ -16,6 +16,17 @@ static void write_brief_work(sim_program *program)
     sim_program_add_mix(program, (int)sim_below(program->world, 3));
 }
 
+static void write_long_rest(sim_program *program)
+{
+    sim_program_add_mix(program, 3);
+    sim_program_add_fence(program);
+    for (int rank = 0; rank < program->world->size; rank++)
+        sim_program_add(program, rank, SIM_PAUSE, 180 * CV_SECOND);
+    sim_program_add_fence(program);
+    sim_program_add_barrier(program);
+    sim_program_add_mix(program, 3);
+}
+
 static void write_flood(sim_program *program)
 {
     sim_program_add_mix(program, 2);
@@ -43,6 +54,7 @@ int main(void)
              SIM_REACHES(TRUNCATED) | SIM_REACHES(TO_SELF),
          1},
         {"brief_work", write_brief_work, 2000, SIM_REACHES(RESETS), 2},
+        {"long_rest", write_long_rest, 20, SIM_REACHES(RESETS), 2},
         {"stampede", write_stampede, 20, SIM_REACHES(NUDGES), 2},
         {"flood", write_flood, 6, SIM_REACHES(NO_CREDIT), 1},
     };
