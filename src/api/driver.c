@@ -137,6 +137,7 @@ static void sleep_in_poller(cv_driver *driver)
     cv_time deadline = cv_engine_prepare_sleep(driver->engine);
     if (deadline == 0)
         return;
+    deadline = cv_max(deadline, driver->rest_until);
     driver->sleeping = true;
     pthread_mutex_unlock(&driver->lock);
     cv_poller_sleep(driver->poller, deadline);
@@ -200,6 +201,7 @@ static void drive(cv_driver *driver, const bool *done)
             sleep_in_poller(driver);
         }
     }
+    engine->core = 0;
     if (settled)
         set_settled(driver, false);
 }

@@ -21,7 +21,8 @@
 typedef enum offer_kind {
     OFFER_STANDS,
     OFFER_STANDS_BUT_FULL,
-    OFFER_WITHDRAWN
+    OFFER_WITHDRAWN,
+    OFFER_CANCELLED /* withdrawn, and no other news will say why */
 } offer_kind;
 
 /* Another member's. */
@@ -99,9 +100,10 @@ static uint64_t counterpart(const cv_muster *muster, cv_peer *peer, const cv_err
     return theirs ? theirs->serial : 0;
 }
 
-static void put_withdrawal(cv_writer *writer, uint64_t counterpart, const cv_error *why)
+static void put_withdrawal(cv_writer *writer, offer_kind kind, uint64_t counterpart,
+                           const cv_error *why)
 {
-    cv_put_u8(writer, OFFER_WITHDRAWN);
+    cv_put_u8(writer, kind);
     cv_put_u64(writer, counterpart);
     cv_error_put(writer, why);
 }
@@ -116,7 +118,8 @@ static void send_offers(const cv_muster *muster, const cv_error *why)
         uint8_t payload[16 + CV_ERROR_BYTES];
         cv_writer writer = cv_writer_of(payload, sizeof payload);
         if (why) {
-            put_withdrawal(&writer, counterpart(muster, peer, why), why);
+            put_withdrawal(&writer, muster->cancelled ? OFFER_CANCELLED : OFFER_WITHDRAWN,
+                           counterpart(muster, peer, why), why);
         } else {
             cv_put_u8(&writer,
                       muster->full == COVEY_NO_PEER ? OFFER_STANDS : OFFER_STANDS_BUT_FULL);
@@ -154,6 +157,16 @@ static void on_abort(cv_request *request, const cv_error *cause)
     cv_error why;
     cv_error_set(&why, cause->status, cause->rank, "subgroup failed: %s", cause->text);
     fail(CV_CONTAINER(request, cv_muster, request), &why);
+}
+
+static void on_cancel(cv_request *request, const cv_error *why)
+{
+    const cv_card *self = &request->engine->self;
+    cv_error cause;
+    cv_error_set(&cause, why->status, (int)self->member.index, "%s cancelled its call",
+                 cv_card_name(self).text);
+    CV_CONTAINER(request, cv_muster, request)->cancelled = true;
+    on_abort(request, &cause);
 }
 
 static bool has_named(const cv_muster *muster, cv_peer *peer)
@@ -330,7 +343,7 @@ static void on_tick(cv_request *request)
 
 void cv_muster_start(cv_muster *muster, cv_group *parent)
 {
-    static const cv_request_ops ops = {.tick = on_tick, .abort = on_abort};
+    static const cv_request_ops ops = {.tick = on_tick, .abort = on_abort, .cancel = on_cancel};
     cv_job *job = cv_job_of(parent->engine);
     const cv_group *child = muster->child;
     size_t pending = 0;
@@ -374,7 +387,7 @@ static void withdraw_ended(cv_peer *peer, const cv_group *parent, uint64_t seria
 {
     uint8_t payload[16 + CV_ERROR_BYTES];
     cv_writer writer = cv_writer_of(payload, sizeof payload);
-    put_withdrawal(&writer, 0, why);
+    put_withdrawal(&writer, OFFER_WITHDRAWN, 0, why);
     cv_frame frame = {.type = CV_FRAME_OFFER,
                       .length = (uint32_t)writer.used,
                       .group = parent->id,
@@ -384,7 +397,7 @@ static void withdraw_ended(cv_peer *peer, const cv_group *parent, uint64_t seria
 }
 
 static bool on_withdrawal(cv_job *job, cv_peer *peer, offer *withdrawn, const cv_group *parent,
-                          cv_reader *reader)
+                          bool cancelled, cv_reader *reader)
 {
     uint64_t serial = cv_get_u64(reader);
     cv_error why;
@@ -394,7 +407,7 @@ static bool on_withdrawal(cv_job *job, cv_peer *peer, offer *withdrawn, const cv
     if (reader->failed)
         return false;
     /* An abort, a close and a goodbye each come as news of their own, with a truer cause. */
-    if (serial == 0 || why.status == COVEY_ERR_ABORTED)
+    if (serial == 0 || (why.status == COVEY_ERR_ABORTED && !cancelled))
         return true;
     CV_LIST_EACH (node, &job->musters) {
         if (muster_at(node)->request.group == parent && muster_at(node)->serial == serial) {
@@ -419,8 +432,8 @@ bool cv_muster_on_offer(cv_job *job, cv_peer *peer, const cv_arrival *arrival)
     offer *theirs = offer_numbered(peer, frame, &held);
     cv_reader reader = cv_arrival_reader(arrival);
     uint8_t kind = cv_get_u8(&reader);
-    if (kind == OFFER_WITHDRAWN)
-        return on_withdrawal(job, peer, theirs, parent, &reader);
+    if (kind == OFFER_WITHDRAWN || kind == OFFER_CANCELLED)
+        return on_withdrawal(job, peer, theirs, parent, kind == OFFER_CANCELLED, &reader);
 
     uint64_t named = cv_get_u64(&reader);
     uint32_t ranks = cv_get_u32(&reader);

@@ -25,6 +25,7 @@ typedef struct cv_muster {
     uint64_t list;   /* a hash of the parent's id and the ranks */
     uint64_t serial; /* 0 while it waits behind an earlier call with the same list */
     uint64_t named;  /* the id in its offers, or 0 */
+    bool cancelled;
     cv_time warn_after;
     cv_time conflict_since;
 } cv_muster;

@@ -111,6 +111,28 @@ static void a_request_to_derive_ends_with_a_cancel_or_a_close(void **state)
     job_close(&pair);
 }
 
+static void a_cancelled_subgroup_fails_those_who_came_and_can_be_retried(void **state)
+{
+    (void)state;
+    const lineup three = {3, {0, 1, 2}};
+    covey_comm *children[2];
+    covey_request *requests[2];
+    char byte;
+    for (int rank = 0; rank < 2; rank++)
+        assert_ok(
+            covey_subgroup_start(world.at[rank], three.ranks, 3, &children[rank], &requests[rank]));
+    /* Once this has arrived, so has the offer before it. */
+    assert_ok(covey_send(world.at[1], "", 1, 0, 0, NULL));
+    assert_ok(covey_recv(world.at[0], &byte, 1, 1, 0, NULL, NULL));
+
+    assert_ok(covey_cancel(requests[0]));
+    assert_fails(covey_wait(requests[0]), COVEY_ERR_ABORTED, "cancelled");
+    assert_blames(outcome_of(covey_wait(requests[1])), COVEY_ERR_ABORTED, 0, "cancelled its call");
+    family retried = subgroup_all(world, three);
+    assert_sums(retried, 3);
+    close_all(&retried);
+}
+
 static void tags_belong_to_one_communicator(void **state)
 {
     (void)state;
@@ -322,6 +344,7 @@ int main(void)
         cmocka_unit_test_setup(a_split_orders_by_key_and_then_as_the_parent, form),
         cmocka_unit_test_setup(each_kind_nests_and_outlives_its_parent, form),
         cmocka_unit_test_setup(requests_derive_among_other_collectives, form),
+        cmocka_unit_test_setup(a_cancelled_subgroup_fails_those_who_came_and_can_be_retried, form),
         cmocka_unit_test_setup(tags_belong_to_one_communicator, form),
         cmocka_unit_test_setup(subgroups_that_overlap_form_at_once, form),
         cmocka_unit_test_setup(calls_with_one_list_match_in_order, form),
