@@ -29,7 +29,7 @@ static int items_between(int from, int to)
 /* Each rank has a different number of items for each other, as when tokens go to experts. */
 static void shuffle(covey_comm *world, int rank, int size)
 {
-    size_t giving[MAX_RANKS], getting[MAX_RANKS];
+    size_t giving[MAX_RANKS] = {0}, getting[MAX_RANKS];
     int32_t given[MAX_RANKS * MAX_BLOCK], got[MAX_RANKS * MAX_BLOCK], *next = given;
     for (int to = 0; to < size; to++) {
         giving[to] = (size_t)items_between(rank, to);
