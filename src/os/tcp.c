@@ -22,10 +22,14 @@ static int set_option(int fd, int level, int name, int value)
  * at 1 Gbit/s. It does not limit the bytes in flight. */
 #define MOST_UNSENT (512 * 1024)
 
-static void tune(int fd)
+static void tune(int fd, const cv_address *peer)
 {
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, MOST_UNSENT);
+    /* Loopback has no congestion, and pacing, as by BBR, only costs timers there. Reno does none,
+     * and is the one algorithm that every user may choose. */
+    if (cv_address_is_loopback(peer))
+        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof "reno" - 1);
 }
 
 static cv_address own_end(int fd)
@@ -85,8 +89,8 @@ int cv_tcp_accept(int listener, int *fd, cv_address *caller)
     *fd = accept4(listener, (struct sockaddr *)&storage, &length, SOCKET_FLAGS);
     if (*fd < 0)
         return errno;
-    tune(*fd);
     *caller = cv_sockaddr_to((struct sockaddr *)&storage);
+    tune(*fd, caller);
     return 0;
 }
 
@@ -100,7 +104,7 @@ int cv_tcp_connect(const cv_address *address, int *connecting)
     if (fd < 0)
         return errno;
 
-    tune(fd);
+    tune(fd, address);
     /* The kernel may give this socket the very port on which a seed is about to listen. */
     set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
     if (connect(fd, (struct sockaddr *)&target, length) != 0 && errno != EINPROGRESS)
