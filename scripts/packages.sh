@@ -60,7 +60,7 @@ present() {
     venv) python3 -c 'import ensurepip, venv' ;;
     iproute2) has ip ;;
     nftables) has nft ;;
-    *) has "$1" ;;
+    *) if has "present_$1"; then "present_$1"; else has "$1"; fi ;;
     esac >/dev/null 2>&1
 }
 

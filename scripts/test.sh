@@ -7,6 +7,12 @@ suites() {
         cut -d / -f 2 | sort -u | xargs
 }
 
+# The suites that install and start outside programs, or take long. Each has a prepare.sh, and runs
+# only when it is named.
+large_suites() {
+    find tests -mindepth 2 -maxdepth 2 -name prepare.sh | cut -d / -f 2 | sort | xargs
+}
+
 # ctest lists the tests that were skipped whole. This lists cases skipped inside one that passed.
 list_skipped_cases() {
     awk 'function show(what) { if (!shown++) print "Skipped cases:"; print "  " test ": " what }
@@ -45,10 +51,16 @@ command_test() {
     fi
 
     provide "${needs[@]}"
+    # shellcheck disable=SC1090 # Each is checked by itself.
+    if [[ -f tests/$labels/prepare.sh ]]; then source "tests/$labels/prepare.sh"; fi
     configure "build/$variant" "${options[@]}"
     compile "build/$variant"
     ctest+=(--test-dir "build/$variant" -j 2 --output-on-failure --no-tests=error)
-    if [[ -n $labels ]]; then ctest+=(-L "^($labels)\$"); fi
+    if [[ -n $labels ]]; then
+        ctest+=(-L "^($labels)\$")
+    else
+        ctest+=(-LE "^($(large_suites | tr ' ' '|'))\$")
+    fi
     UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1} "${ctest[@]}"
     list_skipped_cases "build/$variant"
 }

@@ -56,6 +56,12 @@ foreach(file ${tests})
                                           ENVIRONMENT "${environment}")
 endforeach()
 
+# What a suite needs beyond that, it says itself.
+file(GLOB extras CONFIGURE_DEPENDS */suite.cmake)
+foreach(file ${extras})
+  include(${file})
+endforeach()
+
 file(GLOB programs CONFIGURE_DEPENDS programs/*.c)
 foreach(file ${programs})
   get_filename_component(name ${file} NAME_WE)
