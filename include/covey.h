@@ -44,7 +44,8 @@ typedef enum covey_status {
     COVEY_ERR_EVICTED = 10,  /**< The other ranks have given this one up. */
     COVEY_ERR_RESOURCE = 11, /**< Memory, descriptors or one of Covey's limits ran out. */
     COVEY_ERR_SYSTEM = 12,   /**< The operating system or a callback failed. */
-    COVEY_ERR_REMOTE = 13 /**< The peer refused a remote call or access, or its handler failed. */
+    COVEY_ERR_REMOTE = 13,   /**< A remote call or access was refused, or its handler failed. */
+    COVEY_LEFT = 14          /**< No failure: this rank has been let go, as was asked. */
 } covey_status;
 
 /** The constant's name, such as "COVEY_ERR_TIMEOUT". */
@@ -277,6 +278,117 @@ COVEY_API int covey_world_rank(const covey_comm *comm, int rank);
 
 /** Sets `late_timeout` for this rank's later calls on `comm`. 0 means no limit. */
 COVEY_API covey_status covey_set_late_timeout(covey_comm *comm, double seconds);
+
+/* ---- Membership ------------------------------------------------------------------------------ */
+
+/*
+ * The world is the communicator from covey_init, and then each that replaces it. The next four
+ * calls are made by every rank of `comm` that remains, and end alike on all of them, whoever dies
+ * meanwhile. After COVEY_ERR_NO_QUORUM or COVEY_ERR_TIMEOUT the same call may be made again, and
+ * goes on where it stopped. The caller closes `comm` as well as *next.
+ */
+
+/**
+ * Aborts `comm` and its descendants, whatever broke it, and gives the ranks that remain a new
+ * communicator in the same order. If a world would fall below `min_size`, it takes in waiting
+ * joiners; with too few, it fails with COVEY_ERR_NO_QUORUM.
+ */
+COVEY_API covey_status covey_recover(covey_comm *comm, covey_comm **next);
+
+/**
+ * A collective on the world: waiting joiners are appended, up to `max_size`, and ranks that have
+ * called covey_leave get COVEY_LEFT, down to `min_size`. If nothing changes, *next is NULL.
+ */
+COVEY_API covey_status covey_resize(covey_comm *comm, covey_comm **next);
+
+/**
+ * As covey_recover, but also without `ranks`, which need not call it, nor be alive. Any that does
+ * gets COVEY_LEFT. From the world they are evicted. The others all pass the same list.
+ */
+COVEY_API covey_status covey_shrink(covey_comm *comm, const int *ranks, int count,
+                                    covey_comm **next);
+
+/**
+ * Replaces *flags with the bitwise "and" of those of the ranks that remain. It works on a
+ * communicator that a failed collective has broken, but not on an aborted one.
+ */
+COVEY_API covey_status covey_agree(covey_comm *comm, uint64_t *flags);
+
+/** Asks to be let go at the next covey_resize. Until then this rank takes part as usual. */
+COVEY_API covey_status covey_leave(covey_comm *comm);
+
+/** 1 if this process joined a running job, 0 if it helped to found it; -1 if `comm` is NULL. */
+COVEY_API int covey_joined(const covey_comm *comm);
+
+/**
+ * A collective: every rank gets the `state` and *version of the rank with the highest version, or
+ * of the lowest such rank. After a failure, both are as they were.
+ */
+COVEY_API covey_status covey_share_state(covey_comm *comm, void *state, size_t bytes,
+                                         uint64_t *version);
+
+/**
+ * The same where lengths differ, as for a joiner that has no state. Every rank gets the newest
+ * state, of at most `limit` bytes, in a buffer that it passes to covey_release.
+ */
+COVEY_API covey_status covey_share_state_pooled(covey_comm *comm, const void *state, size_t bytes,
+                                                uint64_t *version, void **newest, size_t limit,
+                                                size_t *newest_bytes);
+
+/** No member has this id. */
+#define COVEY_NO_MEMBER UINT64_MAX
+
+/**
+ * The id that a process keeps for as long as it is in the job, and that no other ever gets: a
+ * founder's first rank, and then the next numbers. COVEY_NO_MEMBER if there is no such rank.
+ */
+COVEY_API uint64_t covey_member_id(const covey_comm *comm, int rank);
+
+/** The rank of `member` in `comm`, or COVEY_NO_PEER. */
+COVEY_API int covey_member_rank(const covey_comm *comm, uint64_t member);
+
+/** The number that `rank` of `from` has in `to`, of the same job, or COVEY_NO_PEER. */
+COVEY_API int covey_translate_rank(const covey_comm *from, int rank, const covey_comm *to);
+
+/** How many ranks of `comm` are known to be lost or to have left; the first `capacity` of them. */
+COVEY_API covey_status covey_lost_ranks(covey_comm *comm, int *ranks, int capacity, int *count);
+
+typedef enum covey_health {
+    COVEY_HEALTH_ALIVE = 0,
+    COVEY_HEALTH_SUSPECT = 1, /**< This rank cannot reach it, but the job has no verdict. */
+    COVEY_HEALTH_LEFT = 2,
+    COVEY_HEALTH_LOST = 3
+} covey_health;
+
+/** What this rank knows of `rank` now. It sends nothing, and waits for nobody. */
+COVEY_API covey_status covey_rank_health(covey_comm *comm, int rank, covey_health *health);
+
+typedef enum covey_change_kind {
+    COVEY_CHANGE_LOST = 0, /**< These three come in the same order on every member. */
+    COVEY_CHANGE_LEFT = 1,
+    COVEY_CHANGE_JOINED = 2,
+    COVEY_CHANGE_WORLD = 3,     /**< With `on_loss=recover`: the library has made a new world. */
+    COVEY_CHANGE_NO_QUORUM = 4, /**< This rank is in touch with too few others. */
+    COVEY_CHANGE_EVICTED = 5    /**< This rank can do nothing more but close. */
+} covey_change_kind;
+
+/** The library owns it, and may add fields at its end. */
+typedef struct covey_change {
+    covey_change_kind kind;
+    uint64_t epoch;     /**< How many times the job's membership has changed. */
+    uint64_t member;    /**< Whom it is about. */
+    int rank;           /**< That member's number in the last world that it was in. */
+    const char *reason; /**< As a sentence. */
+    covey_comm *world;  /**< For COVEY_CHANGE_WORLD, else NULL. The program must close it. */
+} covey_change;
+
+/** Runs like a covey_done_fn. `change` lasts until it returns. */
+typedef void (*covey_change_fn)(void *context, const covey_change *change);
+
+/** Sets the job's one listener; NULL removes it. One in the options misses no change. */
+COVEY_API covey_status covey_on_change(covey_comm *comm, covey_change_fn listener, void *context);
+COVEY_API covey_status covey_options_on_change(covey_options *options, covey_change_fn listener,
+                                               void *context);
 
 /* ---- Messages -------------------------------------------------------------------------------- */
 
@@ -611,6 +723,15 @@ COVEY_API covey_status covey_reply_error(covey_call *call, const char *reason);
 COVEY_API covey_status covey_rpc(covey_comm *comm, int peer, uint32_t id, const void *data,
                                  size_t bytes, void *reply, size_t capacity, size_t *reply_bytes,
                                  double timeout, covey_request **request);
+
+/** The same, to any member of the job of `comm`, whatever has become of its communicators. */
+COVEY_API covey_status covey_rpc_member(covey_comm *comm, uint64_t member, uint32_t id,
+                                        const void *data, size_t bytes, void *reply,
+                                        size_t capacity, size_t *reply_bytes, double timeout,
+                                        covey_request **request);
+
+/** The member that made `call`. */
+COVEY_API uint64_t covey_call_member(const covey_call *call);
 
 /* ---- Remote memory --------------------------------------------------------------------------- */
 

@@ -53,6 +53,7 @@ const char *cv_status_name(covey_status status)
         NAME(COVEY_ERR_RESOURCE);
         NAME(COVEY_ERR_SYSTEM);
         NAME(COVEY_ERR_REMOTE);
+        NAME(COVEY_LEFT);
     }
 #undef NAME
     return "unknown status";
