@@ -2,6 +2,7 @@
 #ifndef CV_OS_HOST_H
 #define CV_OS_HOST_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define CV_HOST_NAME_CAPACITY 65
@@ -18,6 +19,10 @@ typedef struct cv_host {
 } cv_host;
 
 void cv_host_describe(cv_host *host);
+
+/* True if no such process exists in this pid namespace, or it is a zombie or already exiting. One
+ * whose main thread alone has exited is alive, and so is one that the system will not describe. */
+bool cv_host_process_exited(uint32_t pid);
 
 /* The process's "NAME=value" strings, then NULL. */
 char *const *cv_host_environment(void);
