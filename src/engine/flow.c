@@ -1,6 +1,6 @@
 #include "engine/flow.h"
 
-#include "engine/handshake.h"
+#include "engine/connect.h"
 #include "engine/peer.h"
 #include "engine/transfer.h"
 
@@ -351,7 +351,7 @@ void cv_flow_flush(cv_flow *flow)
     cv_conn *conn = flow->conn;
     if (!conn) {
         if (!cv_flow_drained(flow))
-            cv_handshake_dial(flow);
+            cv_connect_dial(flow);
         return;
     }
     if (conn->blocked)
@@ -445,7 +445,7 @@ static void on_closed(cv_conn *conn, cv_close_reason reason, const char *detail)
     cv_debug(conn->engine->log, "lane %d to rank %u closed: %s", flow->lane,
              flow->peer->card->member.index, detail);
     detach(flow);
-    cv_handshake_dial(flow);
+    cv_connect_dial(flow);
 }
 
 void cv_flow_attach(cv_flow *flow, cv_conn *conn, uint64_t ack)

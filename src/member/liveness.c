@@ -1,6 +1,6 @@
 #include "member/liveness.h"
 
-#include "engine/handshake.h"
+#include "engine/connect.h"
 #include "engine/peer.h"
 #include "member/leave.h"
 #include "member/muster.h"
@@ -20,7 +20,7 @@ static covey_status monitor(cv_engine *engine, uint32_t index, cv_error *error)
     if (!peer)
         return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory");
     peer->monitored = true;
-    cv_handshake_dial(&peer->flows[CV_LANE_CONTROL]);
+    cv_connect_dial(&peer->flows[CV_LANE_CONTROL]);
     return COVEY_OK;
 }
 
@@ -95,7 +95,7 @@ static void watch(cv_job *job, cv_peer *peer, bool awaited)
     if (awaited)
         interval = cv_min(interval, AWAITED_INTERVAL);
     if (!control->conn) {
-        cv_handshake_dial(control);
+        cv_connect_dial(control);
     } else if (cv_engine_due(engine, peer->pinged_at + interval)) {
         send_heartbeat(job, peer, true);
         peer->pinged_at = engine->now;
