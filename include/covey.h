@@ -180,7 +180,7 @@ COVEY_API int covey_size(const covey_comm *comm);
 
 /**
  * The link that carries large transfers to `peer`, or that will be tried first: "shm", "tcp",
- * "quic", or "self" for this rank. NULL if an argument is wrong.
+ * "quic", "rdma", or "self" for this rank. NULL if an argument is wrong.
  */
 COVEY_API const char *covey_link_name(covey_comm *comm, int peer);
 
@@ -761,6 +761,44 @@ COVEY_API covey_status covey_put(covey_comm *comm, const void *data, size_t byte
                                  const covey_remote *to, covey_request **request);
 COVEY_API covey_status covey_get(covey_comm *comm, void *data, size_t bytes,
                                  const covey_remote *from, covey_request **request);
+
+/* ---- RDMA ------------------------------------------------------------------------------------ */
+
+/** One port of an RDMA device. */
+typedef struct covey_rdma_device {
+    char name[64];     /**< "mlx5_0", "rdma_en2" */
+    char kind[16];     /**< "infiniband", "roce" or "thunderbolt" */
+    char state[16];    /**< "down", "init", "armed", "active", "active-defer", or a number */
+    char address[16];  /**< Its IPv4 address; "" if it has none. */
+    char problem[256]; /**< Why it cannot be used, and the cure; "" if it can. */
+    int32_t port;
+    int32_t reserved[15];
+} covey_rdma_device;
+
+/**
+ * Counts this machine's RDMA ports, and describes the first `capacity` of them. Without a verbs
+ * library, or with RDMA switched off, it fails with COVEY_ERR_SYSTEM and gives the cure.
+ */
+COVEY_API covey_status covey_devices(covey_rdma_device *devices, size_t capacity, size_t *count);
+
+/** Non-zero if some port is ready for use. If none is, covey_last_error() says why. */
+COVEY_API int covey_rdma_available(void);
+
+/**
+ * Pins `bytes` at `data` for the job of `comm`. Over InfiniBand and RoCE, a large transfer between
+ * registered memory at both ends then goes by RDMA write, with no copy. Elsewhere it has no effect.
+ * The memory must stay mapped until covey_unregister, or until the job's last close.
+ */
+COVEY_API covey_status covey_register(covey_comm *comm, void *data, size_t bytes);
+
+/** Undoes one covey_register of `data`, if there is one. No request may be using the memory. */
+COVEY_API covey_status covey_unregister(covey_comm *comm, void *data);
+
+/** Page-aligned memory that is registered. If it cannot be pinned, that is only a warning. */
+COVEY_API covey_status covey_alloc(covey_comm *comm, size_t bytes, void **data);
+
+/** `comm` is any of that job's communicators, or NULL once all are closed. `data` may be NULL. */
+COVEY_API covey_status covey_free(covey_comm *comm, void *data);
 
 #ifdef __cplusplus
 }

@@ -144,6 +144,7 @@ static const word link_kinds[] = {
     [CV_LINK_SHM] = {"shm", CV_LINK_SHM},
     [CV_LINK_TCP] = {"tcp", CV_LINK_TCP},
     [CV_LINK_QUIC] = {"quic", CV_LINK_QUIC},
+    [CV_LINK_RDMA] = {"rdma", CV_LINK_RDMA},
     [CV_LINK_KINDS] = {0},
 };
 
@@ -159,8 +160,7 @@ covey_status cv_parse_links(cv_span text, unsigned *value, cv_error *error)
         cv_span name = cv_span_trim(cv_span_take_until(&text, ","));
         const word *kind = find_word(link_kinds, name);
         if (!kind)
-            return expected(error, "any of shm, tcp and quic, with commas between them%s",
-                            cv_span_is(name, "rdma") ? "; this version has no RDMA link" : "");
+            return expected(error, "any of shm, tcp, quic and rdma, with commas between them");
         links |= CV_LINK_BIT(kind->value);
     } while (cv_span_take(&text, ","));
     *value = links;

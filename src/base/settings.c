@@ -60,9 +60,16 @@ static const setting table[CV_SETTINGS] = {
     ROW(KEY_FILE, key_file, KIND(PATH, "path"), DEFAULT_IN_WORDS("the per-user key file"),
         MEANING("A file that holds the key.")),
     ROW(LINKS, links, KIND(LINKS, "list"), DEFAULT("shm,tcp,quic"),
-        MEANING("The links that may carry data: any of shm, tcp and quic.")),
+        MEANING("The links that may carry data: any of shm, tcp, quic and rdma. RDMA is never "
+                "encrypted; the default has it only with encrypt=off, rdma_devices or rdma_file.")),
     ROW(ENCRYPT, encrypt, KIND(BOOLEAN, "boolean"), DEFAULT("on"),
         MEANING("When off, bulk data on TCP goes in the clear after authentication.")),
+    ROW(RDMA_DEVICES, rdma_devices, KIND(TEXT, "text"), DEFAULT_IN_WORDS("the first four active ports"),
+        MEANING("The InfiniBand or RoCE ports to stripe over, as a list of NAME[:PORT[:GID]].")),
+    ROW(RDMA_FILE, rdma_file, KIND(PATH, "path"), DEFAULT_IN_WORDS("none"),
+        MEANING("For RDMA over Thunderbolt: the JSON file of each rank's devices toward each other rank.")),
+    ROW(RDMA_RING, rdma_ring, KIND(BOOLEAN, "boolean"), DEFAULT("off"),
+        MEANING("Uses only the ring in rdma_file, even if the file describes a mesh.")),
     ROW(TIMEOUT, timeout, KIND(DURATION, "duration"), DEFAULT("30s"),
         MEANING("The longest wait for a peer while connecting or forming the job, or in a "
                 "transfer that has stopped moving. 0 means no limit.")),

@@ -13,6 +13,7 @@
 #define CV_HOST_CAPACITY 256
 #define CV_PATH_CAPACITY 4096
 #define CV_ALGORITHM_CAPACITY 256
+#define CV_DEVICES_CAPACITY 256
 
 #define CV_SEGMENT_MIN ((size_t)64)
 #define CV_SEGMENT_MAX CV_MIB
@@ -21,13 +22,15 @@ typedef enum cv_link_kind {
     CV_LINK_SHM,
     CV_LINK_TCP,
     CV_LINK_QUIC,
+    CV_LINK_RDMA,
     CV_LINK_KINDS
 } cv_link_kind;
 
 #define CV_LINK_BIT(kind) (1U << (kind))
 #define CV_ALL_LINKS (CV_LINK_BIT(CV_LINK_KINDS) - 1)
+#define CV_PRIVATE_LINKS (CV_ALL_LINKS & ~CV_LINK_BIT(CV_LINK_RDMA))
 
-/* "shm", "tcp" or "quic". */
+/* "shm", "tcp", "quic" or "rdma". */
 const char *cv_link_kind_name(cv_link_kind kind);
 
 typedef enum cv_setting_id {
@@ -41,6 +44,9 @@ typedef enum cv_setting_id {
     CV_SETTING_KEY_FILE,
     CV_SETTING_LINKS,
     CV_SETTING_ENCRYPT,
+    CV_SETTING_RDMA_DEVICES,
+    CV_SETTING_RDMA_FILE,
+    CV_SETTING_RDMA_RING,
     CV_SETTING_TIMEOUT,
     CV_SETTING_LATE_TIMEOUT,
     CV_SETTING_DEAD_AFTER,
@@ -73,6 +79,9 @@ typedef struct cv_settings {
     char key_file[CV_PATH_CAPACITY];
     unsigned links; /* CV_LINK_BITs */
     bool encrypt;
+    char rdma_devices[CV_DEVICES_CAPACITY]; /* interpreted by link/rdma/ */
+    char rdma_file[CV_PATH_CAPACITY];
+    bool rdma_ring;
     cv_time timeout;      /* 0: none */
     cv_time late_timeout; /* 0: none */
     cv_time dead_after;

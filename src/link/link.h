@@ -17,6 +17,7 @@
 #include <sys/uio.h>
 
 #include "base/error.h"
+#include "base/list.h"
 #include "base/settings.h"
 #include "base/time.h"
 #include "os/address.h"
@@ -40,6 +41,7 @@ typedef struct cv_pipe {
     cv_lane lane;      /* an accepted pipe's is CV_LANE_CONTROL until its user learns better */
     cv_address remote; /* for messages; CV_FAMILY_NONE if unknown */
     void *user;        /* NULL until the user sets it */
+    void *rider;       /* NULL unless another link has mounted this one and uses the pipe */
 } cv_pipe;
 
 /* Zero-filled memory that processes of one host map together. */
@@ -99,6 +101,53 @@ typedef struct cv_sharing_ops {
     void (*nudge)(cv_link *link, const cv_address *address);
 } cv_sharing_ops;
 
+/* Leave to write into one stretch of registered memory through one pipe. It crosses the wire. */
+typedef struct cv_grant {
+    uint64_t pipe; /* the same at both ends, and never 0 */
+    uint64_t address;
+    uint32_t keys[8]; /* for each cable */
+} cv_grant;
+
+/* A write from registered memory into a peer's. Its user owns it. */
+typedef struct cv_put {
+    cv_grant grant;
+    const uint8_t *data;
+    size_t offset, end; /* the part to write, of `data` and of the grant alike */
+
+    /* An event: the link has done with it, and all has arrived or else the pipe is gone. */
+    void (*ended)(struct cv_put *put, bool arrived);
+
+    /* The link's own. */
+    cv_list node;
+    size_t posted;
+    unsigned in_flight;
+} cv_put;
+
+/* Memory to register. Device memory is tried as a dma-buf, if it has one, then as peer memory. */
+typedef struct cv_pinned {
+    void *data;
+    size_t bytes;
+    int dmabuf; /* or -1; the caller may close it afterwards */
+    uint64_t dmabuf_offset;
+} cv_pinned;
+
+/* What only a link that can write into a peer's memory can do. */
+typedef struct cv_direct_ops {
+    /* A refusal only means that such memory has to be copied. */
+    covey_status (*pin)(cv_link *link, const cv_pinned *memory, cv_error *error);
+    void (*unpin)(cv_link *link, const void *data);
+    bool (*is_pinned)(cv_link *link, const void *data, size_t bytes);
+
+    /* These two return false, and do nothing, unless the memory is pinned and the pipe open. */
+    bool (*grant)(cv_pipe *pipe, void *data, size_t bytes, cv_grant *grant);
+    bool (*put)(cv_link *link, cv_put *put);
+
+    /* Once these return, the adapter touches that memory no more; no `ended` follows. If there is
+     * no other way to be sure of that, they break the pipe, and `closed` follows. */
+    void (*revoke)(cv_link *link, const cv_grant *grant);
+    void (*cancel)(cv_link *link, cv_put *put);
+} cv_direct_ops;
+
 typedef struct cv_link_ops {
     /* Fails only for lack of local resources. Otherwise `opened` or `closed` follows, within the
      * link's time limit for a handshake. */
@@ -131,7 +180,12 @@ typedef struct cv_link_ops {
     /* Closes every pipe, without events, and frees the link. */
     void (*destroy)(cv_link *link);
 
+    /* Optional, for a link that sets its pipes up over other links: called once, when all have
+     * their `events`. It is destroyed before them. */
+    void (*mount)(cv_link *link);
+
     const cv_sharing_ops *sharing; /* NULL between hosts */
+    const cv_direct_ops *direct;   /* NULL if it can only copy */
 } cv_link_ops;
 
 struct cv_link {

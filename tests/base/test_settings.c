@@ -42,7 +42,7 @@ static void defaults(void **state)
     assert_int_equal(settings.rank, 0);
     assert_string_equal(settings.seed.host, "");
     assert_string_equal(settings.job, "default");
-    assert_int_equal(settings.links, CV_ALL_LINKS);
+    assert_int_equal(settings.links, CV_PRIVATE_LINKS);
     assert_true(settings.encrypt);
     assert_int_equal(settings.timeout, 30 * CV_SECOND);
     assert_int_equal(settings.late_timeout, 1800 * CV_SECOND);

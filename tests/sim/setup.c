@@ -80,7 +80,7 @@ static void pick_settings(sim_world *world)
     /* Only with these does an eager frame take the bulk lane. */
     if (world->size <= 4 && sim_one_in(world, 10))
         settings->segment = 40 * CV_KIB;
-    settings->links = SIM_PICK(world, links);
+    settings->links = SIM_PICK(world, links) & CV_PRIVATE_LINKS;
     if (sim_one_in(world, 6))
         world->processes[sim_below(world, (uint64_t)world->size)].cannot_map = true;
     else if (world->hosts == 1 && sim_one_in(world, 4))
