@@ -90,10 +90,10 @@ covey_status cv_derivation_establish(cv_derivation *call)
 {
     cv_group *child = call->child;
     if (call->full != COVEY_NO_PEER) {
-        return cv_blame(&call->request.error, COVEY_ERR_RESOURCE, call->full,
+        const cv_card *full = &child->engine->roster[call->full];
+        return cv_blame(&call->request.error, COVEY_ERR_RESOURCE, full->rank,
                         "%s failed: %s has %d communicators open, which is the limit",
-                        cv_collective_name(call->kind),
-                        cv_card_name(&child->engine->roster[call->full]).text, CV_MAX_GROUPS);
+                        cv_collective_name(call->kind), cv_card_name(full).text, CV_MAX_GROUPS);
     }
     cv_job_open_group(child);
     return cv_mapping_init(&call->mapping, child) ? publish(call) : hand_over(call);
@@ -200,7 +200,7 @@ covey_status cv_derivation_start(cv_derivation *call, const covey_comm *parent,
     if (!call->child)
         return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory");
     if (runtime->open_comms + runtime->coming_comms++ >= CV_MAX_GROUPS)
-        call->full = cv_group_world_rank(parent->group, parent->rank);
+        call->full = (int)parent->group->members[parent->rank];
     CV_TRY(cv_group_init_child(call->child, parent->group, error));
     return cv_group_init_child(&call->scaffold, parent->group, error);
 }

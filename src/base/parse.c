@@ -124,6 +124,20 @@ covey_status cv_parse_boolean(cv_span text, bool *value, cv_error *error)
     return COVEY_OK;
 }
 
+covey_status cv_parse_choice(cv_span text, const char *choices, int *value, cv_error *error)
+{
+    cv_span rest = cv_span_of(choices);
+    for (int position = 0; rest.length > 0; position++) {
+        if (cv_span_is(text, cv_span_excerpt(cv_span_take_until(&rest, ", ")).text)) {
+            *value = position;
+            return COVEY_OK;
+        }
+        cv_span_take(&rest, ", ");
+        cv_span_take(&rest, " or ");
+    }
+    return expected(error, "%s", choices);
+}
+
 covey_status cv_parse_log_level(cv_span text, covey_log_level *value, cv_error *error)
 {
     static const word words[] = {{"off", COVEY_LOG_OFF},
@@ -194,6 +208,20 @@ covey_status cv_parse_host_port(cv_span text, bool needs_port, cv_host_port *val
                         "a port is from 1 to 65535",
                         needs_port ? "host:port" : "host or host:port");
     parsed.port = (uint16_t)port;
+    *value = parsed;
+    return COVEY_OK;
+}
+
+covey_status cv_parse_host_list(cv_span text, cv_host_list *value, cv_error *error)
+{
+    cv_host_list parsed = {0};
+    do {
+        if (parsed.count == CV_LIST_HOSTS)
+            return expected(error, "at most %d addresses", CV_LIST_HOSTS);
+        cv_span entry = cv_span_trim(cv_span_take_until(&text, ","));
+        if (cv_parse_host_port(entry, true, &parsed.at[parsed.count++], error) != COVEY_OK)
+            return cv_fail(error, COVEY_ERR_CONFIG, "in entry %d, %s", parsed.count, error->text);
+    } while (cv_span_take(&text, ","));
     *value = parsed;
     return COVEY_OK;
 }

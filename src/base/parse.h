@@ -26,6 +26,11 @@ CV_MUST_USE covey_status cv_parse_size(cv_span text, size_t least, size_t most, 
 
 CV_MUST_USE covey_status cv_parse_host_port(cv_span text, bool needs_port, cv_host_port *value,
                                             cv_error *error);
+CV_MUST_USE covey_status cv_parse_host_list(cv_span text, cv_host_list *value, cv_error *error);
+
+/* `choices` reads like "a, b or c", and `value` is the position of the word among them. */
+CV_MUST_USE covey_status cv_parse_choice(cv_span text, const char *choices, int *value,
+                                         cv_error *error);
 CV_MUST_USE covey_status cv_parse_links(cv_span text, unsigned *value, cv_error *error);
 CV_MUST_USE covey_status cv_parse_log_level(cv_span text, covey_log_level *value, cv_error *error);
 

@@ -13,6 +13,8 @@ typedef enum format {
     FORMAT_SIZE,
     FORMAT_HOST_PORT,
     FORMAT_HOST,
+    FORMAT_HOST_LIST,
+    FORMAT_CHOICE, /* one of the words in its `kind` */
     FORMAT_LINKS,
     FORMAT_LOG_LEVEL,
     FORMAT_TEXT,
@@ -47,7 +49,16 @@ static const setting table[CV_SETTINGS] = {
     ROW(SIZE, size, KIND(INTEGER, "number"), .least = 1, .most = CV_MAX_RANKS, DEFAULT("1"),
         MEANING("How many ranks the job has.")),
     ROW(RANK, rank, KIND(INTEGER, "number"), .most = CV_MAX_RANKS - 1, DEFAULT("0"),
-        MEANING("This rank's number, from 0 to size - 1.")),
+        MEANING("This rank's number, from 0 to size - 1. With join: the position of a lost member "
+                "that it asks for.")),
+    ROW(JOIN, join, KIND(HOST_LIST, "host:port list"), DEFAULT_IN_WORDS("none"),
+        MEANING("Any members of a running job. The process joins that job at its next resize, and "
+                "never founds one.")),
+    ROW(MIN_SIZE, min_size, KIND(INTEGER, "number"), .least = 1, .most = CV_MAX_RANKS, DEFAULT("1"),
+        MEANING("The fewest ranks with which the world goes on.")),
+    ROW(MAX_SIZE, max_size, KIND(INTEGER, "number"), .least = 1, .most = CV_MAX_RANKS,
+        DEFAULT("65536"),
+        MEANING("The most ranks to which the world grows. Further joiners wait.")),
     ROW(PORT, port, KIND(INTEGER, "number"), .most = UINT16_MAX,
         DEFAULT_IN_WORDS("the seed's on rank 0, else any free one"),
         MEANING("This rank's UDP and TCP port. 0 stands for the default.")),
@@ -80,6 +91,12 @@ static const setting table[CV_SETTINGS] = {
     ROW(DEAD_AFTER, dead_after, KIND(DURATION, "duration"), .least = 10 * CV_MILLISECOND,
         DEFAULT("5s"),
         MEANING("The silence after which a rank counts as lost; at least 10ms.")),
+    ROW(QUORUM, quorum, KIND(CHOICE, "majority or any"), DEFAULT("majority"),
+        MEANING("Who may go on after a loss: a majority of the members, or whoever remains, at "
+                "the risk of two sides.")),
+    ROW(ON_LOSS, on_loss, KIND(CHOICE, "report, recover or abort"), DEFAULT("report"),
+        MEANING("What follows a loss: the calls that need the rank fail; or the library also "
+                "makes a new world; or everything aborts.")),
     ROW(REPRODUCIBLE, reproducible, KIND(BOOLEAN, "boolean"), DEFAULT("off"),
         MEANING("Reduces in rank order, so that the bits do not depend on a message's size, the "
                 "link or the placement. Half types accumulate in 32 bits.")),
@@ -116,6 +133,10 @@ static covey_status parse(const setting *row, cv_span text, cv_settings *setting
     case FORMAT_HOST_PORT:
     case FORMAT_HOST:
         return cv_parse_host_port(text, row->format == FORMAT_HOST_PORT, field, error);
+    case FORMAT_HOST_LIST:
+        return cv_parse_host_list(text, field, error);
+    case FORMAT_CHOICE:
+        return cv_parse_choice(text, row->about.kind, field, error);
     case FORMAT_LINKS:
         return cv_parse_links(text, field, error);
     case FORMAT_LOG_LEVEL:

@@ -37,6 +37,9 @@ typedef enum cv_setting_id {
     CV_SETTING_SEED,
     CV_SETTING_SIZE,
     CV_SETTING_RANK,
+    CV_SETTING_JOIN,
+    CV_SETTING_MIN_SIZE,
+    CV_SETTING_MAX_SIZE,
     CV_SETTING_PORT,
     CV_SETTING_ADVERTISE,
     CV_SETTING_JOB,
@@ -50,6 +53,8 @@ typedef enum cv_setting_id {
     CV_SETTING_TIMEOUT,
     CV_SETTING_LATE_TIMEOUT,
     CV_SETTING_DEAD_AFTER,
+    CV_SETTING_QUORUM,
+    CV_SETTING_ON_LOSS,
     CV_SETTING_REPRODUCIBLE,
     CV_SETTING_ALGORITHM,
     CV_SETTING_SEGMENT,
@@ -68,10 +73,31 @@ typedef struct cv_host_port {
     uint16_t port;               /* 0 if none was given */
 } cv_host_port;
 
+#define CV_LIST_HOSTS 16
+
+typedef struct cv_host_list {
+    int count;
+    cv_host_port at[CV_LIST_HOSTS];
+} cv_host_list;
+
+/* The values of these two cross the wire, and follow the words in their rows of the table. */
+typedef enum cv_quorum_rule {
+    CV_QUORUM_MAJORITY,
+    CV_QUORUM_ANY
+} cv_quorum_rule;
+
+typedef enum cv_loss_policy {
+    CV_ON_LOSS_REPORT,
+    CV_ON_LOSS_RECOVER,
+    CV_ON_LOSS_ABORT
+} cv_loss_policy;
+
 typedef struct cv_settings {
     cv_host_port seed;
     int size;
     int rank;
+    cv_host_list join;
+    int min_size, max_size;
     int port; /* 0: the seed's on rank 0, else any */
     cv_host_port advertise;
     char job[CV_JOB_CAPACITY];
@@ -85,6 +111,8 @@ typedef struct cv_settings {
     cv_time timeout;      /* 0: none */
     cv_time late_timeout; /* 0: none */
     cv_time dead_after;
+    int quorum;  /* a cv_quorum_rule */
+    int on_loss; /* a cv_loss_policy */
     bool reproducible;
     char algorithm[CV_ALGORITHM_CAPACITY]; /* interpreted by coll/ */
     size_t segment;

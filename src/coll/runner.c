@@ -197,7 +197,7 @@ static void on_tick(cv_request *request)
     cv_peer *peer = rank < 0 ? NULL : cv_peer_get(group->engine, group->members[rank]);
     if (!peer)
         cv_engine_tick_soon(group->engine); /* it is about to move on, and may then wait again */
-    else if (peer->state != CV_PEER_PRESENT)
+    else if (cv_peer_given_up(peer))
         cv_group_break(group, call->signature.sequence, &peer->fate);
     else
         keep_waiting(call, peer, overdue);
@@ -205,7 +205,10 @@ static void on_tick(cv_request *request)
 
 static void on_abort(cv_request *request, const cv_error *why)
 {
-    end_with(CV_CONTAINER(request, cv_collective, request), why, false);
+    cv_collective *call = CV_CONTAINER(request, cv_collective, request);
+    const cv_group *group = request->group;
+    bool doomed = group->aborted && call->signature.sequence >= group->broken_from;
+    end_with(call, doomed ? &group->cause : why, false);
 }
 
 static void on_cancel(cv_request *request, const cv_error *why)
@@ -213,7 +216,7 @@ static void on_cancel(cv_request *request, const cv_error *why)
     cv_collective *call = CV_CONTAINER(request, cv_collective, request);
     cv_group *group = call->runner->group;
     cv_error cause;
-    cv_error_set(&cause, why->status, (int)group->members[group->rank], "%s cancelled %s",
+    cv_error_set(&cause, why->status, cv_group_world_rank(group, group->rank), "%s cancelled %s",
                  cv_card_name(cv_group_card(group, group->rank)).text,
                  cv_signature_name(&call->signature).text);
     cv_group_break(group, call->signature.sequence, &cause);

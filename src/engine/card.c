@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/settings.h"
+
 static void put_address(cv_writer *writer, const cv_address *address)
 {
     cv_put_u8(writer, address->family);
@@ -27,6 +29,10 @@ void cv_card_encode(const cv_card *card, uint8_t bytes[CV_CARD_BYTES])
     cv_put_u64(&writer, card->terms.job);
     cv_put_u64(&writer, card->terms.algorithm);
     cv_put_u8(&writer, card->terms.reproducible);
+    cv_put_u32(&writer, card->terms.min_size);
+    cv_put_u32(&writer, card->terms.max_size);
+    cv_put_u8(&writer, card->terms.quorum);
+    cv_put_u8(&writer, card->terms.on_loss);
     cv_put_u32(&writer, card->member.index);
     cv_put_u32(&writer, card->member.incarnation);
     cv_put_u64(&writer, card->nonce);
@@ -60,7 +66,12 @@ bool cv_card_decode(const uint8_t bytes[CV_CARD_BYTES], cv_card *card)
     card->terms.job = cv_get_u64(&reader);
     card->terms.algorithm = cv_get_u64(&reader);
     card->terms.reproducible = cv_get_u8(&reader) != 0;
-    card->member.index = card->leader = cv_get_u32(&reader);
+    card->terms.min_size = cv_get_u32(&reader);
+    card->terms.max_size = cv_get_u32(&reader);
+    card->terms.quorum = cv_get_u8(&reader);
+    card->terms.on_loss = cv_get_u8(&reader);
+    card->member.index = card->leader = card->position = cv_get_u32(&reader);
+    card->rank = (int)(card->member.index % CV_MAX_RANKS);
     card->member.incarnation = cv_get_u32(&reader);
     card->nonce = cv_get_u64(&reader);
 
@@ -105,7 +116,7 @@ void cv_card_offer_first(cv_card *card, const cv_address *address)
 cv_rank_name cv_card_name(const cv_card *card)
 {
     cv_rank_name name;
-    snprintf(name.text, sizeof name.text, "rank %" PRIu32 " (%s, pid %" PRIu32 ")",
-             card->member.index, card->host.name, card->host.pid);
+    snprintf(name.text, sizeof name.text, "rank %d (%s, pid %" PRIu32 ")", card->rank,
+             card->host.name, card->host.pid);
     return name;
 }

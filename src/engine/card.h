@@ -1,4 +1,4 @@
-/* What a rank tells all others when the job forms. The roster is every rank's card. */
+/* What a rank tells all others when it founds or joins a job. The roster is every member's card. */
 #ifndef CV_ENGINE_CARD_H
 #define CV_ENGINE_CARD_H
 
@@ -12,12 +12,21 @@
 /* What must be the same on every rank. */
 typedef struct cv_terms {
     uint16_t protocol;
-    uint32_t size;
+    uint32_t size; /* of the roster, when this card came into it */
     uint32_t segment;
     uint64_t job;       /* a hash of the setting */
     uint64_t algorithm; /* likewise */
     bool reproducible;
+    uint32_t min_size, max_size;
+    uint8_t quorum, on_loss;
 } cv_terms;
+
+/* These values cross the wire. */
+typedef enum cv_tenure {
+    CV_TENURE_MEMBER, /* it is in the view */
+    CV_TENURE_LEFT,   /* it may still be delivering what it sent */
+    CV_TENURE_LOST
+} cv_tenure;
 
 typedef struct cv_card {
     cv_terms terms;
@@ -30,8 +39,13 @@ typedef struct cv_card {
     uint8_t address_count;
     cv_address addresses[CV_CARD_ADDRESSES]; /* best first */
 
-    /* Not sent: the lowest rank with which it shares memory, settled later in formation. */
-    uint32_t leader;
+    /* The rest is what the job has settled about it, and is not part of its encoding. */
+    uint32_t leader; /* below the roster's size; equal for those who share memory, and only those */
+    cv_tenure tenure;
+    uint32_t place;    /* in the view, while it is there */
+    bool in_world;     /* of the latest world communicator */
+    int rank;          /* in the last world that it was in; errors know it by this */
+    uint32_t position; /* orders the world, and can be asked for once it is vacant */
 } cv_card;
 
 typedef struct cv_rank_name {

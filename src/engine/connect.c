@@ -124,7 +124,7 @@ static void on_failure(cv_attempt *attempt)
     if (flow->conn)
         settle_dial(flow);
     else if (cv_dial_refused(attempt->dial, &peer->seen_at))
-        cv_peer_unreachable(peer, "has exited (%s)", attempt->dial->detail);
+        cv_peer_doubt(peer, CV_REFUSING, "has exited (%s)", attempt->dial->detail);
 }
 
 void cv_connect_dial(cv_flow *flow)

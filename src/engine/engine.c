@@ -46,6 +46,7 @@ void cv_engine_destroy(cv_engine *engine)
     }
     cv_pool_drain(&engine->pool);
     free(engine->peer_at);
+    free(engine->view);
     free(engine->roster);
 }
 
@@ -53,14 +54,79 @@ covey_status cv_engine_set_roster(cv_engine *engine, cv_card *roster, uint32_t s
                                   uint64_t job_id, cv_error *error)
 {
     engine->peer_at = calloc(size, sizeof(cv_peer *));
-    if (!engine->peer_at) {
+    engine->view = calloc(size, sizeof *engine->view);
+    if (!engine->peer_at || !engine->view) {
         free(roster);
         return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory for the table of peers");
     }
+    for (uint32_t index = 0; index < size; index++) {
+        engine->view[index] = roster[index].place = index;
+        roster[index].in_world = true;
+    }
     engine->roster = roster;
-    engine->size = size;
+    engine->size = engine->view_size = engine->next_id = size;
     engine->job_id = job_id;
     return COVEY_OK;
+}
+
+static bool grow_roster(cv_engine *engine)
+{
+    size_t size = (size_t)engine->size + 1;
+    cv_peer **peer_at = realloc(engine->peer_at, size * sizeof(cv_peer *));
+    if (!peer_at)
+        return false;
+    engine->peer_at = peer_at;
+    uint32_t *view = realloc(engine->view, size * sizeof *view);
+    if (!view)
+        return false;
+    engine->view = view;
+    cv_card *roster = realloc(engine->roster, size * sizeof *roster);
+    if (!roster)
+        return false;
+    engine->roster = roster;
+
+    for (uint32_t index = 0; index < engine->size; index++) {
+        if (peer_at[index])
+            peer_at[index]->card = &roster[index];
+    }
+    peer_at[engine->size++] = NULL;
+    return true;
+}
+
+static void vacate(cv_peer *peer)
+{
+    cv_engine *engine = peer->engine;
+    cv_error why;
+    cv_error_set(&why, COVEY_ERR_PEER_LOST, peer->card->rank, "%s has left the job",
+                 cv_card_name(peer->card).text);
+    cv_peer_drop(peer, CV_PEER_LEFT, &why);
+    if (engine->on_vacate)
+        engine->on_vacate(engine->on_call_context, peer);
+    engine->peer_at[peer->card->member.index] = NULL;
+    cv_list_remove(&peer->node);
+    cv_peer_destroy(peer);
+}
+
+covey_status cv_engine_enrol(cv_engine *engine, const cv_card *card, cv_error *error)
+{
+    uint32_t index = card->member.index;
+    if (index == engine->size && !grow_roster(engine))
+        return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory for the roster");
+    if (engine->peer_at[index])
+        vacate(engine->peer_at[index]);
+    engine->roster[index] = *card;
+    return COVEY_OK;
+}
+
+uint32_t cv_engine_find(const cv_engine *engine, uint64_t id)
+{
+    if (id < engine->size && engine->roster[id].member.incarnation == id)
+        return (uint32_t)id;
+    for (uint32_t index = 0; index < engine->size; index++) {
+        if (engine->roster[index].member.incarnation == id)
+            return index;
+    }
+    return CV_NO_INDEX;
 }
 
 CV_APART static bool flush(cv_engine *engine)
@@ -119,8 +185,8 @@ static void tick(cv_engine *engine)
     engine->next_tick = CV_NEVER;
     if (engine->starved && engine->fatal.status == COVEY_OK) {
         cv_error why;
-        cv_error_set(&why, COVEY_ERR_RESOURCE, (int)engine->self.member.index,
-                     "%s ran out of memory", cv_card_name(&engine->self).text);
+        cv_error_set(&why, COVEY_ERR_RESOURCE, engine->self.rank, "%s ran out of memory",
+                     cv_card_name(&engine->self).text);
         cv_engine_fail(engine, &why);
     }
     cv_conns_tick(engine);
@@ -175,8 +241,11 @@ void cv_engine_fail(cv_engine *engine, const cv_error *why)
         return;
     engine->fatal = *why;
     cv_log_write(engine->log, COVEY_LOG_ERROR, "%s", why->text);
-    CV_LIST_EACH (node, &engine->groups)
-        cv_group_break(CV_CONTAINER(node, cv_group, node), 0, why);
+    /* News of a break that blames this rank can travel ahead of its eviction. */
+    CV_LIST_EACH (node, &engine->groups) {
+        cv_group_break(cv_group_at(node), 0, why);
+        cv_group_at(node)->cause = cv_group_at(node)->abort_cause = *why;
+    }
     CV_LIST_EACH (node, &engine->peers)
         cv_peer_drop(CV_CONTAINER(node, cv_peer, node), CV_PEER_LOST, why);
     cv_engine_tick_at(engine, engine->now);

@@ -25,16 +25,26 @@ typedef struct cv_peer cv_peer;
 
 #define CV_GROUP_BUCKETS 128
 
+#define CV_NO_INDEX UINT32_MAX
+
+/* Why this rank takes a peer for gone. */
+typedef enum cv_doubt {
+    CV_TRUSTED,
+    CV_SILENT,
+    CV_REFUSING, /* nothing listens where it did */
+    CV_FAULTY    /* it takes no data, or breaks the protocol */
+} cv_doubt;
+
 /* What the engine leaves to the membership layer. */
 typedef struct cv_engine_hooks {
-    /* A connection opened with JOIN. The hook takes it over, or refuses it. */
+    /* A connection opened with something other than HELLO. The hook takes it over or ends it. */
     void (*guest)(cv_engine *engine, cv_conn *conn, const cv_arrival *join);
 
     /* A frame about members or communicators. Returns whether it was well formed. */
     bool (*notice)(cv_engine *engine, cv_peer *peer, const cv_arrival *notice);
 
-    /* `peer` has exited, cannot be reached or breaks the protocol. The hook must drop it. */
-    void (*unreachable)(cv_engine *engine, cv_peer *peer, const cv_error *why);
+    /* `peer` seems to be gone. The hook suspects it or drops it; if it is faulty, drops it. */
+    void (*unreachable)(cv_engine *engine, cv_peer *peer, cv_doubt doubt, const cv_error *why);
 
     void (*wrong_key)(cv_engine *engine, const cv_address *caller);
     void (*fetched)(cv_engine *engine, uint64_t label, cv_segment *segment, const char *detail);
@@ -76,12 +86,19 @@ struct cv_engine {
     /* Optional: a message of CV_TRAFFIC_CALLS now waits for a receive. It must start no transfer.
      */
     void (*on_call)(void *context, cv_peer *peer);
+    /* Optional: `peer`, long dropped, is about to be freed, because a joiner takes its slot. */
+    void (*on_vacate)(void *context, cv_peer *peer);
     void *on_call_context;
 
-    /* Set by formation. */
+    /* Set by formation, and changed by decrees. A member's index is its slot in the roster, which a
+     * joiner may take after it has gone; its incarnation is its id, which none does. */
     cv_card self;
-    cv_card *roster; /* NULL until the cards are in */
+    cv_card *roster; /* NULL until the cards are in; it moves when it grows */
     uint32_t size;
+    uint32_t *view; /* the members' indices in order, those of the world first */
+    uint32_t view_size;
+    uint32_t next_id;
+    bool joining; /* it waits for a roster, which the members may have already */
     uint64_t job_id;
     bool placed; /* every card's `leader` is settled, so routes can be worked out */
 
@@ -124,9 +141,16 @@ void cv_engine_init(cv_engine *engine, const cv_settings *settings, const cv_log
 /* No request or group may be left. */
 void cv_engine_destroy(cv_engine *engine);
 
-/* Takes over `roster`, an allocated array of `size` cards, even if it fails. */
+/* Takes over `roster`, an allocated array of `size` cards, even if it fails. All are in the view,
+ * in that order. */
 CV_MUST_USE covey_status cv_engine_set_roster(cv_engine *engine, cv_card *roster, uint32_t size,
                                               uint64_t job_id, cv_error *error);
+
+/* Puts `card` in its slot, which is that of a member long gone, or else the next. */
+CV_MUST_USE covey_status cv_engine_enrol(cv_engine *engine, const cv_card *card, cv_error *error);
+
+/* The index of the member with that id, even one that has gone, or CV_NO_INDEX. */
+uint32_t cv_engine_find(const cv_engine *engine, uint64_t id);
 
 /* Three depths of one turn, each of which includes the next and returns whether anything moved:
  * read from the links, advance the tasks, write what is queued. */

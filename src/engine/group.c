@@ -14,6 +14,7 @@ static covey_status init(cv_group *group, cv_engine *engine, size_t most_ranks, 
                         .members = malloc(most_ranks * sizeof *group->members),
                         .standings = malloc(engine->size * sizeof *group->standings),
                         .ancestors = malloc((depth + 1) * sizeof *group->ancestors),
+                        .slots = engine->size,
                         .depth = depth,
                         .late_timeout = engine->settings->late_timeout,
                         .awaited = COVEY_NO_PEER,
@@ -37,6 +38,26 @@ covey_status cv_group_init_world(cv_group *group, cv_engine *engine, cv_error *e
     group->state = CV_GROUP_OPEN;
     /* The same in every run: it is the handshake that keeps two foundings apart. */
     cv_group_list(group, cv_hash_word(engine->self.terms.job, engine->size));
+    return COVEY_OK;
+}
+
+covey_status cv_group_init_root(cv_group *group, cv_engine *engine, cv_error *error)
+{
+    return init(group, engine, engine->size, 0, error);
+}
+
+covey_status cv_group_make_room(cv_group *group, cv_error *error)
+{
+    uint32_t slots = group->engine->size;
+    uint32_t *members = realloc(group->members, slots * sizeof *members);
+    if (members)
+        group->members = members;
+    cv_standing *standings = members ? realloc(group->standings, slots * sizeof *standings) : NULL;
+    if (!standings)
+        return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory for the list of ranks");
+    group->standings = standings;
+    while (group->slots < slots)
+        standings[group->slots++] = (cv_standing){COVEY_NO_PEER, CV_PRESENT};
     return COVEY_OK;
 }
 
@@ -136,6 +157,7 @@ void cv_group_entitle(const cv_group *group, cv_error *error)
 
 void cv_group_blame_departure(const cv_group *group, uint32_t index, cv_error *error)
 {
-    cv_error_set(error, COVEY_ERR_PEER_LOST, (int)index, "%s has closed the communicator",
-                 cv_card_name(&group->engine->roster[index]).text);
+    const cv_card *card = &group->engine->roster[index];
+    cv_error_set(error, COVEY_ERR_PEER_LOST, card->rank, "%s has closed the communicator",
+                 cv_card_name(card).text);
 }

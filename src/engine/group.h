@@ -10,6 +10,7 @@
 #define CV_MAX_GROUPS 1024
 
 typedef struct cv_board cv_board;
+typedef struct cv_meeting cv_meeting;
 
 /* A rank that holds a collective up. */
 typedef struct cv_laggard {
@@ -47,6 +48,7 @@ struct cv_group {
     int rank, size;
     uint32_t *members;      /* each rank's index in the roster */
     cv_standing *standings; /* by index in the roster */
+    uint32_t slots;         /* of those; the roster may have grown since */
     cv_board *board;        /* NULL if no other rank is on this host, or if `unshared` */
     bool unshared;          /* its ranks have agreed to do without boards */
     cv_time late_timeout;
@@ -66,10 +68,12 @@ struct cv_group {
     cv_laggard leaver;     /* an awaited rank whose whole part in `started` has been delivered */
 
     /* The membership layer's own. */
-    bool busy;          /* it had a request at the last tick */
-    uint64_t told;      /* the latest collective that its neighbours have been told of */
-    cv_time told_at;    /* and when */
-    uint64_t subgroups; /* this rank's calls of covey_subgroup so far */
+    bool busy;           /* it had a request at the last tick */
+    uint64_t told;       /* the latest collective that its neighbours have been told of */
+    cv_time told_at;     /* and when */
+    uint64_t subgroups;  /* this rank's calls of covey_subgroup so far */
+    uint32_t meetings;   /* that have had their outcome */
+    cv_meeting *meeting; /* NULL until there has been one */
 
     /* Collectives from this sequence number on fail. Earlier ones have ended on the rank that
      * broke it, which has therefore done its part in them. */
@@ -83,6 +87,12 @@ struct cv_group {
 
 /* Makes and lists the group of everyone in the roster. */
 CV_MUST_USE covey_status cv_group_init_world(cv_group *group, cv_engine *engine, cv_error *error);
+
+/* Makes a group with no id, no ranks and no ancestors, and room for the whole roster. */
+CV_MUST_USE covey_status cv_group_init_root(cv_group *group, cv_engine *engine, cv_error *error);
+
+/* Makes room for the whole roster as it is now. */
+CV_MUST_USE covey_status cv_group_make_room(cv_group *group, cv_error *error);
 
 /* Makes a group with no id and no ranks yet, and room for those of `parent`. */
 CV_MUST_USE covey_status cv_group_init_child(cv_group *group, const cv_group *parent,
@@ -145,16 +155,17 @@ static inline const cv_card *cv_group_card(const cv_group *group, int rank)
 /* The number by which errors know `rank`. */
 static inline int cv_group_world_rank(const cv_group *group, int rank)
 {
-    return (int)group->members[rank];
+    return cv_group_card(group, rank)->rank;
 }
 
 /* The rank of the member `index`, or COVEY_NO_PEER. */
 static inline int cv_group_rank_of(const cv_group *group, uint32_t index)
 {
-    return group->standings[index].rank;
+    return index < group->slots ? group->standings[index].rank : COVEY_NO_PEER;
 }
 
-/* An index in the roster that is the same for ranks that share a board, and only for those. */
+/* A number below the roster's size that is the same for ranks that share a board, and only for
+ * those. */
 static inline uint32_t cv_group_host(const cv_group *group, int rank)
 {
     return group->unshared ? group->members[rank] : cv_group_card(group, rank)->leader;
@@ -162,7 +173,8 @@ static inline uint32_t cv_group_host(const cv_group *group, int rank)
 
 static inline bool cv_group_departed(const cv_group *group, uint32_t index)
 {
-    return CV_UNLIKELY(group->departures > 0) && group->standings[index].presence != CV_PRESENT;
+    return CV_UNLIKELY(group->departures > 0) && index < group->slots &&
+           group->standings[index].presence != CV_PRESENT;
 }
 
 #endif

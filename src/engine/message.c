@@ -46,7 +46,7 @@ CV_APART static void fail_truncated(cv_message *message)
     const cv_transfer *transfer = &message->transfer;
     bool supplied = message->hooks && message->hooks->supply;
     cv_error truncated;
-    cv_error_set(&truncated, COVEY_ERR_TRUNCATED, (int)transfer->peer->card->member.index,
+    cv_error_set(&truncated, COVEY_ERR_TRUNCATED, transfer->peer->card->rank,
                  "the message has %zu bytes, but the %s is %zu", transfer->length,
                  supplied ? "limit" : "capacity", transfer->buffer.bytes);
     fail(message, &truncated);
@@ -127,7 +127,7 @@ static bool nobody_to_wait_for(const cv_group *group, int *witness, cv_error *wh
         const cv_peer *peer = group->engine->peer_at[group->members[rank]];
         if (cv_group_departed(group, group->members[rank]))
             continue;
-        if (peer && peer->state == CV_PEER_LOST) {
+        if (peer && (peer->state == CV_PEER_LOST || peer->cut_off)) {
             *why = peer->fate;
             return true;
         }
@@ -165,6 +165,10 @@ static void keep_waiting(cv_message *message, bool overdue)
 {
     cv_request *request = &message->request;
     cv_peer *peer = message->transfer.peer;
+    if (peer->cut_off) {
+        on_abort(request, &peer->fate);
+        return;
+    }
     cv_peer_await(peer, request->waiting_since);
     if (!overdue || message->transfer.state == CV_TRANSFER_MOVING)
         return;
@@ -172,9 +176,8 @@ static void keep_waiting(cv_message *message, bool overdue)
     char health[64];
     cv_peer_describe_health(peer, health, sizeof health);
     cv_error late;
-    cv_error_set(&late, COVEY_ERR_TIMEOUT, (int)peer->card->member.index,
-                 "waited %.1f s for %s, %s, to %s it", cv_request_seconds_waited(request),
-                 cv_card_name(peer->card).text, health,
+    cv_error_set(&late, COVEY_ERR_TIMEOUT, peer->card->rank, "waited %.1f s for %s, %s, to %s it",
+                 cv_request_seconds_waited(request), cv_card_name(peer->card).text, health,
                  message->kind == CV_MESSAGE_SEND ? "receive" : "send");
     on_abort(request, &late);
 }

@@ -72,17 +72,16 @@ static bool take_the_blame(cv_peer *peer)
         if (flow->conn || !flow->dial || !flow->dial->starved)
             continue;
         cv_error why;
-        cv_error_set(&why, COVEY_ERR_RESOURCE, (int)engine->self.member.index,
-                     "%s cannot open a connection to rank %u (%s)",
-                     cv_card_name(&engine->self).text, peer->card->member.index,
-                     flow->dial->detail);
+        cv_error_set(&why, COVEY_ERR_RESOURCE, engine->self.rank,
+                     "%s cannot open a connection to rank %d (%s)",
+                     cv_card_name(&engine->self).text, peer->card->rank, flow->dial->detail);
         cv_engine_fail(engine, &why);
         return true;
     }
     return false;
 }
 
-void cv_peer_unreachable(cv_peer *peer, const char *format, ...)
+void cv_peer_doubt(cv_peer *peer, cv_doubt doubt, const char *format, ...)
 {
     if (peer->state != CV_PEER_PRESENT || take_the_blame(peer))
         return;
@@ -93,9 +92,9 @@ void cv_peer_unreachable(cv_peer *peer, const char *format, ...)
     va_end(arguments);
 
     cv_error why;
-    cv_error_set(&why, COVEY_ERR_PEER_LOST, (int)peer->card->member.index, "%s %s",
+    cv_error_set(&why, COVEY_ERR_PEER_LOST, peer->card->rank, "%s %s",
                  cv_card_name(peer->card).text, text);
-    peer->engine->hooks->unreachable(peer->engine, peer, &why);
+    peer->engine->hooks->unreachable(peer->engine, peer, doubt, &why);
 }
 
 static bool dispatch(cv_peer *peer, cv_arrival *arrival)

@@ -7,7 +7,7 @@
 typedef enum cv_peer_state {
     CV_PEER_PRESENT,
     CV_PEER_LEFT, /* gone for this rank, without a verdict: it said goodbye, or was never reached */
-    CV_PEER_LOST  /* given up by the job; told so if it comes back */
+    CV_PEER_LOST  /* given up by the job, or by this rank ahead of the verdict */
 } cv_peer_state;
 
 /* Each has an exchange of its own, so that unread messages cannot use up the others' credit. */
@@ -47,8 +47,15 @@ struct cv_peer {
     bool heard;
     bool awaited;
 
+    /* The membership layer sets these two, and clears them if the peer is heard again. */
+    cv_doubt suspect;
+    bool cut_off; /* requests wait for it no longer, though its flows are kept */
+
     /* The membership layer's own. */
     bool monitored;
+    bool summoned;        /* watched until it is next heard */
+    uint8_t testimony;    /* CV_TESTIMONY bits */
+    cv_time absent_since; /* 0 until a tick has found it suspect or gone */
     bool bidden_farewell;
     cv_time silent_since; /* 0 while nobody is listening for it */
     cv_time pinged_at;
@@ -59,7 +66,7 @@ struct cv_peer {
     /* How far it had come on the bulk lane when it last closed a communicator. */
     uint64_t bulk_before_close;
 
-    cv_error fate; /* why it is not present */
+    cv_error fate; /* why it is suspect, or not present */
 };
 
 /* Creates it if need be. NULL if memory has run out. */
@@ -76,7 +83,8 @@ void cv_peer_destroy(cv_peer *peer);
 void cv_peer_drop(cv_peer *peer, cv_peer_state state, const cv_error *why);
 
 /* Hands it to the membership layer as "rank 2 (node-b, pid 3141) <text>". */
-void cv_peer_unreachable(cv_peer *peer, const char *format, ...) CV_PRINTF(2, 3);
+void cv_peer_doubt(cv_peer *peer, cv_doubt doubt, const char *format, ...) CV_PRINTF(3, 4);
+#define cv_peer_unreachable(peer, ...) cv_peer_doubt(peer, CV_FAULTY, __VA_ARGS__)
 
 /* Acts on a frame that its flow has accepted. */
 void cv_peer_deliver(cv_peer *peer, cv_arrival *arrival);
@@ -89,6 +97,12 @@ void cv_peer_await(cv_peer *peer, cv_time since);
 void cv_peer_describe_health(const cv_peer *peer, char *text, size_t capacity);
 
 void cv_peer_tick(cv_peer *peer);
+
+/* Whether a request that waits for it should fail with its `fate`. */
+static inline bool cv_peer_given_up(const cv_peer *peer)
+{
+    return peer->state != CV_PEER_PRESENT || peer->cut_off;
+}
 
 static inline bool cv_peer_is_self(const cv_peer *peer)
 {

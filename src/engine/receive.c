@@ -134,7 +134,7 @@ static void store(cv_transfer *receive, size_t offset, const uint8_t *bytes, siz
 
 CV_APART static void reject(cv_transfer *receive, const cv_frame *frame)
 {
-    int rank = (int)receive->peer->card->member.index;
+    int rank = receive->peer->card->rank;
     cv_error error;
     if (cv_signature_equal(receive->signature, &frame->signature)) {
         cv_error_set(&error, COVEY_ERR_MISMATCH, rank,
@@ -403,9 +403,9 @@ void cv_receive_on_withdraw(cv_peer *peer, const cv_frame *frame)
     if (receive && !receive->signature) {
         cv_error error;
         bool cancelled = frame->offset == CV_WITHDRAWAL_CANCELLED;
-        cv_error_set(&error, cancelled ? COVEY_ERR_ABORTED : COVEY_ERR_PEER_LOST,
-                     (int)peer->card->member.index, "%s %s the message",
-                     cv_card_name(peer->card).text, cancelled ? "cancelled" : "gave up sending");
+        cv_error_set(&error, cancelled ? COVEY_ERR_ABORTED : COVEY_ERR_PEER_LOST, peer->card->rank,
+                     "%s %s the message", cv_card_name(peer->card).text,
+                     cancelled ? "cancelled" : "gave up sending");
         end(receive, &error);
     }
 }

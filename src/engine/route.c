@@ -76,6 +76,11 @@ void cv_routes_to(cv_routes *routes, const cv_peer *peer, cv_lane lane)
     }
 }
 
+void cv_routes_renew(cv_engine *engine)
+{
+    (void)engine;
+}
+
 cv_link_kind cv_route_bulk_link(const cv_engine *engine, uint32_t index)
 {
     const cv_card *self = &engine->roster[engine->self.member.index],

@@ -27,6 +27,9 @@ void cv_routes_add(cv_routes *routes, const cv_engine *engine, const cv_address 
 
 void cv_routes_to(cv_routes *routes, const cv_peer *peer, cv_lane lane);
 
+/* The view has changed. */
+void cv_routes_renew(cv_engine *engine);
+
 /* The link of the bulk flow to another member, or the one that it will try first. */
 cv_link_kind cv_route_bulk_link(const cv_engine *engine, uint32_t index);
 

@@ -33,11 +33,17 @@ static void write_card(cv_card *card, const cv_job_config *config)
                   .segment = (uint32_t)settings->segment,
                   .job = cv_hash_bytes(0, settings->job, strlen(settings->job)),
                   .algorithm = cv_hash_bytes(0, settings->algorithm, strlen(settings->algorithm)),
-                  .reproducible = settings->reproducible},
-        .member = {(uint32_t)settings->rank, (uint32_t)(config->nonce >> 32)},
+                  .reproducible = settings->reproducible,
+                  .min_size = (uint32_t)settings->min_size,
+                  .max_size = (uint32_t)settings->max_size,
+                  .quorum = (uint8_t)settings->quorum,
+                  .on_loss = (uint8_t)settings->on_loss},
+        .member = {(uint32_t)settings->rank, (uint32_t)settings->rank},
         .nonce = config->nonce,
         .host = config->host,
-        .leader = (uint32_t)settings->rank};
+        .leader = (uint32_t)settings->rank,
+        .rank = settings->rank,
+        .position = (uint32_t)settings->rank};
     for (int kind = 0; kind < CV_LINK_KINDS; kind++) {
         const cv_link *link = config->links[kind];
         if (!link)

@@ -31,7 +31,7 @@ static void say_goodbye(cv_job *job, cv_peer *peer)
 
 bool cv_leave_on_goodbye(cv_job *job, cv_peer *peer, const cv_arrival *goodbye)
 {
-    int rank = (int)peer->card->member.index;
+    int rank = peer->card->rank;
     cv_reader reader = cv_arrival_reader(goodbye);
     uint64_t acks[CV_LANES];
     for (int lane = 0; lane < CV_LANES; lane++)
@@ -88,7 +88,7 @@ static void on_tick(cv_request *request)
     CV_LIST_EACH (node, &job->engine.peers) {
         cv_peer *peer = CV_CONTAINER(node, cv_peer, node);
         if (peer->state == CV_PEER_PRESENT && !peer->bidden_farewell && !is_drained(peer)) {
-            cv_error_set(&request->error, COVEY_ERR_TIMEOUT, (int)peer->card->member.index,
+            cv_error_set(&request->error, COVEY_ERR_TIMEOUT, peer->card->rank,
                          "close waited %.1f s for %s, and some sends may not have been delivered",
                          cv_request_seconds_waited(request), cv_card_name(peer->card).text);
         }

@@ -177,8 +177,10 @@ static bool on_verdict(cv_job *job, const cv_arrival *verdict)
     return true;
 }
 
-void cv_liveness_on_unreachable(cv_engine *engine, cv_peer *peer, const cv_error *why)
+void cv_liveness_on_unreachable(cv_engine *engine, cv_peer *peer, cv_doubt doubt,
+                                const cv_error *why)
 {
+    (void)doubt;
     /* A rank that never met this one, or saw it leaving, owed it no goodbye. So it may have left in
      * good order, which is no failure for the ranks that need nothing more from it. */
     if (peer->met && !engine->leaving) {

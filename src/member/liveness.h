@@ -13,7 +13,8 @@ CV_MUST_USE covey_status cv_liveness_start(cv_job *job, cv_error *error);
 
 void cv_liveness_tick(cv_job *job);
 bool cv_liveness_on_notice(cv_engine *engine, cv_peer *peer, const cv_arrival *notice);
-void cv_liveness_on_unreachable(cv_engine *engine, cv_peer *peer, const cv_error *why);
+void cv_liveness_on_unreachable(cv_engine *engine, cv_peer *peer, cv_doubt doubt,
+                                const cv_error *why);
 
 /* Ends this rank, which the others have given up for the reason in `verdict`. */
 void cv_liveness_accept_eviction(cv_engine *engine, const cv_error *verdict);

@@ -163,8 +163,7 @@ static void on_cancel(cv_request *request, const cv_error *why)
 {
     const cv_card *self = &request->engine->self;
     cv_error cause;
-    cv_error_set(&cause, why->status, (int)self->member.index, "%s cancelled its call",
-                 cv_card_name(self).text);
+    cv_error_set(&cause, why->status, self->rank, "%s cancelled its call", cv_card_name(self).text);
     CV_CONTAINER(request, cv_muster, request)->cancelled = true;
     on_abort(request, &cause);
 }
@@ -184,7 +183,7 @@ static bool fail_for_absence(cv_muster *muster)
         if (!peer || has_named(muster, peer))
             continue;
         cv_error why;
-        if (peer->state != CV_PEER_PRESENT)
+        if (cv_peer_given_up(peer))
             why = peer->fate;
         else if (cv_group_departed(parent, peer->card->member.index))
             cv_group_blame_departure(parent, peer->card->member.index, &why);
@@ -278,10 +277,10 @@ static bool fail_for_conflict(cv_muster *muster)
         if (!cv_engine_due(engine, muster->conflict_since + CONFLICT_GRACE))
             return false;
         cv_error why;
-        cv_error_set(&why, COVEY_ERR_MISMATCH, (int)peer->card->member.index,
+        cv_error_set(&why, COVEY_ERR_MISMATCH, peer->card->rank,
                      "subgroup mismatch: rank %u passed one list of %u ranks, rank %u passed "
                      "another of %d",
-                     peer->card->member.index, other->ranks, engine->self.member.index,
+                     (unsigned)peer->card->rank, other->ranks, (unsigned)engine->self.rank,
                      muster->child->size);
         fail(muster, &why);
         return true;
@@ -317,7 +316,7 @@ static void keep_waiting(cv_muster *muster)
     char health[64];
     cv_peer_describe_health(peer, health, sizeof health);
     cv_error late;
-    cv_error_set(&late, COVEY_ERR_TIMEOUT, (int)peer->card->member.index,
+    cv_error_set(&late, COVEY_ERR_TIMEOUT, peer->card->rank,
                  "subgroup has waited %.3g s for %s, %s, to pass the same list",
                  cv_request_seconds_waited(request), cv_card_name(peer->card).text, health);
     if (overdue) {

@@ -113,7 +113,7 @@ void cv_job_abort_group(cv_job *job, cv_group *group)
         return;
     /* This rank tells them all itself: even one that has closed it may hold a descendant. */
     cv_error why;
-    cv_error_set(&why, COVEY_ERR_ABORTED, (int)engine->self.member.index, "%s called covey_abort",
+    cv_error_set(&why, COVEY_ERR_ABORTED, engine->self.rank, "%s called covey_abort",
                  cv_card_name(&engine->self).text);
     for (int rank = 0; rank < group->size; rank++) {
         cv_peer *peer = cv_peer_get(engine, group->members[rank]);

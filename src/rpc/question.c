@@ -164,6 +164,10 @@ static void on_tick(cv_request *request)
 {
     cv_question *question = CV_CONTAINER(request, cv_question, request);
     cv_peer *peer = question->partner->peer;
+    if (peer->cut_off) {
+        on_abort(request, &peer->fate);
+        return;
+    }
     if (question->since == 0)
         question->since = request->engine->now;
     cv_peer_await(peer, question->since);

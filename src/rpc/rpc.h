@@ -120,7 +120,7 @@ static inline bool cv_partner_present(const cv_partner *partner)
 
 static inline int cv_partner_rank(const cv_partner *partner)
 {
-    return (int)partner->peer->card->member.index;
+    return partner->peer->card->rank;
 }
 
 #endif

@@ -104,7 +104,11 @@ static void fill_card(cv_card *card)
     card->terms.segment = 4096;
     card->terms.job = UINT64_MAX - 1;
     card->terms.algorithm = UINT64_MAX - 2;
-    card->member.index = card->leader = 8;
+    card->terms.min_size = 2;
+    card->terms.max_size = 99;
+    card->terms.quorum = card->terms.on_loss = 1;
+    card->member.index = card->leader = card->position = 8;
+    card->rank = 8;
     card->member.incarnation = 3;
     card->nonce = UINT64_MAX - 3;
     memset(card->host.name, 'h', sizeof card->host.name - 1);
