@@ -6,6 +6,7 @@ project(covey VERSION ${version} LANGUAGES C)
 
 option(COVEY_QUIC "Build the QUIC link, if ngtcp2 is found" ON)
 option(COVEY_LTO "Optimise the shared library across files, if the compiler can" OFF)
+option(COVEY_PORTABLE "On Linux, use the system calls that other systems would" OFF)
 option(COVEY_TESTS "Build the tests" OFF)
 option(COVEY_WERROR "Treat warnings as errors" OFF)
 set(COVEY_SANITIZE "" CACHE STRING "A value for -fsanitize=")
@@ -21,6 +22,12 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_definitions(_GNU_SOURCE)
+if(APPLE)
+  add_compile_definitions(__APPLE_USE_RFC_3542)
+endif()
+if(COVEY_PORTABLE)
+  add_compile_definitions(CV_PORTABLE=1)
+endif()
 # No fused multiply-add: a reduction's bits must not depend on the instruction set.
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes
                     -ffp-contract=off)

@@ -102,6 +102,7 @@ covey_status cv_draft_refuse(cv_draft *draft)
 {
     covey_comm *comm = draft->comm;
     free(draft->data);
+    CV_TRY(cv_runtime_refuse_inherited(comm->runtime));
     cv_driver_enter(&comm->runtime->driver);
     if (cv_last_error()->status == COVEY_ERR_ARGUMENT)
         cv_collective_refuse(comm->runner, draft->signature.kind);
@@ -120,6 +121,7 @@ covey_status cv_draft_run(cv_draft *draft)
     } on_stack, *operation = cv_call_enter(comm, &on_stack, sizeof on_stack, draft->request);
     if (!operation) {
         free(draft->data);
+        CV_TRY(cv_runtime_refuse_inherited(comm->runtime));
         cv_collective_forfeit(comm->runner, cv_last_error());
         return cv_call_give_up(comm);
     }

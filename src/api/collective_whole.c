@@ -81,6 +81,7 @@ covey_status covey_define_op(covey_comm *comm, covey_reduce_fn reduce, void *con
                                width, CV_ELEMENT_MAX / value, cv_dtype_name(dtype));
 
     cv_runtime *runtime = comm->runtime;
+    CV_TRY(cv_runtime_refuse_inherited(runtime));
     cv_driver_enter(&runtime->driver);
     unsigned index = atomic_load_explicit(&runtime->user_op_count, memory_order_relaxed);
     bool room = index < CV_COUNT_OF(runtime->user_ops);

@@ -58,7 +58,8 @@ covey_status covey_init(const covey_options *options, covey_comm **world)
 
 covey_status covey_close(covey_comm *comm)
 {
-    if (!comm)
+    /* A child frees nothing: a thread of its parent may have been in the middle of a change. */
+    if (!comm || cv_runtime_is_inherited(comm->runtime))
         return COVEY_OK;
     cv_runtime *runtime = comm->runtime;
     cv_driver_enter(&runtime->driver);
@@ -95,6 +96,7 @@ covey_status covey_abort(covey_comm *comm)
     if (!comm)
         return cv_bad_argument("covey_abort: comm is NULL");
     cv_runtime *runtime = comm->runtime;
+    CV_TRY(cv_runtime_refuse_inherited(runtime));
     cv_driver_enter(&runtime->driver);
     cv_job_abort_group(&runtime->job, comm->group);
     cv_engine_advance(&runtime->job.engine);
@@ -111,6 +113,7 @@ covey_status covey_set_late_timeout(covey_comm *comm, double seconds)
                                LONGEST_TIMEOUT);
     }
     cv_time limit = (cv_time)(seconds * (double)CV_SECOND);
+    CV_TRY(cv_runtime_refuse_inherited(comm->runtime));
     cv_driver_enter(&comm->runtime->driver);
     comm->group->late_timeout = limit == 0 && seconds > 0 ? 1 : limit;
     cv_driver_leave(&comm->runtime->driver);
@@ -139,7 +142,7 @@ int covey_size(const covey_comm *comm)
 
 const char *covey_link_name(covey_comm *comm, int peer)
 {
-    if (!comm || peer < 0 || peer >= comm->size)
+    if (!comm || peer < 0 || peer >= comm->size || cv_runtime_is_inherited(comm->runtime))
         return NULL;
     if (peer == comm->rank)
         return "self";

@@ -64,6 +64,7 @@ static covey_status share_wishes(cv_derivation *call, covey_comm *parent, int co
 
 static covey_status refuse(covey_comm *comm, cv_collective_kind kind, covey_status status)
 {
+    CV_TRY(cv_runtime_refuse_inherited(comm->runtime));
     cv_driver_enter(&comm->runtime->driver);
     cv_collective_refuse(comm->runner, kind);
     cv_engine_advance(comm->group->engine);
@@ -91,6 +92,7 @@ static covey_status split(covey_comm *parent, cv_collective_kind kind, int color
 
     cv_derivation on_stack, *call = cv_call_enter(parent, &on_stack, sizeof on_stack, request);
     if (!call) {
+        CV_TRY(cv_runtime_refuse_inherited(parent->runtime));
         cv_collective_forfeit(parent->runner, cv_last_error());
         return cv_call_give_up(parent);
     }

@@ -80,6 +80,8 @@ static bool sent_at_once(covey_comm *comm, const void *data, size_t bytes, int p
     if (!comm || peer < 0 || peer >= comm->size || !data || tag > COVEY_TAG_MAX)
         return false;
     cv_runtime *runtime = comm->runtime;
+    if (cv_runtime_is_inherited(runtime))
+        return false;
     cv_driver_enter(&runtime->driver);
     bool sent = !runtime->closing && cv_send_at_once(comm->group, peer, tag, data, bytes);
     if (sent)

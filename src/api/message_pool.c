@@ -6,12 +6,14 @@
 
 #include "base/pool.h"
 #include "covey.h"
+#include "os/descriptor.h"
 
 struct cv_message_pool {
     pthread_mutex_t lock;
     cv_pool spares;
     size_t lent;
     bool closed;
+    unsigned fork_stamp;
 };
 
 /* Lies before each buffer. */
@@ -22,8 +24,10 @@ typedef struct label {
 
 void *cv_message_pool_take(cv_message_pool **pool, size_t bytes)
 {
-    if (!*pool && (*pool = calloc(1, sizeof **pool)))
+    if (!*pool && (*pool = calloc(1, sizeof **pool))) {
         pthread_mutex_init(&(*pool)->lock, NULL);
+        (*pool)->fork_stamp = cv_fork_stamp();
+    }
     cv_message_pool *from = *pool;
     if (!from || bytes > PTRDIFF_MAX - sizeof(label))
         return NULL;
@@ -65,6 +69,8 @@ void covey_release(void *data)
         return;
     label *block = (label *)data - 1;
     cv_message_pool *pool = block->pool;
+    if (cv_is_inherited(&pool->fork_stamp))
+        return;
     pthread_mutex_lock(&pool->lock);
     cv_pool_put(&pool->spares, block, block->block_bytes);
     pool->lent--;

@@ -51,6 +51,8 @@ covey_status covey_unexpose(covey_comm *comm, const covey_remote *region)
 /* For an access to this rank's own memory. What the owner would refuse is left for it to refuse. */
 static bool overlaps(covey_comm *comm, const void *data, size_t bytes, const covey_remote *place)
 {
+    if (cv_runtime_is_inherited(comm->runtime))
+        return false;
     cv_buffer part;
     cv_error ignored;
     cv_driver_enter(&comm->runtime->driver);

@@ -5,6 +5,8 @@
 void *cv_call_enter(covey_comm *comm, void *on_stack, size_t bytes, covey_request **request)
 {
     cv_runtime *runtime = comm->runtime;
+    if (cv_runtime_refuse_inherited(runtime) != COVEY_OK)
+        return NULL;
     cv_driver_enter(&runtime->driver);
     /* From a callback, or a thread that was waiting for the lock when the close began. */
     if (CV_UNLIKELY(runtime->closing)) {
@@ -33,7 +35,8 @@ void *cv_call_enter(covey_comm *comm, void *on_stack, size_t bytes, covey_reques
 
 covey_status cv_call_give_up(covey_comm *comm)
 {
-    cv_driver_leave(&comm->runtime->driver);
+    if (!cv_runtime_is_inherited(comm->runtime))
+        cv_driver_leave(&comm->runtime->driver);
     return cv_last_error()->status;
 }
 
@@ -98,6 +101,7 @@ covey_status covey_wait(covey_request *request)
 {
     if (!request)
         return cv_bad_argument("covey_wait: request is NULL");
+    CV_TRY(cv_runtime_refuse_inherited(request->runtime));
     cv_driver_enter(&request->runtime->driver);
     return collect(request);
 }
@@ -109,6 +113,7 @@ covey_status covey_test(covey_request *request, int *done)
     if (!request || !done)
         return cv_bad_argument("covey_test: %s is NULL", request ? "done" : "request");
     cv_driver *driver = &request->runtime->driver;
+    CV_TRY(cv_runtime_refuse_inherited(request->runtime));
     cv_driver_enter(driver);
     if (!request->core->done)
         cv_driver_turn(driver);
@@ -178,6 +183,7 @@ covey_status covey_wait_any(covey_request **requests, size_t count, size_t *inde
     if (!runtime)
         return COVEY_OK;
 
+    CV_TRY(cv_runtime_refuse_inherited(runtime));
     cv_driver_enter(&runtime->driver);
     while ((*index = first_ended(requests, count)) == count) {
         bool ended = false;
@@ -197,6 +203,7 @@ covey_status covey_cancel(covey_request *request)
     cv_error why;
     cv_error_set(&why, COVEY_ERR_ABORTED, COVEY_NO_PEER, "it was cancelled");
     cv_driver *driver = &request->runtime->driver;
+    CV_TRY(cv_runtime_refuse_inherited(request->runtime));
     cv_driver_enter(driver);
     if (!request->core->done) {
         cv_request_cancel(request->core, &why);

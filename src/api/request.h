@@ -27,7 +27,8 @@ struct covey_request {
 };
 
 /* Enters the driver and finds room for an operation, which is `on_stack` if the call blocks.
- * Returns NULL, with the thread's error set, if it cannot start. */
+ * Returns NULL, with the thread's error set, if it cannot start. It does not enter a job that was
+ * inherited by a fork. */
 void *cv_call_enter(covey_comm *comm, void *on_stack, size_t bytes, covey_request **request);
 
 /* After that NULL: leaves the driver, and returns the thread's error. */

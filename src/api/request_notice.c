@@ -71,6 +71,7 @@ covey_status covey_when_done(covey_request *request, covey_done_fn done, void *c
     if (!request || !done)
         return cv_bad_argument("covey_when_done: %s is NULL", request ? "done" : "request");
     cv_runtime *runtime = request->runtime;
+    CV_TRY(cv_runtime_refuse_inherited(runtime));
     cv_driver_enter(&runtime->driver);
     bool closed = runtime->notices.closed;
     covey_status status = closed ? COVEY_OK : enlist(request, done, context);
@@ -98,9 +99,10 @@ covey_status covey_event_fd(covey_comm *comm, int *fd)
     if (!comm || !fd)
         return cv_bad_argument("covey_event_fd: %s is NULL", comm ? "fd" : "comm");
     cv_runtime *runtime = comm->runtime;
+    CV_TRY(cv_runtime_refuse_inherited(runtime));
     cv_driver_enter(&runtime->driver);
     covey_status status = open_beacon(&runtime->notices);
-    *fd = status == COVEY_OK ? runtime->notices.beacon : -1;
+    *fd = status == COVEY_OK ? runtime->notices.beacon.fd : -1;
     cv_driver_leave(&runtime->driver);
     return status;
 }
@@ -110,6 +112,7 @@ covey_status covey_event_clear(covey_comm *comm)
     if (!comm)
         return cv_bad_argument("covey_event_clear: comm is NULL");
     cv_notices *notices = &comm->runtime->notices;
+    CV_TRY(cv_runtime_refuse_inherited(comm->runtime));
     cv_driver_enter(&comm->runtime->driver);
     if (notices->has_beacon && notices->lit)
         cv_beacon_put_out(notices->beacon);

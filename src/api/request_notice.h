@@ -4,6 +4,7 @@
 #define CV_API_REQUEST_NOTICE_H
 
 #include "api/driver.h"
+#include "os/beacon.h"
 #include "os/workers.h"
 
 typedef struct cv_notices {
@@ -14,7 +15,7 @@ typedef struct cv_notices {
 
     bool lit; /* a request has ended since the last clear */
     bool has_beacon;
-    int beacon;
+    cv_beacon beacon;
 } cv_notices;
 
 void cv_notices_init(cv_notices *notices);

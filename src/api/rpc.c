@@ -35,6 +35,7 @@ covey_status cv_ask(covey_comm *comm, cv_query query, covey_request **request)
 
 covey_status cv_enter_server(covey_comm *comm, const char *call)
 {
+    CV_TRY(cv_runtime_refuse_inherited(comm->runtime));
     cv_driver_enter(&comm->runtime->driver);
     if (!comm->runtime->closing)
         return COVEY_OK;
@@ -94,9 +95,14 @@ covey_status covey_options_set_handler(covey_options *options, uint32_t id,
 
 /* ---- Answers --------------------------------------------------------------------------------- */
 
+static cv_runtime *runtime_of(const covey_call *call)
+{
+    return CV_CONTAINER(call->rpc, cv_server, rpc)->runtime;
+}
+
 static cv_runtime *enter_for(const covey_call *call)
 {
-    cv_runtime *runtime = CV_CONTAINER(call->rpc, cv_server, rpc)->runtime;
+    cv_runtime *runtime = runtime_of(call);
     cv_driver_enter(&runtime->driver);
     return runtime;
 }
@@ -143,6 +149,7 @@ covey_status covey_reply(covey_call *call, const void *data, size_t bytes)
 {
     if (!call)
         return cv_bad_argument("covey_reply: call is NULL");
+    CV_TRY(cv_runtime_refuse_inherited(runtime_of(call)));
     /* Outside the driver, so that a long copy holds nobody up. */
     void *block = NULL;
     if (copy_reply(data, bytes, &block) != COVEY_OK)
@@ -157,6 +164,7 @@ covey_status covey_reply_error(covey_call *call, const char *reason)
 {
     if (!call)
         return cv_bad_argument("covey_reply_error: call is NULL");
+    CV_TRY(cv_runtime_refuse_inherited(runtime_of(call)));
     if (reason)
         return fail(call, reason, cv_last_error());
     cv_error_set(cv_last_error(), COVEY_ERR_ARGUMENT, COVEY_NO_PEER,

@@ -134,6 +134,7 @@ covey_status cv_runtime_open(const covey_options *options, cv_runtime **opened, 
     cv_runtime *runtime = calloc(1, sizeof *runtime);
     if (!runtime)
         return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory");
+    runtime->fork_stamp = cv_fork_stamp();
     runtime->holds = 1;
     runtime->options = *options;
     runtime->options.log.rank = options->settings.rank;

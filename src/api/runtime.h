@@ -3,6 +3,7 @@
 #define CV_API_RUNTIME_H
 
 #include "api/driver.h"
+#include "api/last_error.h"
 #include "api/message_pool.h"
 #include "api/options.h"
 #include "api/request_notice.h"
@@ -10,8 +11,10 @@
 #include "coll/call.h"
 #include "link/tls/key.h"
 #include "member/job.h"
+#include "os/descriptor.h"
 
 typedef struct cv_runtime {
+    unsigned fork_stamp;
     cv_driver driver;
 
     /* The memory and the lock last while anything that a user holds points here: a communicator,
@@ -34,6 +37,22 @@ typedef struct cv_runtime {
     atomic_uint user_op_count;
     cv_user_op user_ops[COVEY_LAST_USER_OP - COVEY_FIRST_USER_OP + 1];
 } cv_runtime;
+
+/* In a forked child, a job that was the parent's has no threads, descriptors or shared memory, and
+ * its lock may be held for ever. So a public call asks this before it enters the driver. */
+static inline bool cv_runtime_is_inherited(const cv_runtime *runtime)
+{
+    return cv_is_inherited(&runtime->fork_stamp);
+}
+
+/* The same, as a failure of the calling thread. */
+static inline covey_status cv_runtime_refuse_inherited(const cv_runtime *runtime)
+{
+    if (!cv_runtime_is_inherited(runtime))
+        return COVEY_OK;
+    return cv_bad_argument("this job belongs to the process that this one was forked from; a "
+                           "child needs a covey_init of its own");
+}
 
 /* Forms a job from options that are resolved. On success the caller is inside the driver, and has
  * the one hold. */

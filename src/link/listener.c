@@ -2,9 +2,9 @@
 
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "os/clock.h"
+#include "os/descriptor.h"
 #include "os/socket.h"
 
 #define ACCEPTS_PER_TURN 32
@@ -45,7 +45,7 @@ covey_status cv_listener_start(cv_listener *listener, int fd, cv_accept_fn accep
     };
     covey_status status = cv_poller_add(poller, &listener->watch, error);
     if (status != COVEY_OK) {
-        close(fd);
+        cv_descriptor_close(fd);
         return status;
     }
     listener->poller = poller;

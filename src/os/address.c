@@ -7,8 +7,8 @@
 #include <netdb.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "os/descriptor.h"
 #include "os/sockaddr.h"
 
 cv_address_text cv_address_format(const cv_address *address)
@@ -120,13 +120,13 @@ bool cv_address_source_for(const cv_address *target, cv_address *source)
 
     struct sockaddr_storage storage;
     socklen_t length = cv_sockaddr_from(&remote, false, &storage);
-    int fd = length == 0 ? -1 : socket(storage.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    int fd = length == 0 ? -1 : cv_descriptor_socket(storage.ss_family, SOCK_DGRAM);
     if (fd < 0)
         return false;
 
     struct sockaddr *name = (struct sockaddr *)&storage;
     bool routed = connect(fd, name, length) == 0 && getsockname(fd, name, &length) == 0;
-    close(fd);
+    cv_descriptor_close(fd);
     if (routed) {
         *source = cv_sockaddr_to(name);
         source->port = 0;

@@ -4,11 +4,16 @@
 
 #include "base/error.h"
 
-CV_MUST_USE covey_status cv_beacon_open(int *beacon, cv_error *error);
-void cv_beacon_close(int beacon);
+typedef struct cv_beacon {
+    int fd;
+    int lighter; /* the same descriptor, where the system has such a kind */
+} cv_beacon;
+
+CV_MUST_USE covey_status cv_beacon_open(cv_beacon *beacon, cv_error *error);
+void cv_beacon_close(cv_beacon beacon);
 
 /* Neither blocks. */
-void cv_beacon_light(int beacon);
-void cv_beacon_put_out(int beacon);
+void cv_beacon_light(cv_beacon beacon);
+void cv_beacon_put_out(cv_beacon beacon);
 
 #endif

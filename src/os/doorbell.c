@@ -1,43 +1,42 @@
 #include "os/doorbell.h"
 
 #include <errno.h>
-#include <unistd.h>
 
+#include "os/descriptor.h"
+#include "os/local_name.h"
 #include "os/local_socket.h"
+#include "os/platform.h"
 
 #define RINGS_PER_ANSWER 32
 
 static int open_socket(void)
 {
-    return socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    return cv_descriptor_socket(AF_UNIX, SOCK_DGRAM);
 }
 
 covey_status cv_doorbell_open(cv_doorbell *bell, const cv_address *address, cv_error *error)
 {
-    struct sockaddr_un name;
-    socklen_t length = cv_local_name(address, "bell", &name);
     bell->fd = open_socket();
     bell->sender = bell->fd < 0 ? CV_NO_FD : open_socket();
-    if (bell->sender < 0 || bind(bell->fd, (struct sockaddr *)&name, length) != 0)
-        return cv_fail_errno(error, errno, "cannot open a local socket");
-    return COVEY_OK;
+    int code = bell->sender < 0 ? errno : cv_local_bind(bell->fd, address, CV_LOCAL_BELL);
+    return code == 0 ? COVEY_OK : cv_fail_errno(error, code, "cannot open a local socket");
 }
 
 void cv_doorbell_close(cv_doorbell *bell)
 {
-    if (bell->fd >= 0)
-        close(bell->fd);
-    if (bell->sender >= 0)
-        close(bell->sender);
+    cv_descriptor_close(bell->fd);
+    cv_descriptor_close(bell->sender);
 }
 
 static int send_ring(int fd, const cv_address *address)
 {
     struct sockaddr_un name;
-    socklen_t length = cv_local_name(address, "bell", &name);
+    socklen_t length = cv_local_name(address, CV_LOCAL_BELL, &name);
     if (sendto(fd, "", 1, MSG_NOSIGNAL, (struct sockaddr *)&name, length) >= 0)
         return 0;
-    return errno == ECONNREFUSED ? 0 : errno;
+    if (CV_PORTABLE && errno == ENOBUFS) /* BSD's word for a full queue */
+        return EAGAIN;
+    return errno == ECONNREFUSED || errno == ENOENT ? 0 : errno;
 }
 
 /*
@@ -51,7 +50,8 @@ int cv_doorbell_ring(cv_doorbell *bell, const cv_address *address)
         int code = send_ring(bell->sender, address);
         if (code != EAGAIN)
             return code;
-        close(bell->sender); /* first, so that a process at its limit has a descriptor to spare */
+        cv_descriptor_close(
+            bell->sender); /* first, so that a process at its limit has a descriptor to spare */
     }
     bell->sender = open_socket();
     if (bell->sender < 0)
@@ -62,6 +62,11 @@ int cv_doorbell_ring(cv_doorbell *bell, const cv_address *address)
 
 void cv_doorbell_answer(cv_doorbell *bell)
 {
+#if CV_PORTABLE
+    char byte;
+    for (int i = 0; i < RINGS_PER_ANSWER && recv(bell->fd, &byte, 1, 0) >= 0; i++)
+        continue;
+#else
     char bytes[RINGS_PER_ANSWER];
     struct iovec pieces[RINGS_PER_ANSWER];
     struct mmsghdr rings[RINGS_PER_ANSWER];
@@ -70,4 +75,5 @@ void cv_doorbell_answer(cv_doorbell *bell)
         rings[i] = (struct mmsghdr){.msg_hdr = {.msg_iov = &pieces[i], .msg_iovlen = 1}};
     }
     recvmmsg(bell->fd, rings, RINGS_PER_ANSWER, 0, NULL);
+#endif
 }

@@ -10,6 +10,12 @@
 #include "os/address.h"
 #include "os/cgroup.h"
 
+#ifdef __APPLE__
+#include <crt_externs.h>
+#include <sys/sysctl.h>
+#define environ (*_NSGetEnviron())
+#endif
+
 /* The kernel refuses a mask that is shorter than its own, which has at most this many bits. */
 #define MOST_CORES 8192
 
@@ -21,6 +27,12 @@ static uint64_t hash_text(uint64_t hash, const char *text)
 /* Without /proc, the host's name stands in for the boot id. */
 static uint64_t identify_machine(const char *host_name)
 {
+#ifdef __APPLE__
+    char boot_id[64] = "";
+    size_t length = sizeof boot_id - 1;
+    bool known = sysctlbyname("kern.bootsessionuuid", boot_id, &length, NULL, 0) == 0;
+    return hash_text(0, known ? boot_id : host_name);
+#else
     FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
     if (!file)
         return hash_text(0, host_name);
@@ -28,6 +40,7 @@ static uint64_t identify_machine(const char *host_name)
     uint64_t machine = hash_text(0, fgets(boot_id, sizeof boot_id, file) ? boot_id : host_name);
     fclose(file);
     return machine;
+#endif
 }
 
 /* Without /proc, the first own address stands in for the network namespace. */
@@ -44,14 +57,25 @@ static uint64_t identify_network(uint64_t machine, const char *host_name)
     return cv_hash_bytes(hash, first.bytes, sizeof first.bytes);
 }
 
+static void add_core(uint64_t cores[CV_CORE_WORDS], long core)
+{
+    cores[core / 64 % CV_CORE_WORDS] |= (uint64_t)1 << (core % 64);
+}
+
 static void find_cores(uint64_t cores[CV_CORE_WORDS])
 {
+#ifdef __linux__
     cpu_set_t mask[MOST_CORES / CPU_SETSIZE];
-    bool known = sched_getaffinity(0, sizeof mask, mask) == 0;
-    long online = known ? 0 : sysconf(_SC_NPROCESSORS_ONLN);
-    for (int core = 0; core < MOST_CORES; core++)
-        if (known ? CPU_ISSET_S(core, sizeof mask, mask) : core == 0 || core < online)
-            cores[core / 64 % CV_CORE_WORDS] |= (uint64_t)1 << (core % 64);
+    if (sched_getaffinity(0, sizeof mask, mask) == 0) {
+        for (int core = 0; core < MOST_CORES; core++)
+            if (CPU_ISSET_S(core, sizeof mask, mask))
+                add_core(cores, core);
+        return;
+    }
+#endif
+    long online = sysconf(_SC_NPROCESSORS_ONLN);
+    for (long core = 0; core == 0 || core < online; core++)
+        add_core(cores, core);
 }
 
 void cv_host_describe(cv_host *host)

@@ -1,65 +1,65 @@
 #include "os/local_socket.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "os/descriptor.h"
+#include "os/local_name.h"
+
+#ifndef MSG_CMSG_CLOEXEC
+#define MSG_CMSG_CLOEXEC 0 /* recording it does the same, a moment later */
+#endif
 
 typedef union attachment {
     struct cmsghdr header;
     char space[CMSG_SPACE(sizeof(int))];
 } attachment;
 
-socklen_t cv_local_name(const cv_address *address, const char *purpose, struct sockaddr_un *name)
-{
-    char digits[2 * sizeof address->bytes + 1];
-    for (size_t i = 0; i < sizeof address->bytes; i++)
-        snprintf(digits + 2 * i, 3, "%02x", address->bytes[i]);
-
-    /* The leading zero byte makes the name abstract. */
-    *name = (struct sockaddr_un){.sun_family = AF_UNIX};
-    char *text = name->sun_path + 1;
-    snprintf(text, sizeof name->sun_path - 1, "covey/%s/%s", digits, purpose);
-    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(text));
-}
-
 covey_status cv_local_open(int *fd, cv_error *error)
 {
-    *fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    *fd = cv_descriptor_socket(AF_UNIX, SOCK_STREAM);
     return *fd < 0 ? cv_fail_errno(error, errno, "cannot open a local socket") : COVEY_OK;
 }
 
 covey_status cv_local_listen(const cv_address *address, int *fd, cv_error *error)
 {
     CV_TRY(cv_local_open(fd, error));
-    struct sockaddr_un name;
-    socklen_t length = cv_local_name(address, "link", &name);
-    if (bind(*fd, (struct sockaddr *)&name, length) == 0 && listen(*fd, SOMAXCONN) == 0)
+    int code = cv_local_bind(*fd, address, CV_LOCAL_LINK);
+    if (code == 0 && listen(*fd, SOMAXCONN) == 0)
         return COVEY_OK;
 
-    int code = errno;
-    close(*fd);
+    code = code ? code : errno;
+    cv_descriptor_close(*fd);
     return cv_fail_errno(error, code, "cannot listen on %s", cv_address_format(address).text);
 }
 
 int cv_local_accept(int listener, int *fd)
 {
-    *fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    *fd = cv_descriptor_accept(listener, NULL, NULL);
     return *fd < 0 ? errno : 0;
 }
 
 int cv_local_connect(int fd, const cv_address *address)
 {
     struct sockaddr_un name;
-    socklen_t length = cv_local_name(address, "link", &name);
-    return connect(fd, (struct sockaddr *)&name, length) == 0 ? 0 : errno;
+    socklen_t length = cv_local_name(address, CV_LOCAL_LINK, &name);
+    if (connect(fd, (struct sockaddr *)&name, length) == 0)
+        return 0;
+    return cv_local_explain_refusal(address, errno);
 }
 
 bool cv_local_is_same_user(int fd)
 {
+#ifdef __linux__
     struct ucred peer;
     socklen_t length = sizeof peer;
     return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 && peer.uid == geteuid();
+#else
+    uid_t user;
+    gid_t group;
+    return getpeereid(fd, &user, &group) == 0 && user == geteuid();
+#endif
 }
 
 int cv_local_send(int fd, const void *bytes, size_t length, int attached)
@@ -101,20 +101,22 @@ int cv_local_receive(int fd, void *bytes, size_t length, int *attached)
                              .msg_iovlen = 1,
                              .msg_control = &control,
                              .msg_controllen = attached ? CMSG_LEN(sizeof(int)) : 0};
+    cv_fork_hold();
     ssize_t got = recvmsg(fd, &message, MSG_CMSG_CLOEXEC);
-    if (got < 0)
-        return errno;
-
+    int code = got < 0 ? errno : check_received(got, length, &message);
     int passed = CV_NO_FD;
     if (control.header.cmsg_level == SOL_SOCKET && control.header.cmsg_type == SCM_RIGHTS &&
-        control.header.cmsg_len == CMSG_LEN(sizeof passed))
+        control.header.cmsg_len == CMSG_LEN(sizeof passed)) {
         memcpy(&passed, control.space + CMSG_LEN(0), sizeof passed);
+        if ((passed = cv_descriptor_record(passed)) < 0)
+            code = EMFILE;
+    }
+    cv_fork_release();
 
-    int code = check_received(got, length, &message);
     if (code == 0 && attached)
         *attached = passed;
-    else if (passed != CV_NO_FD)
-        close(passed);
+    else
+        cv_descriptor_close(passed);
     return code;
 }
 

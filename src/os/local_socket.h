@@ -1,20 +1,15 @@
 /*
- * Non-blocking Unix stream sockets, named by a CV_FAMILY_LOCAL address. The names are abstract:
- * they belong to the network namespace, and vanish with their socket. Calls that return an int
+ * Non-blocking Unix stream sockets, named by a CV_FAMILY_LOCAL address. Calls that return an int
  * return 0 or an errno.
  */
 #ifndef CV_OS_LOCAL_SOCKET_H
 #define CV_OS_LOCAL_SOCKET_H
 
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #include "os/address.h"
 
 #define CV_NO_FD (-1)
-
-/* Fills `name` with that of one of the sockets at `address`, and returns its length. */
-socklen_t cv_local_name(const cv_address *address, const char *purpose, struct sockaddr_un *name);
 
 CV_MUST_USE covey_status cv_local_listen(const cv_address *address, int *fd, cv_error *error);
 CV_MUST_USE int cv_local_accept(int listener, int *fd);

@@ -1,6 +1,7 @@
 /*
  * Anonymous memory that is shared by passing a descriptor. Its size is sealed, so no process can
- * make another's access fault. Pages start as zeros, and cost nothing until they are touched.
+ * make another's access fault. Pages start as zeros, and cost nothing until they are touched. A
+ * forked child does not inherit them.
  */
 #ifndef CV_OS_SHARED_MEMORY_H
 #define CV_OS_SHARED_MEMORY_H

@@ -1,10 +1,11 @@
 #include "os/socket.h"
 
 #include <sys/socket.h>
-#include <unistd.h>
+
+#include "os/descriptor.h"
 
 void cv_socket_end(int fd)
 {
     shutdown(fd, SHUT_RDWR);
-    close(fd);
+    cv_descriptor_close(fd);
 }

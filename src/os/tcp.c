@@ -4,11 +4,9 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
+#include "os/descriptor.h"
 #include "os/sockaddr.h"
-
-#define SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
 
 /* A whole job may dial its seed at once. The kernel lowers this to its own limit. */
 #define BACKLOG 65535
@@ -26,10 +24,14 @@ static void tune(int fd, const cv_address *peer)
 {
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, MOST_UNSENT);
+#ifdef TCP_CONGESTION
     /* Loopback has no congestion, and pacing, as by BBR, only costs timers there. Reno does none,
      * and is the one algorithm that every user may choose. */
     if (cv_address_is_loopback(peer))
         setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof "reno" - 1);
+#else
+    (void)peer;
+#endif
 }
 
 static cv_address own_end(int fd)
@@ -42,16 +44,15 @@ static cv_address own_end(int fd)
 
 static int close_after_failure(int fd)
 {
-    int code = errno;
-    close(fd);
-    return code;
+    cv_descriptor_close(fd);
+    return errno;
 }
 
 static int listen_on(cv_family family, uint16_t port, int *listener)
 {
     struct sockaddr_storage any;
     socklen_t length = cv_sockaddr_from(&(cv_address){.family = family, .port = port}, false, &any);
-    int fd = socket(any.ss_family, SOCK_STREAM | SOCKET_FLAGS, 0);
+    int fd = cv_descriptor_socket(any.ss_family, SOCK_STREAM);
     if (fd < 0)
         return errno;
     if (family == CV_FAMILY_IPV6 && set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0) != 0)
@@ -86,7 +87,7 @@ int cv_tcp_accept(int listener, int *fd, cv_address *caller)
 {
     struct sockaddr_storage storage = {0};
     socklen_t length = sizeof storage;
-    *fd = accept4(listener, (struct sockaddr *)&storage, &length, SOCKET_FLAGS);
+    *fd = cv_descriptor_accept(listener, (struct sockaddr *)&storage, &length);
     if (*fd < 0)
         return errno;
     *caller = cv_sockaddr_to((struct sockaddr *)&storage);
@@ -100,7 +101,7 @@ int cv_tcp_connect(const cv_address *address, int *connecting)
     socklen_t length = cv_sockaddr_from(address, false, &target);
     if (length == 0)
         return EAFNOSUPPORT;
-    int fd = socket(target.ss_family, SOCK_STREAM | SOCKET_FLAGS, 0);
+    int fd = cv_descriptor_socket(target.ss_family, SOCK_STREAM);
     if (fd < 0)
         return errno;
 

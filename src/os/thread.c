@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "os/clock.h"
 #include "os/timespec.h"
 
 covey_status cv_thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
@@ -24,9 +25,11 @@ covey_status cv_thread_start(pthread_t *thread, const char *name, void *(*run)(v
     if (code != 0)
         return cv_fail_errno(error, code, "cannot start thread %s", name);
 
+#ifdef __linux__         /* on macOS a thread can name only itself */
     char short_name[16]; /* the kernel refuses a longer one */
     snprintf(short_name, sizeof short_name, "%s", name);
     pthread_setname_np(*thread, short_name);
+#endif
     return COVEY_OK;
 }
 
@@ -34,7 +37,9 @@ void cv_cond_init(pthread_cond_t *cond)
 {
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
+#ifndef __APPLE__
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+#endif
     pthread_cond_init(cond, &attributes);
     pthread_condattr_destroy(&attributes);
 }
@@ -45,8 +50,14 @@ void cv_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, cv_time de
         pthread_cond_wait(cond, mutex);
         return;
     }
+#ifdef __APPLE__
+    cv_time now = cv_clock_now();
+    struct timespec left = cv_timespec(deadline > now ? deadline - now : 0);
+    pthread_cond_timedwait_relative_np(cond, mutex, &left);
+#else
     struct timespec until = cv_timespec(deadline);
     pthread_cond_timedwait(cond, mutex, &until);
+#endif
 }
 
 void cv_thread_yield(void)
@@ -56,5 +67,9 @@ void cv_thread_yield(void)
 
 uint32_t cv_thread_core(void)
 {
+#ifdef __linux__
     return (uint32_t)(sched_getcpu() + 1);
+#else
+    return 0;
+#endif
 }

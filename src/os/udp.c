@@ -6,11 +6,14 @@
 #include <stdalign.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
-#include <linux/errqueue.h>
-
+#include "os/descriptor.h"
+#include "os/platform.h"
 #include "os/sockaddr.h"
+
+#ifdef __linux__
+#include <linux/errqueue.h>
+#endif
 
 /* The kernel grants no more than net.core.rmem_max and wmem_max. */
 #define BUFFER_BYTES (4 << 20)
@@ -28,20 +31,33 @@ static bool set_option(int fd, int level, int name, int value)
     return setsockopt(fd, level, name, &value, sizeof value) == 0;
 }
 
-/* A dual-stack socket takes IPv4's options for its IPv4 traffic. Datagrams are never fragmented,
- * and their size is the caller's to discover. */
-static bool configure(const cv_udp *udp)
+/* Datagrams are never fragmented, and their size is the caller's to discover. A dual-stack socket
+ * takes IPv4's options for its IPv4 traffic. */
+static bool forbid_fragments_and_hear_bounces(const cv_udp *udp)
 {
     int fd = udp->fd;
-    if (!set_option(fd, IPPROTO_IP, IP_RECVERR, 1) ||
-        !set_option(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE))
+#ifdef __linux__
+    return set_option(fd, IPPROTO_IP, IP_RECVERR, 1) &&
+           set_option(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE) &&
+           (!udp->dual_stack ||
+            (set_option(fd, IPPROTO_IPV6, IPV6_RECVERR, 1) &&
+             set_option(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE)));
+#else
+    /* Which of these a socket takes varies by release; and it hears of no bounce. */
+    set_option(fd, IPPROTO_IP, IP_DONTFRAG, 1);
+    set_option(fd, IPPROTO_IPV6, IPV6_DONTFRAG, 1);
+    return true;
+#endif
+}
+
+static bool configure(const cv_udp *udp)
+{
+    if (!forbid_fragments_and_hear_bounces(udp))
         return false;
     if (!udp->dual_stack)
-        return set_option(fd, IPPROTO_IP, IP_PKTINFO, 1);
-    return set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0) &&
-           set_option(fd, IPPROTO_IPV6, IPV6_RECVERR, 1) &&
-           set_option(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE) &&
-           set_option(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1);
+        return set_option(udp->fd, IPPROTO_IP, IP_PKTINFO, 1);
+    return set_option(udp->fd, IPPROTO_IPV6, IPV6_V6ONLY, 0) &&
+           set_option(udp->fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1);
 }
 
 /* The socket works without any of these. */
@@ -49,8 +65,10 @@ static void tune(cv_udp *udp)
 {
     set_option(udp->fd, SOL_SOCKET, SO_RCVBUF, BUFFER_BYTES);
     set_option(udp->fd, SOL_SOCKET, SO_SNDBUF, BUFFER_BYTES);
+#if !CV_PORTABLE
     set_option(udp->fd, IPPROTO_UDP, UDP_GRO, 1);
     udp->sends_runs = set_option(udp->fd, IPPROTO_UDP, UDP_SEGMENT, 0);
+#endif
 }
 
 static covey_status listen_on(cv_udp *udp, uint16_t port, cv_error *error)
@@ -75,10 +93,9 @@ static covey_status listen_on(cv_udp *udp, uint16_t port, cv_error *error)
 
 covey_status cv_udp_open(cv_udp *udp, uint16_t port, cv_error *error)
 {
-    int type = SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
-    *udp = (cv_udp){.fd = socket(AF_INET6, type, 0), .dual_stack = true};
+    *udp = (cv_udp){.fd = cv_descriptor_socket(AF_INET6, SOCK_DGRAM), .dual_stack = true};
     if (udp->fd < 0)
-        *udp = (cv_udp){.fd = socket(AF_INET, type, 0)};
+        *udp = (cv_udp){.fd = cv_descriptor_socket(AF_INET, SOCK_DGRAM)};
     if (udp->fd < 0)
         return cv_fail_errno(error, errno, "cannot create a UDP socket");
 
@@ -91,8 +108,7 @@ covey_status cv_udp_open(cv_udp *udp, uint16_t port, cv_error *error)
 
 void cv_udp_close(cv_udp *udp)
 {
-    if (udp->fd >= 0)
-        close(udp->fd);
+    cv_descriptor_close(udp->fd);
     udp->fd = -1;
 }
 
@@ -129,10 +145,12 @@ static int send_front(const cv_udp *udp, const cv_udp_run *run, size_t length)
         .msg_name = &name, .msg_iov = &piece, .msg_iovlen = 1, .msg_control = &control};
     message.msg_namelen = cv_sockaddr_from(&run->path.remote, udp->dual_stack, &name);
     add_source(&message, &run->path.local);
+#if !CV_PORTABLE
     if (length > run->stride) {
         uint16_t stride = (uint16_t)run->stride;
         add_control(&message, IPPROTO_UDP, UDP_SEGMENT, &stride, sizeof stride);
     }
+#endif
 
     for (int attempt = 1; sendmsg(udp->fd, &message, 0) < 0; attempt++) {
         if (errno == EAGAIN || errno == ENOBUFS || attempt == ATTEMPTS)
@@ -220,11 +238,39 @@ static cv_address get_destination(const cv_udp *udp, struct msghdr *message)
     return (cv_address){0};
 }
 
-static cv_udp_run describe(const cv_udp *udp, struct mmsghdr *received)
+#if CV_PORTABLE
+
+typedef struct receipt {
+    struct msghdr msg_hdr;
+    unsigned msg_len;
+} receipt;
+
+static int receive_some(int fd, receipt *messages, int most)
+{
+    int count = 0;
+    for (ssize_t got; count < most && (got = recvmsg(fd, &messages[count].msg_hdr, 0)) >= 0;)
+        messages[count++].msg_len = (unsigned)got;
+    return count > 0 ? count : -1;
+}
+
+#else
+
+typedef struct mmsghdr receipt;
+
+static int receive_some(int fd, receipt *messages, int most)
+{
+    return recvmmsg(fd, messages, (unsigned)most, 0, NULL);
+}
+
+#endif
+
+static cv_udp_run describe(const cv_udp *udp, receipt *received)
 {
     struct msghdr *message = &received->msg_hdr;
     int stride = 0;
+#if !CV_PORTABLE
     get_control(message, IPPROTO_UDP, UDP_GRO, &stride, sizeof stride);
+#endif
     return (cv_udp_run){
         .path = {get_destination(udp, message), cv_sockaddr_to(message->msg_name)},
         .bytes = message->msg_iov->iov_base,
@@ -235,7 +281,7 @@ static cv_udp_run describe(const cv_udp *udp, struct mmsghdr *received)
 
 size_t cv_udp_receive(const cv_udp *udp, cv_udp_inbox *inbox)
 {
-    struct mmsghdr messages[CV_UDP_INBOX_RUNS];
+    receipt messages[CV_UDP_INBOX_RUNS];
     struct sockaddr_storage names[CV_UDP_INBOX_RUNS];
     struct iovec pieces[CV_UDP_INBOX_RUNS];
     control_space controls[CV_UDP_INBOX_RUNS];
@@ -250,7 +296,7 @@ size_t cv_udp_receive(const cv_udp *udp, cv_udp_inbox *inbox)
     }
 
     int count;
-    for (int attempt = 1; (count = recvmmsg(udp->fd, messages, CV_UDP_INBOX_RUNS, 0, NULL)) < 0;
+    for (int attempt = 1; (count = receive_some(udp->fd, messages, CV_UDP_INBOX_RUNS)) < 0;
          attempt++) {
         if (errno == EAGAIN || attempt == ATTEMPTS)
             return 0;
@@ -259,6 +305,8 @@ size_t cv_udp_receive(const cv_udp *udp, cv_udp_inbox *inbox)
         inbox->runs[i] = describe(udp, &messages[i]);
     return (size_t)count;
 }
+
+#ifdef __linux__
 
 static cv_udp_fate fate_of_bounce(struct msghdr *message)
 {
@@ -290,3 +338,13 @@ bool cv_udp_take_bounce(const cv_udp *udp, cv_udp_bounce *bounce)
     bounce->quoted = (size_t)quoted;
     return true;
 }
+
+#else
+
+bool cv_udp_take_bounce(const cv_udp *udp, cv_udp_bounce *bounce)
+{
+    (void)udp, (void)bounce;
+    return false;
+}
+
+#endif

@@ -6,10 +6,14 @@
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "os/descriptor.h"
 #include "os/doorbell.h"
+#include "os/local_name.h"
 #include "os/local_socket.h"
+#include "os/platform.h"
 #include "os/random.h"
 #include "os/shared_memory.h"
 
@@ -35,7 +39,7 @@ static void connect_pair(int *caller, int *callee)
     assert_int_equal(cv_local_connect(*caller, &address), 0);
     assert_int_equal(cv_local_accept(listener, callee), 0);
     assert_true(cv_local_is_same_user(*callee));
-    close(listener);
+    cv_descriptor_close(listener);
 }
 
 static void memory_crosses_a_socket_and_cannot_be_resized(void **state)
@@ -52,7 +56,8 @@ static void memory_crosses_a_socket_and_cannot_be_resized(void **state)
     assert_int_equal(cv_local_receive(callee, text, 3, &passed), 0);
     assert_string_equal(text, "hi");
     assert_int_equal(fcntl(passed, F_GETFD), FD_CLOEXEC);
-    assert_int_equal(ftruncate(passed, 0), -1);
+    if (!CV_PORTABLE)
+        assert_int_equal(ftruncate(passed, 0), -1);
 
     assert_int_equal(cv_shared_map(passed, BYTES + 1, &theirs, &error), COVEY_ERR_SYSTEM);
     assert_contains(error.text, "has 5000 bytes, not 5001");
@@ -68,6 +73,8 @@ static void memory_crosses_a_socket_and_cannot_be_resized(void **state)
 static void unsealed_memory_is_refused(void **state)
 {
     (void)state;
+    if (CV_PORTABLE)
+        skip();
     int memory = memfd_create("unsealed", MFD_ALLOW_SEALING);
     assert_int_equal(ftruncate(memory, BYTES), 0);
     void *base;
@@ -164,6 +171,39 @@ static void unanswered_bells_silence_no_other(void **state)
     cv_doorbell_close(&mine);
 }
 
+static void age(const struct sockaddr_un *name)
+{
+    assert_int_equal(utimensat(AT_FDCWD, name->sun_path, (struct timespec[2]){{1, 0}, {1, 0}}, 0),
+                     0);
+}
+
+static void names_go_with_their_socket_or_after_their_process(void **state)
+{
+    (void)state;
+    if (!CV_PORTABLE)
+        skip();
+    cv_doorbell living, dead, newcomer;
+    cv_address living_at = open_bell(&living), dead_at = open_bell(&dead);
+    int listener;
+    cv_error error;
+    assert_int_equal(cv_local_listen(&dead_at, &listener, &error), COVEY_OK);
+    struct sockaddr_un kept, dead_bell, dead_link;
+    cv_local_name(&living_at, CV_LOCAL_BELL, &kept);
+    cv_local_name(&dead_at, CV_LOCAL_BELL, &dead_bell);
+    cv_local_name(&dead_at, CV_LOCAL_LINK, &dead_link);
+    close(listener), close(dead.fd), close(dead.sender); /* as a kill would */
+    assert_int_equal(access(dead_bell.sun_path, F_OK) | access(dead_link.sun_path, F_OK), 0);
+    age(&kept), age(&dead_bell);
+
+    open_bell(&newcomer);
+    assert_int_equal(access(dead_bell.sun_path, F_OK), -1);
+    assert_int_equal(access(dead_link.sun_path, F_OK), -1);
+    assert_int_equal(access(kept.sun_path, F_OK), 0);
+    cv_doorbell_close(&living);
+    assert_int_equal(access(kept.sun_path, F_OK), -1);
+    cv_doorbell_close(&newcomer);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -173,6 +213,7 @@ int main(void)
         cmocka_unit_test(bad_messages_leak_no_descriptor),
         cmocka_unit_test(a_bell_rings_until_answered),
         cmocka_unit_test(unanswered_bells_silence_no_other),
+        cmocka_unit_test(names_go_with_their_socket_or_after_their_process),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

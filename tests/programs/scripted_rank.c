@@ -16,11 +16,13 @@
  *     link PEER                    the text is covey_link_name
  *     split COLOR                  `use` takes it by number: the world is 0, the first child 1
  *     use NUMBER                   the communicator of later commands
+ *     fork                         a child that sleeps until the input ends; the text is its pid
  *     close
  *     exit                         without closing
  */
 #include <covey.h>
 #include <limits.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -265,6 +267,19 @@ static void compute(void)
     say("");
 }
 
+static void fork_sleeper(void)
+{
+    pid_t child = fork();
+    require(child >= 0, "cannot fork");
+    if (child == 0) {
+        close(STDOUT_FILENO);
+        close(STDERR_FILENO);
+        poll(&(struct pollfd){.fd = STDIN_FILENO}, 1, 10 * PATIENCE_MS);
+        _exit(0);
+    }
+    printf("= COVEY_OK %d %d\n", COVEY_NO_PEER, child);
+}
+
 static void split(void)
 {
     require(comm_count < MAX_COMMS, "too many communicators");
@@ -302,6 +317,8 @@ static void obey(const char *name)
     } else if (strcmp(name, "link") == 0) {
         const char *link = covey_link_name(comm, (int)next_number());
         say(link ? link : "none");
+    } else if (strcmp(name, "fork") == 0) {
+        fork_sleeper();
     } else if (strcmp(name, "split") == 0) {
         split();
     } else if (strcmp(name, "use") == 0) {

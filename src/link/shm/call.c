@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/cursor.h"
 #include "os/clock.h"
+#include "os/descriptor.h"
 #include "os/local_socket.h"
 #include "os/shared_memory.h"
 #include "os/socket.h"
@@ -51,7 +51,7 @@ static covey_status create(cv_switchboard *board, int fd, cv_tls_role role, cv_c
 {
     cv_call *call = calloc(1, sizeof *call);
     if (!call) {
-        close(fd);
+        cv_descriptor_close(fd);
         return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory for a local connection");
     }
     call->board = board;
@@ -176,7 +176,7 @@ static void accept_grant(cv_call *call, int memory)
     void *base;
     cv_error error;
     covey_status status = cv_shared_map(memory, call->request.bytes, &base, &error);
-    close(memory);
+    cv_descriptor_close(memory);
     if (status != COVEY_OK) {
         fail(call, CV_CLOSE_BROKEN, error.text);
         return;

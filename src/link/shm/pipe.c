@@ -1,8 +1,8 @@
 #include "link/shm/pipe.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
+#include "os/descriptor.h"
 #include "os/local_socket.h"
 #include "os/shared_memory.h"
 #include "os/socket.h"
@@ -179,7 +179,7 @@ void cv_shm_accept_pipe(cv_call *call)
     }
 
     bool started = cv_call_grant(call, memory) && start(pipe, call, false, &error) == COVEY_OK;
-    close(memory);
+    cv_descriptor_close(memory);
     cv_call_hang_up(call);
     if (started)
         report_opened(pipe);

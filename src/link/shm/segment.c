@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
+#include "os/descriptor.h"
 #include "os/shared_memory.h"
 
 #define NO_MEMORY "out of memory for a segment"
@@ -35,7 +35,7 @@ void cv_shm_retract(cv_link *link, cv_segment *visible)
     if (cv_list_empty(&segment->node))
         return;
     cv_list_remove(&segment->node);
-    close(segment->fd);
+    cv_descriptor_close(segment->fd);
 }
 
 void cv_shm_release(cv_link *link, cv_segment *visible)

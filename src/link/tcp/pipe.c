@@ -2,10 +2,10 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "link/tcp/tcp.h"
 #include "os/clock.h"
+#include "os/descriptor.h"
 #include "os/socket.h"
 #include "os/tcp.h"
 
@@ -25,7 +25,8 @@ static void release(cv_tcp_pipe *pipe)
 
     cv_poller_remove(pipe->link->config.poller, &pipe->watch);
     if (pipe->state == CV_TCP_CONNECTING)
-        close(pipe->watch.fd); /* if it met itself, a shutdown would leave its port in TIME_WAIT */
+        cv_descriptor_close(
+            pipe->watch.fd); /* if it met itself, a shutdown would leave its port in TIME_WAIT */
     else
         cv_socket_end(pipe->watch.fd);
     pipe->state = CV_TCP_ENDED;
@@ -194,7 +195,7 @@ static covey_status watch_socket(cv_tcp_pipe *pipe, int fd, unsigned wanted, cv_
     pipe->watch = (cv_watch){.fd = fd, .wanted = wanted, .ready = on_ready};
     covey_status status = cv_poller_add(pipe->link->config.poller, &pipe->watch, error);
     if (status != COVEY_OK)
-        close(fd);
+        cv_descriptor_close(fd);
     return status;
 }
 
@@ -237,7 +238,7 @@ int cv_tcp_pipe_accept(cv_tcp_link *link, int fd, const cv_address *caller)
 {
     cv_tcp_pipe *pipe = allocate(link, caller, CV_LANE_CONTROL);
     if (!pipe) {
-        close(fd);
+        cv_descriptor_close(fd);
         return ENOMEM;
     }
     cv_error error;

@@ -2,16 +2,19 @@
  * The poller on epoll. An epoll descriptor is itself readable while any watch is ready, so the
  * sleeper polls that and takes no event; the wake is outside the set, so no dispatch can eat it.
  */
+#include "os/platform.h"
 #include "os/poller.h"
+
+#if !CV_PORTABLE
 
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
+#include "os/beacon.h"
 #include "os/clock.h"
+#include "os/descriptor.h"
 #include "os/timespec.h"
 
 /* epoll hands out ready descriptors in rotation, so those beyond a batch come first in the next. */
@@ -19,7 +22,7 @@
 
 struct cv_poller {
     int epoll;
-    int wake;
+    cv_beacon wake;
     int batch_size; /* 0 outside a dispatch */
     struct epoll_event batch[BATCH];
 };
@@ -30,12 +33,15 @@ covey_status cv_poller_create(cv_poller **poller, cv_error *error)
     if (!made)
         return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory for a poller");
 
-    made->epoll = epoll_create1(EPOLL_CLOEXEC);
-    made->wake = made->epoll < 0 ? -1 : eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (made->wake < 0) {
-        int code = errno;
-        cv_poller_destroy(made);
-        return cv_fail_errno(error, code, "cannot create a poller");
+    cv_fork_hold();
+    made->epoll = cv_descriptor_record(epoll_create1(EPOLL_CLOEXEC));
+    cv_fork_release();
+    covey_status status = made->epoll < 0 ? cv_fail_errno(error, errno, "cannot create a poller")
+                                          : cv_beacon_open(&made->wake, error);
+    if (status != COVEY_OK) {
+        cv_descriptor_close(made->epoll);
+        free(made);
+        return status;
     }
     *poller = made;
     return COVEY_OK;
@@ -45,10 +51,8 @@ void cv_poller_destroy(cv_poller *poller)
 {
     if (!poller)
         return;
-    if (poller->epoll >= 0)
-        close(poller->epoll);
-    if (poller->wake >= 0)
-        close(poller->wake);
+    cv_descriptor_close(poller->epoll);
+    cv_beacon_close(poller->wake);
     free(poller);
 }
 
@@ -119,16 +123,16 @@ void cv_poller_sleep(cv_poller *poller, cv_time deadline)
 {
     cv_time now = cv_clock_now();
     struct timespec left = cv_timespec(deadline > now ? deadline - now : 0);
-    struct pollfd sources[] = {{.fd = poller->wake, .events = POLLIN},
+    struct pollfd sources[] = {{.fd = poller->wake.fd, .events = POLLIN},
                                {.fd = poller->epoll, .events = POLLIN}};
     int count = ppoll(sources, CV_COUNT_OF(sources), deadline == CV_NEVER ? NULL : &left, NULL);
-
-    eventfd_t wakes;
     if (count > 0 && sources[0].revents)
-        eventfd_read(poller->wake, &wakes);
+        cv_beacon_put_out(poller->wake);
 }
 
 void cv_poller_wake(cv_poller *poller)
 {
-    eventfd_write(poller->wake, 1);
+    cv_beacon_light(poller->wake);
 }
+
+#endif
