@@ -10,6 +10,7 @@ option(COVEY_PORTABLE "On Linux, use the system calls that other systems would" 
 option(COVEY_TESTS "Build the tests" OFF)
 option(COVEY_WERROR "Treat warnings as errors" OFF)
 set(COVEY_SANITIZE "" CACHE STRING "A value for -fsanitize=")
+set(COVEY_SUITES ".*" CACHE STRING "A pattern for the suites whose C tests are built by default")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
@@ -40,6 +41,8 @@ if(COVEY_SANITIZE)
   add_link_options(-fsanitize=${COVEY_SANITIZE})
   # GCC warns that TSan cannot see fences. The board's orders only atomics, which TSan need not see.
   add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
+  # Instrumented code draws false ones; the plain build gives the true ones.
+  add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endif()
 
 find_package(Threads REQUIRED)

@@ -49,9 +49,14 @@ lint_clang_format() {
 
 # For a file that this build leaves out, clang-tidy borrows the options of its nearest neighbour.
 lint_clang_tidy() {
-    local skip='^bench/adapter_mpi\.c$'
+    local skip='^bench/adapter_mpi\.c$|_macos\.c$'
     present ngtcp2 || skip+='|quic'
     sources -name '*.c' | grep -vE "$skip" | tidy -p $LINT_FOLDER
+}
+
+lint_clang_tidy_portable() {
+    sources -path 'src/os/*.c' | xargs grep -l CV_PORTABLE |
+        tidy -p $LINT_FOLDER --extra-arg=-DCV_PORTABLE=1
 }
 
 lint_clang_tidy_neon() {
@@ -89,17 +94,18 @@ lint_mypy() {
 }
 
 command_lint() {
-    [[ $# == 0 ]] || misuse "lint takes no arguments"
+    [[ $# == 0 || $* == install ]] || misuse "lint takes no argument but install"
     # Homebrew keeps clang-tidy out of the path.
     if has brew; then PATH=$PATH:$(brew --prefix)/opt/llvm/bin; fi
     provide "${BUILD_NEEDS[@]}" cmocka python clang-format clang-tidy shellcheck aarch64-gcc
     if strict; then provide mpi-header; fi
     provide_python_linters
+    [[ $# == 0 ]] || return 0
     configure $LINT_FOLDER -DCOVEY_TESTS=ON
 
     local linter failed=''
     for linter in clang-format shellcheck ruff-check ruff-format mypy \
-        clang-tidy clang-tidy-neon clang-tidy-mpi; do
+        clang-tidy clang-tidy-portable clang-tidy-neon clang-tidy-mpi; do
         say "$linter"
         "lint_${linter//-/_}" || failed+=" $linter"
     done

@@ -1,6 +1,11 @@
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+if(APPLE)
+  list(FILTER sources EXCLUDE REGEX "_linux\\.c$")
+else()
+  list(FILTER sources EXCLUDE REGEX "_macos\\.c$")
+endif()
 add_library(tool_objects OBJECT ${sources})
 target_include_directories(tool_objects PRIVATE .)
 target_link_libraries(tool_objects PUBLIC covey PkgConfig::JANSSON Threads::Threads m)

@@ -226,12 +226,10 @@ void cv_poller_sleep(cv_poller *poller, cv_time deadline)
     pthread_mutex_lock(&poller->lock);
     size_t count = copy_set(poller);
     pthread_mutex_unlock(&poller->lock);
-    if (count == 0) {
-        cv_clock_sleep(CV_MILLISECOND);
-        return;
-    }
-    if (poll(poller->copy, (nfds_t)count, milliseconds_until(deadline)) > 0 &&
-        poller->copy[0].revents)
+    int ready = count > 0 ? poll(poller->copy, (nfds_t)count, milliseconds_until(deadline)) : -1;
+    if (ready < 0)
+        cv_clock_sleep(CV_MILLISECOND); /* so that a lasting failure is no spin */
+    else if (poller->copy[0].revents)
         cv_beacon_put_out(poller->wake);
 
     pthread_mutex_lock(&poller->lock);

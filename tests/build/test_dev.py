@@ -110,7 +110,7 @@ class Dev(unittest.TestCase):
         for arguments in (["lnk"], ["asan", "lnk"], [""]):
             done = self.dev("test", *arguments)
             self.assertEqual(done.returncode, 1)
-            self.assertIn("There are: link; and asan, tsan and noquic", done.stderr)
+            self.assertIn("There are: link; and asan, tsan, noquic and portable", done.stderr)
 
     def test_misuse_shows_the_usage(self):
         for arguments in ([], ["biuld"], ["build", "fast"], ["test", "link", "api"]):

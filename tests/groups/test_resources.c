@@ -130,7 +130,7 @@ static usage measure(void)
     while (readdir(folder))
         now.descriptors++;
     for (char line[512]; fgets(line, sizeof line, maps);)
-        now.segments += strstr(line, "memfd:") != NULL;
+        now.segments += strstr(line, "memfd:") || strstr(line, "/dev/shm/covey-");
     closedir(folder);
     fclose(maps);
     return now;

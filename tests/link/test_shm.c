@@ -9,6 +9,7 @@
 
 #include "link/rig.h"
 #include "os/local_socket.h"
+#include "os/platform.h"
 
 #define LABEL 0xc0ffee
 #define BYTES 10000
@@ -468,6 +469,8 @@ static void bad_requests_are_denied(void **state)
 
 static void a_link_without_descriptors_rests_and_recovers(void **state)
 {
+    if (CV_PORTABLE)
+        skip(); /* under a limit of no descriptors, poll itself is refused */
     rig *r = *state;
     end *dialler = node_dial(r->a, &r->b->link->address, CV_LANE_CONTROL);
     node_turn(r->a);

@@ -7,6 +7,7 @@
 
 #include "link/rig.h"
 #include "link/tls/session.h"
+#include "os/platform.h"
 #include "os/sockaddr.h"
 #include "os/tcp.h"
 
@@ -182,6 +183,8 @@ static void a_crowd_is_bounded_and_makes_way_for_a_member(void **state)
 
 static void running_out_of_descriptors_neither_spins_nor_lasts(void **state)
 {
+    if (CV_PORTABLE)
+        skip(); /* under a limit of no descriptors, poll itself is refused */
     rig *r = *state;
     cv_address address = node_address(r->b, CV_FAMILY_IPV4);
     end *dialler = node_dial(r->a, &address, CV_LANE_CONTROL);
