@@ -679,6 +679,111 @@ COVEY_API covey_status covey_allreduce_compressed(covey_comm *comm, const float 
                                                   const covey_compressor *compressor,
                                                   covey_request **request);
 
+/* ---- Devices --------------------------------------------------------------------------------- */
+
+/*
+ * Once a rank has attached a device, each buffer of a message or a collective may be in that
+ * device's memory, whatever the other ranks' are. Such a call, and any barrier, starts after the
+ * work that was queued on the calling thread's stream before it. When it has ended, its result is
+ * there for every stream. Remote calls, remote memory and shared state take host memory only.
+ */
+
+/**
+ * Attaches the CUDA device `ordinal`, in its primary context, to this rank of the job: to all its
+ * communicators, now and later. It is no collective. A rank has at most one device.
+ */
+COVEY_API covey_status covey_attach_cuda(covey_comm *comm, int ordinal);
+
+/** Sets the calling thread's stream, and returns the last. NULL, as at first, is the default one.
+ */
+COVEY_API void *covey_set_stream(void *stream);
+
+/** An adapter keeps three queues. Each runs in order, and waits for no other and for no stream. */
+typedef enum covey_queue {
+    COVEY_QUEUE_TO_HOST = 0,
+    COVEY_QUEUE_TO_DEVICE = 1,
+    COVEY_QUEUE_WITHIN = 2
+} covey_queue;
+
+/** Where an adapter's function says why it failed. */
+typedef struct covey_why {
+    char text[256];
+} covey_why;
+
+/** A send to, or a receive from, another seat of a fabric. A pair's match in order. */
+typedef struct covey_move {
+    void *data;
+    size_t bytes;
+    int seat;
+    int sends;
+} covey_move;
+
+#define COVEY_TICKET_BYTES 128
+
+/**
+ * An adapter for a kind of device. Its functions run on any thread, several at once, and must not
+ * call Covey. Only those that allocate, release, close or destroy may wait.
+ */
+typedef struct covey_device {
+    size_t struct_size; /**< sizeof(covey_device) */
+    const char *name;   /**< For errors: "CUDA device 0" */
+    void *context;
+    uint8_t id[16]; /**< Equal for ranks that share the device, and for no others on the host. */
+
+    /** Whether the bytes are on this device or on the host. Anything else is a failure. */
+    covey_status (*locate)(void *context, const void *data, size_t bytes, int *on_device,
+                           covey_why *why);
+
+    /** Memory of the device, or else pinned memory of the host. */
+    covey_status (*allocate)(void *context, int on_device, size_t bytes, void **data,
+                             covey_why *why);
+    void (*release)(void *context, int on_device, void *data);
+
+    /** Queues a copy. Its host memory is pinned, unless all that Covey has pinned is in use. */
+    covey_status (*copy)(void *context, covey_queue queue, void *to, const void *from, size_t bytes,
+                         covey_why *why);
+
+    /** A mark is reached when all that was queued before it has been done. */
+    covey_status (*mark_queue)(void *context, covey_queue queue, void **mark, covey_why *why);
+    covey_status (*mark_stream)(void *context, void *stream, void **mark, covey_why *why);
+    covey_status (*reached)(void *context, void *mark, int *reached, covey_why *why);
+    void (*forget)(void *context, void *mark);
+
+    /** Optional: the last call. */
+    void (*destroy)(void *context);
+
+    /** Optional: a dma-buf that holds the bytes from *offset on. The caller closes it. */
+    covey_status (*export_memory)(void *context, const void *data, size_t bytes, int *fd,
+                                  uint64_t *offset, covey_why *why);
+
+    /*
+     * The rest is optional, as a whole: a fabric, such as NCCL, among the devices of a host.
+     *
+     * These two queue on COVEY_QUEUE_WITHIN, and give the bits that the host would. The elements
+     * are aligned. total[i] = total[i] op operand[i], where COVEY_AVG adds; and data[i] /= ranks.
+     */
+    covey_status (*reduce)(void *context, covey_dtype dtype, covey_op op, void *total,
+                           const void *operand, size_t count, covey_why *why);
+    covey_status (*divide)(void *context, covey_dtype dtype, void *data, size_t count, int ranks,
+                           covey_why *why);
+
+    /**
+     * Seat 0 makes a ticket, with which every seat opens the fabric. Opening and exchanging only
+     * start, and are polled until they are done. Closing abandons them, and waits for no other
+     * seat. One thread makes all the calls on a fabric.
+     */
+    covey_status (*fabric_ticket)(void *context, void *ticket, covey_why *why);
+    covey_status (*fabric_open)(void *context, const void *ticket, int seats, int seat,
+                                void **fabric, covey_why *why);
+    covey_status (*fabric_exchange)(void *fabric, const covey_move *moves, size_t count,
+                                    covey_why *why);
+    covey_status (*fabric_poll)(void *fabric, int *done, covey_why *why);
+    void (*fabric_close)(void *fabric);
+} covey_device;
+
+/** As covey_attach_cuda. It copies `device` and its name; after a failure, it has not kept them. */
+COVEY_API covey_status covey_attach_device(covey_comm *comm, const covey_device *device);
+
 /* ---- Remote calls ---------------------------------------------------------------------------- */
 
 /** The most bytes in a remote call's argument or reply. */

@@ -106,6 +106,9 @@ static const setting table[CV_SETTINGS] = {
         DEFAULT("256KiB"),
         MEANING("The largest piece in which data is sent and reduced: a multiple of 8 bytes, "
                 "from 64 to 1MiB.")),
+    ROW(NCCL, nccl, KIND(BOOLEAN, "boolean"), DEFAULT("off"),
+        MEANING("Large collectives on devices use NCCL within each host, where every rank can. "
+                "It must be the same on all ranks. The key does not guard NCCL's own sockets.")),
     ROW(LOG, log, KIND(LOG_LEVEL, "level"), DEFAULT("warn"),
         MEANING("How much to log: off, error, warn, info or debug.")),
 };

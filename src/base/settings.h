@@ -58,6 +58,7 @@ typedef enum cv_setting_id {
     CV_SETTING_REPRODUCIBLE,
     CV_SETTING_ALGORITHM,
     CV_SETTING_SEGMENT,
+    CV_SETTING_NCCL,
     CV_SETTING_LOG,
     CV_SETTINGS
 } cv_setting_id;
@@ -116,6 +117,7 @@ typedef struct cv_settings {
     bool reproducible;
     char algorithm[CV_ALGORITHM_CAPACITY]; /* interpreted by coll/ */
     size_t segment;
+    bool nccl;
     covey_log_level log;
 
     cv_origin origin[CV_SETTINGS];

@@ -1,4 +1,4 @@
-/* Scattered memory: finding an offset among the pieces, and copying across them. */
+/* Indirect memory: finding an offset among the pieces, and copying across them. */
 #include "engine/buffer.h"
 
 #include <stdlib.h>
@@ -88,6 +88,8 @@ static covey_piece run_in(const piece *within, size_t position, size_t most)
 
 covey_piece cv_buffer_run(const cv_buffer *buffer, size_t offset)
 {
+    if (buffer->memory == CV_MEMORY_DEVICE)
+        return (covey_piece){NULL, 0};
     if (buffer->memory != CV_MEMORY_SCATTERED)
         return (covey_piece){cv_buffer_at(buffer, offset), buffer->bytes - offset};
     size_t position = buffer->start + offset;
@@ -96,6 +98,12 @@ covey_piece cv_buffer_run(const cv_buffer *buffer, size_t offset)
 
 void cv_buffer_gather(const cv_buffer *buffer, size_t offset, void *to, size_t length)
 {
+    if (buffer->memory == CV_MEMORY_DEVICE) {
+        cv_hatch *hatch = buffer->handle;
+        if (length > 0)
+            hatch->read(hatch, offset, to, length);
+        return;
+    }
     size_t position = buffer->start + offset, done = 0;
     for (const piece *next = find(buffer->handle, position); done < length; next++) {
         covey_piece run = run_in(next, position + done, length - done);
@@ -106,6 +114,12 @@ void cv_buffer_gather(const cv_buffer *buffer, size_t offset, void *to, size_t l
 
 void cv_buffer_scatter(const cv_buffer *buffer, size_t offset, const void *from, size_t length)
 {
+    if (buffer->memory == CV_MEMORY_DEVICE) {
+        cv_hatch *hatch = buffer->handle;
+        if (length > 0)
+            hatch->write(hatch, offset, from, length);
+        return;
+    }
     size_t position = buffer->start + offset, done = 0;
     for (const piece *next = find(buffer->handle, position); done < length; next++) {
         covey_piece run = run_in(next, position + done, length - done);

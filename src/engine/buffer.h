@@ -6,17 +6,25 @@
 #ifndef CV_ENGINE_BUFFER_H
 #define CV_ENGINE_BUFFER_H
 
+#include <stdbool.h>
 #include <string.h>
 
 #include "base/error.h"
 
-/* The API makes only the first two so far. */
 typedef enum cv_memory {
     CV_MEMORY_PLAIN,
-    CV_MEMORY_SCATTERED,  /* `handle` is a cv_pieces */
     CV_MEMORY_REGISTERED, /* plain, and `handle` is its registration with a link */
-    CV_MEMORY_DEVICE      /* `handle` is the device's adapter */
+    CV_MEMORY_SCATTERED,  /* `handle` is a cv_pieces */
+    CV_MEMORY_DEVICE      /* `handle` is a cv_hatch; only of a whole message */
 } cv_memory;
+
+/* The way to memory that the processor cannot touch. Bytes are read in order, once they are ready,
+ * and may be written at any time. */
+typedef struct cv_hatch {
+    size_t ready; /* bytes from the start */
+    void (*read)(struct cv_hatch *hatch, size_t offset, void *to, size_t length);
+    void (*write)(struct cv_hatch *hatch, size_t offset, const void *from, size_t length);
+} cv_hatch;
 
 typedef struct cv_buffer {
     cv_memory memory;
@@ -43,7 +51,19 @@ static inline cv_buffer cv_buffer_plain(const void *base, size_t bytes)
     return (cv_buffer){.memory = CV_MEMORY_PLAIN, .base = (uint8_t *)base, .bytes = bytes};
 }
 
-/* Not for scattered memory. */
+/* Whether its bytes do not simply lie at `base`. */
+static inline bool cv_buffer_indirect(const cv_buffer *buffer)
+{
+    return buffer->memory >= CV_MEMORY_SCATTERED;
+}
+
+/* Whether the bytes before `end` can be read now. */
+static inline bool cv_buffer_ready(const cv_buffer *buffer, size_t end)
+{
+    return buffer->memory != CV_MEMORY_DEVICE || end <= ((const cv_hatch *)buffer->handle)->ready;
+}
+
+/* Not for indirect memory. */
 static inline uint8_t *cv_buffer_at(const cv_buffer *buffer, size_t offset)
 {
     return offset ? buffer->base + offset : buffer->base;
@@ -60,25 +80,26 @@ static inline cv_buffer cv_buffer_part(const cv_buffer *buffer, size_t offset, s
     return part;
 }
 
-/* The bytes from `offset`, which is less than the size, as far as they lie together. */
+/* The bytes from `offset`, which is less than the size, as far as they lie together: on a
+ * device, none. */
 covey_piece cv_buffer_run(const cv_buffer *buffer, size_t offset);
 
 /* Where those `length` bytes, at least one, lie together; NULL if they do not. */
 static inline uint8_t *cv_buffer_together(const cv_buffer *buffer, size_t offset, size_t length)
 {
-    if (buffer->memory != CV_MEMORY_SCATTERED)
+    if (!cv_buffer_indirect(buffer))
         return cv_buffer_at(buffer, offset);
     covey_piece run = cv_buffer_run(buffer, offset);
     return run.bytes >= length ? run.data : NULL;
 }
 
-/* The two below, for scattered memory: one binary search, and then a walk. */
+/* The two below, for indirect memory. */
 void cv_buffer_gather(const cv_buffer *buffer, size_t offset, void *to, size_t length);
 void cv_buffer_scatter(const cv_buffer *buffer, size_t offset, const void *from, size_t length);
 
 static inline void cv_buffer_read(const cv_buffer *buffer, size_t offset, void *to, size_t length)
 {
-    if (CV_UNLIKELY(buffer->memory == CV_MEMORY_SCATTERED))
+    if (CV_UNLIKELY(cv_buffer_indirect(buffer)))
         cv_buffer_gather(buffer, offset, to, length);
     else if (length > 0)
         memcpy(to, buffer->base + offset, length);
@@ -88,7 +109,7 @@ static inline void cv_buffer_read(const cv_buffer *buffer, size_t offset, void *
 static inline void cv_buffer_write(const cv_buffer *buffer, size_t offset, const void *from,
                                    size_t length)
 {
-    if (CV_UNLIKELY(buffer->memory == CV_MEMORY_SCATTERED))
+    if (CV_UNLIKELY(cv_buffer_indirect(buffer)))
         cv_buffer_scatter(buffer, offset, from, length);
     else if (length > 0 && buffer->base + offset != from)
         memcpy(buffer->base + offset, from, length);

@@ -190,6 +190,11 @@ static void cut_frame(cv_flow *flow)
     cv_engine *engine = flow->peer->engine;
     cv_transfer *send = CV_CONTAINER(flow->streams.next, cv_transfer, stream_node);
     size_t length = cv_min(send->wanted - send->moved, engine->settings->segment);
+    if (!cv_buffer_ready(&send->buffer, send->moved + length)) {
+        cv_list_remove(&send->stream_node); /* its owner streams it again when it is */
+        flush_soon(flow);
+        return;
+    }
     covey_piece run = cv_buffer_run(&send->buffer, send->moved);
     bool gathered = run.bytes < cv_min(length, SHORTEST_RUN);
     length = cv_min(length, gathered ? 2 * SHORTEST_RUN : run.bytes);

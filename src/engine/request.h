@@ -31,7 +31,6 @@ struct cv_request {
     void *observer_context;
 
     int priority;          /* higher ones get the bulk lane first */
-    void *stream;          /* a device stream to order against; NULL for host memory */
     cv_time limit;         /* how long it may wait without progress; 0: for ever */
     cv_time waiting_since; /* 0 until a tick has found it waiting */
     cv_error error;        /* only `status` is set on success */
@@ -46,7 +45,6 @@ static inline void cv_request_start(cv_request *request, cv_engine *engine,
     request->done = false;
     request->observer = NULL;
     request->priority = 0;
-    request->stream = NULL;
     request->limit = limit;
     request->waiting_since = 0;
     request->error.status = COVEY_OK;

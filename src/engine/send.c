@@ -24,7 +24,8 @@ static inline bool goes_eagerly(const cv_transfer *send)
     size_t reserve = cv_credit_window(send->traffic) / 4;
     if (!send->signature)
         limit = cv_min(limit, CV_URGENT_LIMIT);
-    return length <= limit && credit_for(send) >= reserve + CV_MESSAGE_COST + length;
+    return length <= limit && credit_for(send) >= reserve + CV_MESSAGE_COST + length &&
+           cv_buffer_ready(&send->buffer, length);
 }
 
 static inline bool must_wait(const cv_transfer *send)

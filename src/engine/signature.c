@@ -86,6 +86,9 @@ cv_deed cv_signature_deed(const cv_signature *call, const cv_signature *other)
         snprintf(did.text, room, "passed op=%s", or_unknown(cv_op_name(call->op)));
     else if (cv_signature_root(call) != cv_signature_root(other))
         snprintf(did.text, room, "passed root=%d", cv_signature_root(call));
+    else if ((call->root ^ other->root) == CV_ROOT_VOTES)
+        snprintf(did.text, room, "has the setting nccl=%s",
+                 call->root > other->root ? "on" : "off");
     else
         snprintf(did.text, room, "defined op %d as %scommutative on %" PRIu32 " bytes", call->op,
                  call->root >> CV_ROOT_BITS & 1 ? "" : "non-", call->root >> (CV_ROOT_BITS + 1));

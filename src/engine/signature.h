@@ -34,6 +34,9 @@ typedef enum cv_collective_kind {
 
 #define CV_ROOT_BITS 16
 
+/* In `root`: the ranks first vote on whether to use their devices' fabric. */
+#define CV_ROOT_VOTES (1U << 31)
+
 /* It has no padding, so it compares as bytes. */
 typedef struct cv_signature {
     uint64_t sequence; /* from 1, on each communicator */
