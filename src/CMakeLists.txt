@@ -1,5 +1,6 @@
 pkg_check_modules(TLS REQUIRED IMPORTED_TARGET gnutls hogweed nettle)
-set(dependencies PkgConfig::TLS Threads::Threads m)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+set(dependencies PkgConfig::TLS PkgConfig::JANSSON Threads::Threads m)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "api/launched.h"
 #include "engine/route.h"
 #include "member/news.h"
 
@@ -49,7 +50,7 @@ covey_status covey_init(const covey_options *options, covey_comm **world)
     covey_options resolved;
     covey_status status = cv_options_resolve(options, &resolved, &error);
     if (status == COVEY_OK)
-        status = cv_comm_open_world(&resolved, world, &error);
+        status = cv_launched_open_world(&resolved, world, &error);
     cv_wipe(&resolved, sizeof resolved);
     if (status != COVEY_OK)
         *cv_last_error() = error;
