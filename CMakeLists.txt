@@ -50,6 +50,7 @@ find_package(PkgConfig REQUIRED)
 
 add_subdirectory(src)
 add_subdirectory(tools)
+add_subdirectory(compat)
 add_subdirectory(bench)
 add_subdirectory(examples)
 if(COVEY_TESTS)
