@@ -209,6 +209,13 @@ COVEY_API covey_status covey_wait_all(covey_request **requests, size_t count);
 COVEY_API covey_status covey_wait_any(covey_request **requests, size_t count, size_t *index);
 
 /**
+ * As covey_wait_any, but frees nothing, and gives up after `seconds`, which may be 0: then *index
+ * is `count`. Several threads may poll one request, if each polls it alone.
+ */
+COVEY_API covey_status covey_poll(covey_request *const *requests, size_t count, double seconds,
+                                  size_t *index);
+
+/**
  * From any thread: ends `request` with COVEY_ERR_ABORTED unless it has ended already. It must still
  * be waited for. A cancelled receive leaves its message queued, unless that has begun to arrive:
  * then the receive runs to its end. A cancelled collective breaks its communicator.

@@ -79,13 +79,16 @@ static void share_news(cv_driver *driver)
     }
 }
 
-static void follow(cv_driver *driver)
+static void follow(cv_driver *driver, cv_time deadline)
 {
     uint64_t seen = driver->bulletins;
     driver->followers++;
-    while (driver->bulletins == seen)
-        pthread_cond_wait(&driver->news, &driver->lock);
-    admit(driver);
+    while (driver->bulletins == seen && cv_clock_now() < deadline)
+        cv_cond_wait_until(&driver->news, &driver->lock, deadline);
+    if (driver->bulletins == seen)
+        driver->followers--;
+    else
+        admit(driver);
 }
 
 /* Between turns. A mutex is not fair, so this waits until someone else has really had it. Returns
@@ -132,12 +135,12 @@ static bool turn_with_chores(cv_driver *driver)
     return cv_engine_advance(engine) || moved;
 }
 
-static void sleep_in_poller(cv_driver *driver)
+static void sleep_in_poller(cv_driver *driver, cv_time latest)
 {
     cv_time deadline = cv_engine_prepare_sleep(driver->engine);
     if (deadline == 0)
         return;
-    deadline = cv_max(deadline, driver->rest_until);
+    deadline = cv_min(cv_max(deadline, driver->rest_until), latest);
     driver->sleeping = true;
     pthread_mutex_unlock(&driver->lock);
     cv_poller_sleep(driver->poller, deadline);
@@ -158,21 +161,23 @@ static void yield(cv_driver *driver)
 {
     cv_time before = cv_clock_now();
     cv_thread_yield();
-    driver->shares_core = cv_clock_now() - before > TWO_SWITCHES;
+    driver->time = cv_clock_now();
+    driver->shares_core = driver->time - before > TWO_SWITCHES;
 }
 
-static void drive(cv_driver *driver, const bool *done)
+static void drive(cv_driver *driver, const bool *done, cv_time deadline, bool resumed)
 {
     cv_engine *engine = driver->engine;
     uint64_t strides = engine->strides;
-    cv_time idle_since = 0, idle_for = 0;
+    cv_time idle_for = resumed ? 2 * YIELD_TIME : 0;
+    cv_time idle_since = resumed ? driver->time - idle_for : 0;
     bool settled = false;
     for (unsigned turns = 1, spins = 0;; turns++) {
         engine->core = driver->crowded ? cv_thread_core() : 0;
         engine->awaits_other_cores = false;
         bool chores = driver->uses_sockets || turns % TURNS_PER_CHORE == 0 || idle_for > YIELD_TIME;
         bool moved = chores ? turn_with_chores(driver) : cv_engine_poll(engine);
-        if (*done)
+        if (*done || driver->time >= deadline)
             break;
         moved |= step_aside(driver);
         if (strides != engine->strides) {
@@ -198,7 +203,7 @@ static void drive(cv_driver *driver, const bool *done)
             if (!settled)
                 set_settled(driver, true);
             settled = true;
-            sleep_in_poller(driver);
+            sleep_in_poller(driver, deadline);
         }
     }
     engine->core = 0;
@@ -206,17 +211,20 @@ static void drive(cv_driver *driver, const bool *done)
         set_settled(driver, false);
 }
 
+void cv_driver_wait_until(cv_driver *driver, const bool *done, cv_time deadline, bool resumed)
+{
+    while (!*done && driver->driving && cv_clock_now() < deadline)
+        follow(driver, deadline);
+    if (*done || driver->driving)
+        return;
+    driver->driving = true;
+    drive(driver, done, deadline, resumed);
+    driver->driving = false;
+}
+
 void cv_driver_wait(cv_driver *driver, const bool *done)
 {
-    while (!*done) {
-        if (driver->driving) {
-            follow(driver);
-        } else {
-            driver->driving = true;
-            drive(driver, done);
-            driver->driving = false;
-        }
-    }
+    cv_driver_wait_until(driver, done, CV_NEVER, false);
 }
 
 void cv_driver_turn(cv_driver *driver)
@@ -285,7 +293,7 @@ static bool turn_while_callers_are_away(cv_driver *driver)
             since = driver->time;
         }
         if (!step_aside(driver) && !moved)
-            sleep_in_poller(driver);
+            sleep_in_poller(driver, CV_NEVER);
         if (driver->entries - entries >= BUSY_ENTRIES)
             return true;
     }
@@ -323,7 +331,7 @@ void cv_driver_stop(cv_driver *driver)
         wake_followers(driver);
     do {
         while (relaxed(driver->callers) > 1)
-            follow(driver);
+            follow(driver, CV_NEVER);
     } while (step_aside(driver));
 
     if (!relaxed(driver->stopping)) {

@@ -72,4 +72,7 @@ void cv_driver_hand_over(cv_driver *driver);
 /* Returns when `*done`, which whoever sets it announces through the engine's `signals`. */
 void cv_driver_wait(cv_driver *driver, const bool *done);
 
+/* Or at `deadline`. A `resumed` wait is known to be a long one, so it sleeps without yielding. */
+void cv_driver_wait_until(cv_driver *driver, const bool *done, cv_time deadline, bool resumed);
+
 #endif

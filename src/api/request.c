@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "os/clock.h"
+
 void *cv_call_enter(covey_comm *comm, void *on_stack, size_t bytes, covey_request **request)
 {
     cv_runtime *runtime = comm->runtime;
@@ -61,6 +63,7 @@ static void hand_out(covey_request *handle)
     cv_request *core = handle->core;
     handle->runtime->holds++;
     handle->awaited = NULL;
+    handle->polled = false;
     handle->done = NULL;
     core->observer = on_ended;
     core->observer_context = handle;
@@ -142,15 +145,16 @@ covey_status covey_wait_all(covey_request **requests, size_t count)
 }
 
 /* `*runtime` is NULL if every entry is. */
-static covey_status find_job(covey_request *const *requests, size_t count, cv_runtime **runtime)
+static covey_status find_job(const char *call, covey_request *const *requests, size_t count,
+                             cv_runtime **runtime)
 {
     *runtime = NULL;
     if (!requests && count > 0)
-        return cv_bad_argument("covey_wait_any: requests is NULL, but count is %zu", count);
+        return cv_bad_argument("%s: requests is NULL, but count is %zu", call, count);
     for (size_t i = 0; i < count; i++) {
         if (requests[i] && *runtime && requests[i]->runtime != *runtime)
             return cv_bad_argument(
-                "covey_wait_any: requests[%zu] is of another job or rank than those before it", i);
+                "%s: requests[%zu] is of another job or rank than those before it", call, i);
         if (requests[i])
             *runtime = requests[i]->runtime;
     }
@@ -165,7 +169,7 @@ static size_t first_ended(covey_request *const *requests, size_t count)
     return index;
 }
 
-static void set_awaited(covey_request **requests, size_t count, bool *flag)
+static void set_awaited(covey_request *const *requests, size_t count, bool *flag)
 {
     for (size_t i = 0; i < count; i++) {
         if (requests[i])
@@ -179,7 +183,7 @@ covey_status covey_wait_any(covey_request **requests, size_t count, size_t *inde
         return cv_bad_argument("covey_wait_any: index is NULL");
     *index = count;
     cv_runtime *runtime;
-    CV_TRY(find_job(requests, count, &runtime));
+    CV_TRY(find_job(__func__, requests, count, &runtime));
     if (!runtime)
         return COVEY_OK;
 
@@ -194,6 +198,59 @@ covey_status covey_wait_any(covey_request **requests, size_t count, size_t *inde
     covey_request *request = requests[*index];
     requests[*index] = NULL;
     return collect(request);
+}
+
+/* With at least one request, none of which has ended. */
+static void wait_a_while(cv_driver *driver, covey_request *const *requests, size_t count,
+                         double seconds)
+{
+    double span = seconds * (double)CV_SECOND;
+    cv_time deadline = span < (double)CV_NEVER / 2 ? cv_clock_now() + (cv_time)span : CV_NEVER;
+    bool resumed = true;
+    for (size_t i = 0; i < count; i++) {
+        if (requests[i]) {
+            resumed &= requests[i]->polled;
+            requests[i]->polled = true;
+        }
+    }
+    if (count == 1) {
+        cv_driver_wait_until(driver, &requests[0]->core->done, deadline, resumed);
+        return;
+    }
+    bool ended = false;
+    set_awaited(requests, count, &ended);
+    cv_driver_wait_until(driver, &ended, deadline, resumed);
+    set_awaited(requests, count, NULL);
+}
+
+covey_status covey_poll(covey_request *const *requests, size_t count, double seconds, size_t *index)
+{
+    if (!index)
+        return cv_bad_argument("covey_poll: index is NULL");
+    *index = count;
+    if (!(seconds >= 0))
+        return cv_bad_argument("covey_poll: seconds is %g, not 0 or more", seconds);
+    cv_runtime *runtime;
+    CV_TRY(find_job(__func__, requests, count, &runtime));
+    if (!runtime)
+        return COVEY_OK;
+
+    cv_driver *driver = &runtime->driver;
+    cv_driver_enter(driver);
+    if ((*index = first_ended(requests, count)) == count) {
+        if (seconds > 0)
+            wait_a_while(driver, requests, count, seconds);
+        else
+            cv_driver_turn(driver);
+        *index = first_ended(requests, count);
+    }
+    covey_status status = COVEY_OK;
+    if (*index < count)
+        status = cv_call_result(requests[*index]);
+    else
+        cv_driver_hand_over(driver);
+    cv_driver_leave(driver);
+    return status;
 }
 
 covey_status covey_cancel(covey_request *request)

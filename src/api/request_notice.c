@@ -76,8 +76,10 @@ covey_status covey_when_done(covey_request *request, covey_done_fn done, void *c
     bool closed = runtime->notices.closed;
     covey_status status = closed ? COVEY_OK : enlist(request, done, context);
     cv_driver_leave(&runtime->driver);
-    if (closed)
-        done(context, covey_wait(request));
+    if (closed) {
+        done(context, cv_call_result(request));
+        covey_wait(request);
+    }
     return status;
 }
 

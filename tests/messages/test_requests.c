@@ -81,6 +81,28 @@ static void dawdle(rng *generator)
         sched_yield();
 }
 
+static void a_poll_gives_up_and_frees_nothing(void **state)
+{
+    covey_comm **ranks = ((job *)*state)->ranks;
+    covey_request *requests[] = {await_empty(ranks[0], 1, 1), await_empty(ranks[0], 1, 2)};
+    size_t index;
+    for (size_t round = 0; round < 6; round++) {
+        size_t count = 1 + round % 2;
+        assert_ok(covey_poll(requests, count, round < 2 ? 0 : 0.005, &index));
+        assert_int_equal(index, count);
+    }
+    assert_fails(covey_poll(requests, 2, -1, &index), COVEY_ERR_ARGUMENT, "seconds is -1");
+    assert_ok(covey_send(ranks[1], "x", 1, 0, 2, NULL));
+    for (int again = 0; again < 2; again++) {
+        assert_fails(covey_poll(requests, 2, 1e300, &index), COVEY_ERR_TRUNCATED, "tag 2");
+        assert_int_equal(index, 1);
+    }
+    send_empty(ranks[1], 0, 1);
+    assert_ok(covey_poll(requests, 1, 60, &index));
+    assert_int_equal(index, 0);
+    assert_fails(covey_wait_all(requests, 2), COVEY_ERR_TRUNCATED, "tag 2");
+}
+
 static void a_cancelled_receive_loses_no_message(void **state)
 {
     covey_comm **ranks = ((job *)*state)->ranks;
@@ -325,6 +347,7 @@ int main(void)
         cmocka_unit_test(a_test_gives_the_result_once_there_is_one),
         cmocka_unit_test(waiting_for_all_gives_the_first_failure),
         cmocka_unit_test(waiting_for_any_gives_each_as_it_ends),
+        cmocka_unit_test(a_poll_gives_up_and_frees_nothing),
         cmocka_unit_test(a_cancelled_receive_loses_no_message),
         cmocka_unit_test(a_receive_that_has_begun_runs_to_its_end),
         cmocka_unit_test(a_cancelled_send_tells_the_truth),
