@@ -81,11 +81,11 @@ lint_shellcheck() {
 }
 
 lint_ruff_check() {
-    sources -name '*.py' | xargs -r $LINT_VENV/bin/ruff check --quiet
+    sources -name '*.py' -o -name '*.pyi' | xargs -r $LINT_VENV/bin/ruff check --quiet
 }
 
 lint_ruff_format() {
-    sources -name '*.py' | xargs -r $LINT_VENV/bin/ruff format --quiet --diff
+    sources -name '*.py' -o -name '*.pyi' | xargs -r $LINT_VENV/bin/ruff format --quiet --diff
 }
 
 lint_mypy() {
@@ -97,7 +97,7 @@ command_lint() {
     [[ $# == 0 || $* == install ]] || misuse "lint takes no argument but install"
     # Homebrew keeps clang-tidy out of the path.
     if has brew; then PATH=$PATH:$(brew --prefix)/opt/llvm/bin; fi
-    provide "${BUILD_NEEDS[@]}" cmocka python clang-format clang-tidy shellcheck aarch64-gcc
+    provide "${BUILD_NEEDS[@]}" cmocka python python-dev clang-format clang-tidy shellcheck aarch64-gcc
     if strict; then provide mpi-header; fi
     provide_python_linters
     [[ $# == 0 ]] || return 0

@@ -16,6 +16,7 @@ jansson     |libjansson-dev   |jansson-devel         |jansson      |
 cmocka      |libcmocka-dev    |libcmocka-devel       |cmocka       |
 python      |python3          |python3               |python       |
 venv        |python3-venv     |python3               |python       |
+python-dev  |python3-dev      |python3-devel         |python       |
 sanitizers  |gcc              |libasan libubsan libtsan|           |
 clang-format|clang-format     |clang-tools-extra     |clang-format |
 clang-tidy  |clang-tidy       |clang-tools-extra     |llvm         |
@@ -58,6 +59,7 @@ present() {
     mpi-header) [[ -n $(mpi_header_folder) ]] ;;
     python) python3 -c 'import sys; sys.exit(sys.version_info < (3, 9))' ;;
     venv) python3 -c 'import ensurepip, venv' ;;
+    python-dev) [[ -f $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]] ;;
     iproute2) has ip ;;
     nftables) has nft ;;
     *) if has "present_$1"; then "present_$1"; else has "$1"; fi ;;

@@ -1,0 +1,86 @@
+"""Collectives, messages and remote calls between the processes of one job.
+
+    import covey, numpy
+
+    with covey.init() as world:
+        total = numpy.full(4, world.rank, dtype=numpy.float32)
+        world.allreduce(total)
+
+Run that with `covey run -n 4 -- python script.py`. Any array with the buffer protocol or DLPack
+will do, and none is copied.
+"""
+
+from ._comm import Comm, Starter
+from ._compressor import Codec, Compressor
+from ._core import Envelope, Memory, Message
+from ._core import version as __version__
+from ._errors import (
+    AbortedError,
+    ArgumentError,
+    AuthError,
+    ConfigError,
+    Error,
+    EvictedError,
+    Left,
+    MismatchError,
+    NoQuorumError,
+    PeerLostError,
+    RemoteError,
+    ResourceError,
+    SystemFailureError,
+    TimedOutError,
+    TruncatedError,
+)
+from ._init import init, init_local
+from ._job import Call
+from ._remote import Remote
+from ._request import Request, wait_all, wait_any
+from ._settings import Setting, generate_key, key_path, read_key, settings, write_key
+from ._types import ANY_PEER, ANY_TAG, NO_PEER, TAG_MAX, Array, DType, Op, Priority
+
+__all__ = [
+    "ANY_PEER",
+    "ANY_TAG",
+    "NO_PEER",
+    "TAG_MAX",
+    "AbortedError",
+    "ArgumentError",
+    "Array",
+    "AuthError",
+    "Call",
+    "Codec",
+    "Comm",
+    "Compressor",
+    "ConfigError",
+    "DType",
+    "Envelope",
+    "Error",
+    "EvictedError",
+    "Left",
+    "Memory",
+    "Message",
+    "MismatchError",
+    "NoQuorumError",
+    "Op",
+    "PeerLostError",
+    "Priority",
+    "Remote",
+    "RemoteError",
+    "Request",
+    "ResourceError",
+    "Setting",
+    "Starter",
+    "SystemFailureError",
+    "TimedOutError",
+    "TruncatedError",
+    "__version__",
+    "generate_key",
+    "init",
+    "init_local",
+    "key_path",
+    "read_key",
+    "settings",
+    "wait_all",
+    "wait_any",
+    "write_key",
+]

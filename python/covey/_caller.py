@@ -1,0 +1,20 @@
+"""The base of the classes that make calls on a communicator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from . import _core
+
+Done = TypeVar("Done")
+"""What a call with no result gives: None from a Comm, and a Request[None] from its `start`."""
+
+
+class Caller:
+    """One body serves a call's blocking and non-blocking forms, which differ only in `_wrap`."""
+
+    __slots__ = ("_handle", "_wrap")
+
+    _handle: _core.Handle
+    _wrap: Callable[[_core.Operation], object] | None

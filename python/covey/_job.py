@@ -1,0 +1,97 @@
+"""What the communicators of one job share: everything that the library's pointers lead to."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from . import _core
+from ._errors import ArgumentError, Error
+from ._types import Array
+
+if TYPE_CHECKING:
+    from ._comm import Comm
+
+
+class Call:
+    """A remote call, as its handler sees it."""
+
+    def __init__(self, question: _core.Question, caller: int, member: int, data: bytes) -> None:
+        self.caller = caller
+        """The caller's rank in the world communicator."""
+        self.member = member
+        """The caller's member id."""
+        self.data = data
+        """What it sent."""
+        self._question = question
+        self._deferred = False
+
+    def defer(self) -> None:
+        """The handler's return is not the reply: any thread calls `reply` or `fail` later."""
+        self._deferred = True
+
+    def reply(self, data: Array = None) -> None:
+        """Answers, without waiting for the caller."""
+        self._question.reply(data)
+
+    def fail(self, reason: str) -> None:
+        """Gives the caller a RemoteError with `reason`."""
+        self._question.fail(reason.replace("\0", " ").encode(errors="replace"))
+
+    def _fail_if_open(self, reason: str) -> None:
+        if self._question.is_open():
+            with contextlib.suppress(Error):  # The caller or the job has gone.
+                self.fail(reason)
+
+    def __del__(self) -> None:
+        self._fail_if_open("the handler dropped the call without an answer")
+
+
+Handler = Callable[[Call], Array]
+
+
+class Job:
+    """The open handles keep it alive, and the last close waits for running callbacks."""
+
+    def __init__(self, comm_type: Callable[[_core.Handle], Comm]) -> None:
+        self._comm_type = comm_type
+        self._servers: dict[int, Callable[..., None]] = {}
+        self.handlers: dict[int, Handler] = {}
+        self.op_widths: dict[int, int] = {}
+        self.regions: dict[int, _core.Memory] = {}
+        self.kept: list[object] = []
+
+    def adopt(self, handle: _core.Handle | None) -> Comm | None:
+        return None if handle is None else self._comm_type(handle)
+
+    def width_of(self, op: int) -> int:
+        if op not in self.op_widths:
+            raise ArgumentError(f"op {op} is not an operation of this job")
+        return self.op_widths[op]
+
+    def server(self, id: int) -> Callable[..., None]:
+        """What the library calls for `id`. Queued calls point to it, so it is never replaced."""
+        return self._servers.setdefault(id, functools.partial(_serve, self.handlers, id))
+
+
+def _serve(
+    handlers: dict[int, Handler],
+    id: int,
+    question: _core.Question,
+    caller: int,
+    member: int,
+    data: bytes,
+) -> None:
+    call = Call(question, caller, member, data)
+    handler = handlers.get(id)
+    if handler is None:
+        call._fail_if_open(f"handler {id} was removed")
+        return
+    try:
+        reply = handler(call)
+        if not call._deferred and question.is_open():
+            call.reply(reply)
+    except Exception as error:
+        call._fail_if_open(f"{type(error).__name__}: {error}")

@@ -1,0 +1,118 @@
+/* Gets at an array's memory, and checks that Covey can use it as it lies. */
+#include "view.h"
+
+static int integer_dtype(covey_dtype narrowest, size_t item)
+{
+    for (int wider = 0; wider < 4; wider++) {
+        if (item == (size_t)1 << wider)
+            return (int)narrowest + wider;
+    }
+    return OPAQUE_DTYPE;
+}
+
+/* `format` is in the struct module's syntax. Every host that Covey runs on is little-endian. */
+static int dtype_of_format(const char *format, size_t item)
+{
+    if (*format == '@' || *format == '=' || *format == '<')
+        format++;
+    if (format[0] == '\0' || format[1] != '\0')
+        return strcmp(format, "Zf") == 0 ? COVEY_C64 : OPAQUE_DTYPE;
+    switch (*format) {
+    case 'f':
+        return COVEY_F32;
+    case 'd':
+        return COVEY_F64;
+    case 'e':
+        return COVEY_F16;
+    case '?':
+        return COVEY_BOOL;
+    default:
+        if (strchr("bhilqn", *format))
+            return integer_dtype(COVEY_I8, item);
+        return strchr("BHILQN", *format) ? integer_dtype(COVEY_U8, item) : OPAQUE_DTYPE;
+    }
+}
+
+/* The names of a record's fields stand between colons. */
+static bool holds_objects(const char *format)
+{
+    for (bool in_name = false; *format; format++) {
+        in_name ^= *format == ':';
+        if (!in_name && *format == 'O')
+            return true;
+    }
+    return false;
+}
+
+static bool view_of_buffer(view *taken, PyObject *array, const char *name)
+{
+    Py_buffer *buffer = &taken->buffer;
+    if (PyObject_GetBuffer(array, buffer, PyBUF_RECORDS_RO) < 0)
+        return reject_because("%s does not give its memory: %S", name);
+    const char *format = buffer->format ? buffer->format : "B";
+    taken->data = buffer->buf;
+    taken->bytes = (size_t)buffer->len;
+    taken->item = (size_t)buffer->itemsize;
+    taken->dtype = dtype_of_format(format, taken->item);
+    taken->read_only = buffer->readonly;
+    if (taken->dtype == OPAQUE_DTYPE && holds_objects(format))
+        return reject("%s holds Python objects, which mean nothing to another process", name);
+    return PyBuffer_IsContiguous(buffer, 'C') ||
+           reject("%s is not contiguous in C order; pass a contiguous copy", name);
+}
+
+bool view_take(view *taken, PyObject *array, view_use use, const char *name)
+{
+    if (!view_of_memory(taken, array) &&
+        !(PyObject_CheckBuffer(array) ? view_of_buffer : view_of_dlpack)(taken, array, name))
+        return false;
+    return use == READ || !taken->read_only ||
+           reject("%s is read-only, and this call writes to it", name);
+}
+
+void view_release(view *taken)
+{
+    if (taken->buffer.obj)
+        PyBuffer_Release(&taken->buffer);
+    Py_CLEAR(taken->owner);
+}
+
+const char *view_type_name(const view *taken)
+{
+    if (taken->dtype != OPAQUE_DTYPE)
+        return covey_dtype_name((covey_dtype)taken->dtype);
+    return taken->buffer.format ? taken->buffer.format : "unknown";
+}
+
+bool views_take(views *taken, PyObject *arrays, view_use use, const char *name)
+{
+    /* Any other sequence is more likely one array, passed by mistake. */
+    if (!PyList_Check(arrays) && !PyTuple_Check(arrays))
+        return reject("%s is a %R, not a list of arrays", name, Py_TYPE(arrays));
+    PyObject *items = PySequence_Tuple(arrays);
+    if (!items)
+        return false;
+    size_t count = (size_t)PyTuple_Size(items);
+    taken->each = PyMem_Calloc(count, sizeof *taken->each);
+    taken->pieces = PyMem_Calloc(count, sizeof *taken->pieces);
+    bool good = (taken->each && taken->pieces) || PyErr_NoMemory();
+    for (size_t i = 0; good && i < count; i++) {
+        char item_name[48];
+        snprintf(item_name, sizeof item_name, "%s[%zu]", name, i);
+        view *item = &taken->each[taken->count++];
+        good = view_take(item, PyTuple_GetItem(items, (Py_ssize_t)i), use, item_name);
+        taken->pieces[i] = (covey_piece){item->data, item->bytes};
+    }
+    Py_DECREF(items);
+    return good;
+}
+
+void views_release(views *taken)
+{
+    views held = *taken;
+    *taken = (views){0};
+    for (size_t i = 0; i < held.count; i++)
+        view_release(&held.each[i]);
+    PyMem_Free(held.each);
+    PyMem_Free(held.pieces);
+}
