@@ -235,6 +235,7 @@ covey_status covey_poll(covey_request *const *requests, size_t count, double sec
     if (!runtime)
         return COVEY_OK;
 
+    CV_TRY(cv_runtime_refuse_inherited(runtime));
     cv_driver *driver = &runtime->driver;
     cv_driver_enter(driver);
     if ((*index = first_ended(requests, count)) == count) {

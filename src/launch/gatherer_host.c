@@ -14,6 +14,7 @@
 #include "engine/frame.h"
 #include "launch/gatherer.h"
 #include "os/clock.h"
+#include "os/descriptor.h"
 #include "os/local_socket.h"
 #include "os/stream.h"
 
@@ -68,11 +69,11 @@ static covey_status admit(host_gatherer *self, int listener, cv_error *error)
     uint32_t rank;
     if (!cv_local_is_same_user(fd) || cv_stream_read(fd, &rank, sizeof rank, base->deadline) ||
         rank == 0 || rank >= (uint32_t)base->place.size) {
-        close(fd);
+        cv_descriptor_close(fd);
         return COVEY_OK;
     }
     if (self->fds[rank] != CV_NO_FD) {
-        close(fd);
+        cv_descriptor_close(fd);
         return cv_blame(error, COVEY_ERR_CONFIG, (int)rank, "rank %u is claimed twice", rank);
     }
     self->fds[rank] = fd;
@@ -88,7 +89,7 @@ static covey_status await_guests(host_gatherer *self, cv_error *error)
     covey_status status = COVEY_OK;
     while (status == COVEY_OK && first_missing(self) != 0)
         status = admit(self, listener, error);
-    close(listener);
+    cv_descriptor_close(listener);
     return status;
 }
 
@@ -137,7 +138,7 @@ static covey_status dial(host_gatherer *self, cv_error *error)
             self->fds[0] = fd;
             break;
         }
-        close(fd);
+        cv_descriptor_close(fd);
         if (cv_clock_now() >= base->deadline)
             return check(base, ETIMEDOUT, 0, error);
         cv_clock_sleep(DIAL_INTERVAL);
@@ -200,7 +201,7 @@ static void host_close(cv_gatherer *gatherer)
     host_gatherer *self = (host_gatherer *)gatherer;
     for (int rank = 0; self->fds && rank < gatherer->place.size; rank++) {
         if (self->fds[rank] != CV_NO_FD)
-            close(self->fds[rank]);
+            cv_descriptor_close(self->fds[rank]);
     }
     free(self->fds);
 }
