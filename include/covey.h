@@ -141,6 +141,30 @@ COVEY_API covey_status covey_key_path(const covey_options *options, char *path, 
  */
 COVEY_API covey_status covey_key_write(const covey_options *options, const char *text, int replace);
 
+/**
+ * Makes a CA that is valid for `days`, and stores it at `path`, atomically and with mode 0600. An
+ * existing file is an error unless `replace` is non-zero.
+ */
+COVEY_API covey_status covey_ca_create(const char *path, const char *name, int days, int replace);
+
+/**
+ * Stores, in the same way, all that a member of that CA needs as its `cert_file`. `names` are 1 to
+ * 32 host names or IP addresses.
+ */
+COVEY_API covey_status covey_ca_issue(const char *ca_path, const char *path,
+                                      const char *const *names, size_t name_count, int days,
+                                      int replace);
+
+/** Room for any fact about a certificate. */
+#define COVEY_FACT_CAPACITY 8192
+
+/**
+ * A fact about the first certificate in a file: "kind" (ca or member), "names" (with spaces
+ * between), "issuer", "ca" (its SHA-256 fingerprint, if it is in the file) or "expires".
+ */
+COVEY_API covey_status covey_certificate_get(const char *path, const char *fact, char *text,
+                                             size_t capacity);
+
 /* ---- Jobs ------------------------------------------------------------------------------------ */
 
 /** A group of ranks that communicate. */

@@ -1,7 +1,8 @@
-/* The public calls on keys and key files. */
+/* The public calls on keys, certificates and their files. */
 #include "api/last_error.h"
 #include "api/options.h"
 #include "base/parse.h"
+#include "link/tls/authority.h"
 #include "link/tls/key_file.h"
 #include "link/tls/key_text.h"
 
@@ -83,4 +84,31 @@ covey_status covey_key_write(const covey_options *options, const char *text, int
     covey_status status = cv_key_file_write(&file, checked, replace != 0, error);
     cv_wipe(checked, sizeof checked);
     return status;
+}
+
+covey_status covey_ca_create(const char *path, const char *name, int days, int replace)
+{
+    if (!path || !path[0] || !name)
+        return cv_bad_argument("covey_ca_create: %s", name ? "path is empty" : "name is NULL");
+    cv_certificate_order order = {path, &name, 1, days, replace != 0};
+    return cv_authority_create(&order, cv_last_error());
+}
+
+covey_status covey_ca_issue(const char *ca_path, const char *path, const char *const *names,
+                            size_t name_count, int days, int replace)
+{
+    if (!ca_path || !path || !path[0] || !names)
+        return cv_bad_argument("covey_ca_issue: %s", names ? "a path is empty" : "names is NULL");
+    cv_certificate_order order = {path, names, name_count, days, replace != 0};
+    return cv_authority_issue(ca_path, &order, cv_last_error());
+}
+
+covey_status covey_certificate_get(const char *path, const char *fact, char *text, size_t capacity)
+{
+    if (!path || !fact || !text)
+        return cv_bad_argument("covey_certificate_get: path, fact or text is NULL");
+    _Static_assert(CV_AUTHORITY_FACT_BYTES <= COVEY_FACT_CAPACITY, "any fact must fit");
+    char found[CV_AUTHORITY_FACT_BYTES];
+    CV_TRY(cv_authority_describe(path, fact, found, cv_last_error()));
+    return hand_over("covey_certificate_get", found, text, capacity);
 }

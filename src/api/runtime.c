@@ -115,7 +115,7 @@ static void release_system(cv_runtime *runtime)
 {
     if (runtime->poller)
         cv_poller_destroy(runtime->poller);
-    cv_wipe(&runtime->key, sizeof runtime->key);
+    cv_key_release(&runtime->key);
 }
 
 void cv_runtime_release(cv_runtime *runtime)

@@ -70,6 +70,13 @@ static const setting table[CV_SETTINGS] = {
         MEANING("The secret that the ranks share: one line of 16 to 1024 bytes.")),
     ROW(KEY_FILE, key_file, KIND(PATH, "path"), DEFAULT_IN_WORDS("the per-user key file"),
         MEANING("A file that holds the key.")),
+    ROW(CERT_FILE, cert_file, KIND(PATH, "path"), DEFAULT_IN_WORDS("none: the key is used"),
+        MEANING("This member's certificate in PEM, as from covey ca issue. It takes the place of "
+                "the key, on every rank or on none.")),
+    ROW(CERT_KEY_FILE, cert_key_file, KIND(PATH, "path"), DEFAULT_IN_WORDS("cert_file"),
+        MEANING("The file that holds the certificate's private key.")),
+    ROW(CA_FILE, ca_file, KIND(PATH, "path"), DEFAULT_IN_WORDS("the CA in cert_file"),
+        MEANING("The certificates of the CAs whose members may join.")),
     ROW(LINKS, links, KIND(LINKS, "list"), DEFAULT("shm,tcp,quic"),
         MEANING("The links that may carry data: any of shm, tcp, quic and rdma. RDMA is never "
                 "encrypted; the default has it only with encrypt=off, rdma_devices or rdma_file.")),

@@ -45,6 +45,9 @@ typedef enum cv_setting_id {
     CV_SETTING_JOB,
     CV_SETTING_KEY,
     CV_SETTING_KEY_FILE,
+    CV_SETTING_CERT_FILE,
+    CV_SETTING_CERT_KEY_FILE,
+    CV_SETTING_CA_FILE,
     CV_SETTING_LINKS,
     CV_SETTING_ENCRYPT,
     CV_SETTING_RDMA_DEVICES,
@@ -104,6 +107,7 @@ typedef struct cv_settings {
     char job[CV_JOB_CAPACITY];
     char key[COVEY_KEY_CAPACITY];
     char key_file[CV_PATH_CAPACITY];
+    char cert_file[CV_PATH_CAPACITY], cert_key_file[CV_PATH_CAPACITY], ca_file[CV_PATH_CAPACITY];
     unsigned links; /* CV_LINK_BITs */
     bool encrypt;
     char rdma_devices[CV_DEVICES_CAPACITY]; /* interpreted by link/rdma/ */

@@ -34,7 +34,7 @@ static void note_failure(cv_attempt *attempt, cv_close_reason reason, const char
     /* The best address tells the most: a last resort may not even lead to the right host. */
     const cv_attempt *best = &dial->attempts[0];
     bool beside_best = cv_address_same_host(&attempt->route.address, &best->route.address);
-    if (attempt == best || (beside_best && best->failures == 0))
+    if (attempt == best || reason == CV_CLOSE_WRONG_KEY || (beside_best && best->failures == 0))
         memcpy(dial->detail, text, sizeof text);
 }
 

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "link/tls/key.h"
+
 #include "engine/dial.h"
 
 struct cv_guest {
@@ -82,11 +84,27 @@ static void on_arrived(cv_conn *conn, cv_arrival *arrival)
     }
 }
 
+static void fail_rejected(cv_guest *guest, const char *detail)
+{
+    cv_error why;
+    if (strstr(detail, CV_KEYS_DIFFER))
+        cv_error_set(&why, COVEY_ERR_AUTH, 0,
+                     CV_KEYS_DIFFER " (%s); to copy a key, pipe `covey key show` on one host into "
+                                    "`covey key import --force` on the other",
+                     guest->key_origin);
+    else
+        cv_error_set(&why, COVEY_ERR_AUTH, 0, "%s (this rank's was %s)", detail, guest->key_origin);
+    fail(guest, &why);
+}
+
 static void on_closed(cv_conn *conn, cv_close_reason reason, const char *detail)
 {
     cv_guest *guest = conn->user;
-    (void)reason;
     guest->conn = NULL;
+    if (reason == CV_CLOSE_WRONG_KEY) { /* a certificate is judged after the pipe has opened */
+        fail_rejected(guest, detail);
+        return;
+    }
     guest->missing.status = COVEY_OK;
     /* Until the cards are dealt, nothing ties this rank to that seed: it may be started again. */
     if (guest->formation->stage == CV_STAGE_CARDS) {
@@ -121,12 +139,7 @@ static void on_failed(cv_attempt *attempt)
     cv_guest *guest = attempt->dial->owner;
     if (attempt->last_failure != CV_CLOSE_WRONG_KEY)
         return;
-    cv_error why;
-    cv_error_set(&why, COVEY_ERR_AUTH, 0,
-                 "its key differs from this one (%s); to copy a key, pipe `covey key show` on one "
-                 "host into `covey key import --force` on the other",
-                 guest->key_origin);
-    fail(guest, &why);
+    fail_rejected(guest, attempt->dial->detail);
 }
 
 void cv_guest_contribute(cv_guest *guest)

@@ -95,7 +95,7 @@ int cv_tcp_accept(int listener, int *fd, cv_address *caller)
     return 0;
 }
 
-int cv_tcp_connect(const cv_address *address, int *connecting)
+static int start_connecting(const cv_address *address, bool narrow, int *connecting)
 {
     struct sockaddr_storage target;
     socklen_t length = cv_sockaddr_from(address, false, &target);
@@ -106,12 +106,38 @@ int cv_tcp_connect(const cv_address *address, int *connecting)
         return errno;
 
     tune(fd, address);
+    if (narrow)
+        set_option(fd, IPPROTO_TCP, TCP_MAXSEG, CV_TCP_NARROW_SEGMENT);
     /* The kernel may give this socket the very port on which a seed is about to listen. */
     set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
     if (connect(fd, (struct sockaddr *)&target, length) != 0 && errno != EINPROGRESS)
         return close_after_failure(fd);
     *connecting = fd;
     return 0;
+}
+
+int cv_tcp_connect(const cv_address *address, int *connecting)
+{
+    return start_connecting(address, false, connecting);
+}
+
+int cv_tcp_connect_narrow(const cv_address *address, int *connecting)
+{
+    return start_connecting(address, true, connecting);
+}
+
+cv_tcp_flight cv_tcp_inspect(int fd)
+{
+    cv_tcp_flight flight = {0};
+#ifdef __linux__
+    struct tcp_info info;
+    socklen_t length = sizeof info;
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) == 0)
+        flight = (cv_tcp_flight){info.tcpi_unacked, info.tcpi_retransmits, info.tcpi_snd_mss};
+#else
+    (void)fd; /* macOS finds narrow paths by itself */
+#endif
+    return flight;
 }
 
 /* A dial to a port of this host where nothing listens may get that port as its source, and TCP's

@@ -21,6 +21,19 @@ int cv_tcp_connect(const cv_address *address, int *connecting);
 /* A socket that has connected to itself counts as ECONNREFUSED. */
 int cv_tcp_connect_result(int fd);
 
+/* As cv_tcp_connect, but packets in both directions fit IPv6's least MTU, 1,280 bytes. */
+#define CV_TCP_NARROW_SEGMENT 1220
+int cv_tcp_connect_narrow(const cv_address *address, int *connecting);
+
+typedef struct cv_tcp_flight {
+    unsigned packets;  /* sent and not acknowledged */
+    unsigned timeouts; /* since the last acknowledgement */
+    unsigned segment;  /* the most bytes that it puts into one packet */
+} cv_tcp_flight;
+
+/* All zero if the system will not say. */
+cv_tcp_flight cv_tcp_inspect(int fd);
+
 /* Each is one system call. A full or empty socket moves 0 bytes, and is no failure. The end of the
  * peer's bytes is EPIPE. */
 int cv_tcp_send(int fd, const struct iovec *pieces, int count, size_t *sent);

@@ -40,6 +40,7 @@ typedef struct node {
 
 static struct world {
     cv_time now;
+    cv_time lag; /* added to each step */
     rng generator;
     uint8_t pattern[PATTERN_BYTES];
     node a, b, c;
@@ -223,7 +224,7 @@ static void step(void)
         due = cv_min(due, link->ops->prepare_sleep(link));
     }
     worked |= udp_relay_step(&world.relay);
-    world.now = cv_max(world.now + 50 * CV_MICROSECOND, worked ? 0 : due);
+    world.now = cv_max(world.now + 50 * CV_MICROSECOND, worked ? 0 : due) + world.lag;
 }
 
 #define run_until(condition, limit)                                                                \
@@ -523,6 +524,90 @@ static void a_dial_is_not_stuck_on_a_forgotten_connection(void **state)
     assert_false(fresh->closed);
 }
 
+static void a_restarted_listener_disowns_the_connection_at_once(void **state)
+{
+    (void)state;
+    end *far, *near = open_pipe(address_of(&world.b), CV_LANE_CONTROL, &far);
+    uint16_t port = world.b.link->address.port;
+    vanish(&world.b);
+    cv_error error;
+    assert_int_equal(try_start(&world.b, port, &error), COVEY_OK);
+    say(near, 1);
+    run_until(near->closed, 10 * CV_MILLISECOND);
+    assert_int_equal(near->reason, CV_CLOSE_BROKEN);
+}
+
+static void a_reset_from_another_member_is_ignored(void **state)
+{
+    (void)state;
+    end *far, *near = open_pipe(world.relay.address, CV_LANE_CONTROL, &far);
+    start(&world.c);
+    world.relay.target = address_of(&world.c);
+    world.relay.passed = 0;
+    say(near, 1);
+    run_until(world.relay.passed >= 2, CV_SECOND); /* the packet, and the answer of c */
+    run_for(CV_SECOND);
+
+    world.relay.target = address_of(&world.b);
+    run_until(far->received == near->to_send, 10 * CV_SECOND);
+    assert_false(near->closed);
+}
+
+static cv_quic_connection *only_connection(const node *host)
+{
+    return CV_CONTAINER(inside(host)->connections.next, cv_quic_connection, in_link);
+}
+
+static void traffic_keys_are_renewed(void **state)
+{
+    (void)state;
+    inside(&world.a)->tls.renew_after = inside(&world.b)->tls.renew_after = 50;
+    end *far, *near = open_pipe(world.relay.address, CV_LANE_BULK, &far);
+    world.relay.loss = world.relay.reordering = 2;
+    for (int round = 0; round < 10; round++) {
+        end *sender = round < 5 ? near : far, *receiver = round < 5 ? far : near;
+        say(sender, 100 * CV_KIB);
+        run_until(receiver->received == sender->to_send, CV_QUIC_SILENCE_LIMIT);
+        run_for(CV_SECOND);
+    }
+    assert_true(only_connection(&world.a)->renewals >= 4);
+    assert_true(only_connection(&world.b)->renewals >= 4);
+}
+
+static void the_window_follows_the_round_trip(void **state)
+{
+    (void)state;
+    end *far, *near = open_pipe(address_of(&world.b), CV_LANE_BULK, &far);
+    assert_int_equal(only_connection(&world.a)->window, CV_QUIC_QUEUE_BYTES);
+    hang_up(near);
+    run_until(far->closed, CV_SECOND);
+
+    world.lag = 40 * CV_MILLISECOND;
+    near = open_pipe(address_of(&world.b), CV_LANE_BULK, &far);
+    say(near, 1);
+    run_until(far->received == 2, CV_SECOND);
+    assert_int_equal(only_connection(&world.a)->window, CV_QUIC_LONGEST_QUEUE);
+}
+
+static void a_stranger_has_a_budget_of_bytes(void **state)
+{
+    (void)state;
+    world.kernel.muted = inside(&world.b)->udp.fd;
+    dial(&world.a, world.relay.address, CV_LANE_CONTROL, 1);
+    run_until(inside(&world.b)->stranger_count == 1, CV_SECOND);
+    world.a.stopped = true;
+
+    uint8_t packet[1200] = {0x40};
+    memcpy(packet + 1, &only_connection(&world.b)->name, sizeof(uint64_t));
+    size_t sent = 0;
+    for (; inside(&world.b)->stranger_count == 1; sent += sizeof packet) {
+        assert_true(sent <= 2 * CV_TLS_BUDGET);
+        udp_relay_send(&world.relay, &world.relay.target, packet, sizeof packet);
+        step();
+    }
+    assert_true(sent > CV_TLS_BUDGET);
+}
+
 static void a_lost_goodbye_is_repeated(void **state)
 {
     (void)state;
@@ -559,6 +644,11 @@ int main(void)
         TEST(an_idle_pipe_lasts_and_a_cut_one_ends),
         TEST(a_stopped_peer_resumes),
         TEST(a_dial_is_not_stuck_on_a_forgotten_connection),
+        TEST(a_restarted_listener_disowns_the_connection_at_once),
+        TEST(a_reset_from_another_member_is_ignored),
+        TEST(traffic_keys_are_renewed),
+        TEST(the_window_follows_the_round_trip),
+        TEST(a_stranger_has_a_budget_of_bytes),
         TEST(a_lost_goodbye_is_repeated),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

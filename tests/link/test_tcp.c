@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "link/rig.h"
-#include "link/tls/session.h"
+#include "link/tcp/tcp.h"
 #include "os/platform.h"
 #include "os/sockaddr.h"
 #include "os/tcp.h"
@@ -256,6 +256,59 @@ static void a_pipe_outlives_a_key_update(void **state)
     close(fd);
 }
 
+/* The key under which the end reads, and how many records it has read under it. */
+static uint64_t read_state(const end *self, uint8_t key[16])
+{
+    gnutls_datum_t cipher_key;
+    uint8_t number[8];
+    gnutls_session_t session = cv_tcp_pipe_of(self->pipe)->tls.session;
+    assert_int_equal(gnutls_record_get_state(session, 1, NULL, NULL, &cipher_key, number), 0);
+    memcpy(key, cipher_key.data, 16);
+    uint64_t records = 0;
+    for (size_t i = 0; i < sizeof number; i++)
+        records = records << 8 | number[i];
+    return records;
+}
+
+static void traffic_keys_are_renewed(void **state)
+{
+    rig *r = *state;
+    enum {
+        LIMIT = 20
+    };
+    end *ends[2];
+    ends[0] = rig_connect(r, r->a, r->b, CV_LANE_BULK, &ends[1]);
+    for (int round = 0; round < 6; round++) {
+        end *sender = ends[round % 2], *receiver = ends[1 - round % 2];
+        CV_CONTAINER(sender->node->link, cv_tcp_link, base)->tls.renew_after = LIMIT;
+        uint8_t before[16], after[16];
+        read_state(receiver, before);
+        for (int i = 0; i <= LIMIT; i++) {
+            assert_int_equal(end_write(sender, 100), 100);
+            rig_exchange(r, sender, receiver);
+            assert_in_range(read_state(receiver, after), 1, LIMIT);
+        }
+        assert_memory_not_equal(before, after, sizeof after);
+    }
+}
+
+/* Its records are well formed, and never finish the message that the first one starts. */
+static void a_stranger_has_a_budget_of_bytes(void **state)
+{
+    rig *r = *state;
+    int fd = call(r->b);
+    uint8_t record[5 + 1024] = {22, 3, 3, 4, 0, 1, 0x01, 0x00, 0x00};
+    for (size_t sent = 0; sent <= CV_TLS_BUDGET; sent += sizeof record) {
+        send(fd, record, sizeof record, MSG_NOSIGNAL);
+        memset(record + 5, 0, 4);
+    }
+    cv_time limit = cv_clock_now() + PATIENCE / 2; /* well before the time for a handshake is up */
+    while (!has_ended(fd))
+        rig_turn(r, limit, "the end of the stranger");
+    close(fd);
+    talk(r, r->a, r->b);
+}
+
 static void large_clear_payloads_land_in_place(void **state)
 {
     rig *r = *state;
@@ -387,6 +440,8 @@ int main(void)
         CASE(running_out_of_descriptors_neither_spins_nor_lasts),
         CASE(another_kind_of_server_is_not_a_wrong_key),
         CASE(a_pipe_outlives_a_key_update),
+        CASE(traffic_keys_are_renewed),
+        CASE(a_stranger_has_a_budget_of_bytes),
         CASE(large_clear_payloads_land_in_place),
         CASE(the_wire_is_unreadable_until_both_go_clear),
         CASE(a_spoilt_record_breaks_the_pipe_and_is_not_delivered),

@@ -19,6 +19,14 @@ static inline void cv_quic_set_original_cid(ngtcp2_transport_params *params, con
     params->original_dcid_present = 1;
 }
 
+/* UINT64_MAX before the first sample. */
+static inline ngtcp2_duration cv_quic_least_round_trip(ngtcp2_conn *conn)
+{
+    ngtcp2_conn_info info;
+    ngtcp2_conn_get_conn_info(conn, &info);
+    return info.min_rtt;
+}
+
 #else
 
 typedef ngtcp2_connection_close_error ngtcp2_ccerr;
@@ -38,6 +46,13 @@ static inline uint64_t cv_quic_peer_error(ngtcp2_conn *conn)
 static inline void cv_quic_set_original_cid(ngtcp2_transport_params *params, const ngtcp2_cid *cid)
 {
     params->original_dcid = *cid;
+}
+
+static inline ngtcp2_duration cv_quic_least_round_trip(ngtcp2_conn *conn)
+{
+    ngtcp2_conn_stat info;
+    ngtcp2_conn_get_conn_stat(conn, &info);
+    return info.min_rtt;
 }
 
 #endif

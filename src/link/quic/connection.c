@@ -19,8 +19,12 @@ cv_quic_connection *cv_quic_connection_create(cv_quic_link *link, const cv_udp_p
     cv_quic_connection *connection = malloc(sizeof *connection);
     if (!connection)
         return NULL;
-    *connection = (cv_quic_connection){
-        .link = link, .name = name, .path = *path, .born = link->now, .due = CV_NEVER};
+    *connection = (cv_quic_connection){.link = link,
+                                       .name = name,
+                                       .path = *path,
+                                       .born = link->now,
+                                       .due = CV_NEVER,
+                                       .window = CV_QUIC_QUEUE_BYTES};
     cv_list_init(&connection->streams);
     cv_list_init(&connection->in_strangers);
     cv_list_append(&link->connections, &connection->in_link);
@@ -88,9 +92,8 @@ void cv_quic_end(cv_quic_connection *connection, cv_close_reason reason, const c
     cv_quic_mark_busy(connection);
 }
 
-/* Jumps the queue, and is lost if the socket is blocked. */
-static void send_alone(cv_quic_link *link, const cv_udp_path *path, const uint8_t *packet,
-                       size_t length)
+void cv_quic_send_alone(cv_quic_link *link, const cv_udp_path *path, const uint8_t *packet,
+                        size_t length)
 {
     cv_udp_run run = {.path = *path, .bytes = packet, .length = length, .stride = length};
     cv_udp_send(&link->udp, &run);
@@ -118,7 +121,7 @@ bool cv_quic_repeat_farewell(cv_quic_link *link, uint64_t name, const cv_address
             continue;
         if (farewell->repeats_left > 0) {
             farewell->repeats_left--;
-            send_alone(link, &farewell->path, farewell->packet, farewell->length);
+            cv_quic_send_alone(link, &farewell->path, farewell->packet, farewell->length);
         }
         return true;
     }
@@ -134,7 +137,7 @@ static void say_farewell(cv_quic_connection *connection, const ngtcp2_ccerr *cau
         connection->quic, NULL, NULL, packet, sizeof packet, cause, connection->link->now);
     if (length <= 0)
         return;
-    send_alone(connection->link, &connection->path, packet, (size_t)length);
+    cv_quic_send_alone(connection->link, &connection->path, packet, (size_t)length);
     keep_farewell(connection, packet, (size_t)length);
 }
 
@@ -146,12 +149,11 @@ void cv_quic_hang_up(cv_quic_connection *connection, const char *detail)
     cv_quic_end(connection, CV_CLOSE_BROKEN, detail);
 }
 
-/* It is the acceptor that finds out that the keys differ, and the dialler that is told. */
 static void end_by_alert(cv_quic_connection *connection, int alert, bool received)
 {
-    if (!connection->authenticated && received == cv_quic_is_dialler(connection) &&
-        cv_tls_means_wrong_key(&connection->tls, alert))
-        cv_quic_end(connection, CV_CLOSE_WRONG_KEY, "its key differs from this one");
+    const char *rejection = cv_tls_rejection(&connection->tls, alert, received);
+    if (rejection)
+        cv_quic_end(connection, CV_CLOSE_WRONG_KEY, rejection);
     else
         cv_quic_end(connection, CV_CLOSE_BROKEN, "the TLS handshake failed");
 }

@@ -12,7 +12,7 @@
 #define STREAM_LIMIT 256
 
 /* More than a sender can have in flight, so that credit is renewed before it runs out. */
-#define STREAM_WINDOW (4 * CV_QUIC_QUEUE_BYTES)
+#define STREAM_WINDOW (4 * CV_QUIC_LONGEST_QUEUE)
 
 /* An idle connection is pinged often enough that several pings may be lost. */
 #define KEEP_ALIVE (CV_QUIC_SILENCE_LIMIT / 6)
@@ -26,15 +26,19 @@ static ngtcp2_cid make_cid(uint64_t name, uint16_t serial)
     return cid;
 }
 
-/* The token is never revealed: the link answers for a closed connection with its farewell. */
 static int on_cid_wanted(ngtcp2_conn *quic, ngtcp2_cid *cid, uint8_t *token, size_t length,
                          void *user)
 {
     (void)quic, (void)length;
     cv_quic_connection *connection = user;
     *cid = make_cid(connection->name, ++connection->serial);
-    if (gnutls_rnd(GNUTLS_RND_RANDOM, token, NGTCP2_STATELESS_RESET_TOKENLEN) != 0)
-        return NGTCP2_ERR_CALLBACK_FAILURE;
+    return cv_quic_reset_token(connection->link, cid, token) ? 0 : NGTCP2_ERR_CALLBACK_FAILURE;
+}
+
+static int on_disowned(ngtcp2_conn *quic, const ngtcp2_pkt_stateless_reset *reset, void *user)
+{
+    (void)quic, (void)reset;
+    cv_quic_end(user, CV_CLOSE_BROKEN, "the other end no longer knows the connection");
     return 0;
 }
 
@@ -57,7 +61,6 @@ static int on_handshake_completed(ngtcp2_conn *quic, void *user)
     return 0;
 }
 
-/* Given `update_key`, ngtcp2 changes keys by itself when they reach the cipher's limit. */
 static ngtcp2_callbacks make_callbacks(void)
 {
     ngtcp2_callbacks callbacks = {
@@ -74,6 +77,7 @@ static ngtcp2_callbacks make_callbacks(void)
         .get_path_challenge_data = ngtcp2_crypto_get_path_challenge_data_cb,
         .version_negotiation = ngtcp2_crypto_version_negotiation_cb,
         .get_new_connection_id = on_cid_wanted,
+        .recv_stateless_reset = on_disowned,
         .rand = on_random_wanted,
         .handshake_completed = on_handshake_completed,
     };
@@ -134,6 +138,8 @@ static int start_quic(cv_quic_connection *connection, const ngtcp2_pkt_hd *first
                                       &callbacks, &settings, &params, NULL, connection);
     }
     params.initial_max_streams_bidi = STREAM_LIMIT;
+    params.stateless_reset_token_present =
+        cv_quic_reset_token(connection->link, &own, params.stateless_reset_token);
     cv_quic_set_original_cid(&params, &first->dcid);
     return ngtcp2_conn_server_new(&connection->quic, &first->scid, &own, path, first->version,
                                   &callbacks, &settings, &params, NULL, connection);

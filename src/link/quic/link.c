@@ -87,6 +87,7 @@ static void release(cv_quic_link *link)
     cv_udp_close(&link->udp);
     cv_tls_context_deinit(&link->tls);
     cv_quic_pool_clear(&link->pool);
+    cv_wipe(link->reset_secret, sizeof link->reset_secret);
     free(link);
 }
 
@@ -117,6 +118,7 @@ static covey_status start(cv_quic_link *link, cv_error *error)
 {
     CV_TRY(cv_udp_open(&link->udp, link->config.port, error));
     CV_TRY(cv_tls_context_init(&link->tls, CV_TLS_QUIC, link->config.key, error));
+    CV_TRY(cv_quic_reset_init(link, error));
     link->link.address.port = link->udp.port;
     link->watch = (cv_watch){.fd = link->udp.fd, .wanted = CV_READABLE, .ready = on_socket_ready};
     return cv_poller_add(link->config.poller, &link->watch, error);

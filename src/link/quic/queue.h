@@ -10,7 +10,9 @@
 #include "base/compiler.h"
 #include "link/quic/compat.h"
 
+/* A queue's window: the first on a short path, and up to the second on a long one. */
 #define CV_QUIC_QUEUE_BYTES (2 * CV_MIB)
+#define CV_QUIC_LONGEST_QUEUE (32 * CV_MIB)
 
 /* Of those, how many may be unsent: more urgent bytes for the same stream must wait behind them. */
 #define CV_QUIC_UNSENT_BYTES (512 * CV_KIB)
@@ -29,9 +31,9 @@ typedef struct cv_quic_queue {
     uint64_t acknowledged, sent, written;
 } cv_quic_queue;
 
-static inline size_t cv_quic_queue_room(const cv_quic_queue *queue)
+static inline size_t cv_quic_queue_room(const cv_quic_queue *queue, size_t window)
 {
-    return cv_min(CV_QUIC_QUEUE_BYTES - (queue->written - queue->acknowledged),
+    return cv_min(window - cv_min(window, queue->written - queue->acknowledged),
                   CV_QUIC_UNSENT_BYTES - (queue->written - queue->sent));
 }
 

@@ -7,6 +7,9 @@
 /* How long a caller keeps its place when others are waiting for one. */
 #define STRANGER_GRACE CV_SECOND
 
+/* Twice a socket's, since packets are padded and resent. */
+#define STRANGER_BYTES (2 * CV_TLS_BUDGET)
+
 #define BOUNCES_PER_TURN 64
 
 /* The name of the end to which a packet is addressed. A packet's first bytes are enough. */
@@ -60,11 +63,18 @@ static void take_datagram(cv_quic_link *link, const cv_udp_path *path, const uin
     if (!read_name(bytes, length, &name))
         return;
     cv_quic_connection *connection = cv_quic_find_named(link, name);
-    if (!connection && !cv_quic_repeat_farewell(link, name, &path->remote))
+    if (!connection && !cv_quic_repeat_farewell(link, name, &path->remote)) {
+        cv_quic_reset_answer(link, path, bytes, length);
         connection = admit(link, path, name, bytes, length);
+    }
     if (!connection || connection->ended ||
         !cv_quic_same_address(&connection->path.remote, &path->remote))
         return;
+
+    if (!connection->authenticated && (connection->unproven += length) > STRANGER_BYTES) {
+        cv_quic_end(connection, CV_CLOSE_BROKEN, "it sent too much for a QUIC handshake");
+        return;
+    }
 
     if (connection->unanswered == 0)
         connection->unanswered_since = link->now;

@@ -9,6 +9,9 @@
 /* Long enough for a program to answer a small message, and too short to disturb its sender. */
 #define HOLD (200 * CV_MICROSECOND)
 
+/* Twice what 10 Gbit/s, about all that one core can send, puts on the wire. */
+#define WINDOW_PER_MICROSECOND 2500
+
 /* A dialler's first byte on a stream. Its value means nothing. */
 static const uint8_t knock = 0;
 
@@ -107,6 +110,7 @@ static bool gather_run(cv_quic_connection *connection)
             return false;
         if (run->length == 0)
             run->stride = (size_t)length;
+        connection->packets++;
         run->length += (size_t)length;
         if ((size_t)length != full || run->length + full > limit)
             return true;
@@ -154,8 +158,33 @@ cv_time cv_quic_hold_until(cv_quic_connection *connection)
     return pending && connection->link->now < until ? until : 0;
 }
 
+/* The window only has to stay out of the way: congestion control finds the bandwidth-delay product
+ * below it, and a queue holds what is in flight and little more. */
+static void fit_window(cv_quic_connection *connection)
+{
+    cv_time round_trip = cv_quic_least_round_trip(connection->quic);
+    if (round_trip > CV_QUIC_SILENCE_LIMIT)
+        return;
+    size_t window = round_trip / CV_MICROSECOND * WINDOW_PER_MICROSECOND;
+    connection->window = cv_min(cv_max(window, CV_QUIC_QUEUE_BYTES), CV_QUIC_LONGEST_QUEUE);
+}
+
+/* ngtcp2 declines while the last renewal is unconfirmed, and is then asked again. */
+static void renew_key(cv_quic_connection *connection)
+{
+    if (connection->packets >= connection->link->tls.renew_after &&
+        ngtcp2_conn_initiate_key_update(connection->quic, connection->link->now) == 0) {
+        connection->packets = 0;
+        connection->renewals++;
+    }
+}
+
 void cv_quic_send(cv_quic_connection *connection)
 {
+    if (connection->authenticated && !connection->ended) {
+        fit_window(connection);
+        renew_key(connection);
+    }
     connection->unanswered = 0;
     CV_LIST_EACH (node, &connection->streams)
         cv_quic_stream_at(node)->held_back = false;

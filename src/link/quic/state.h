@@ -59,6 +59,7 @@ typedef struct cv_quic_link {
     cv_udp udp;
     cv_watch watch;
     cv_quic_pool pool;
+    uint8_t reset_secret[CV_KEY_BYTES];
 
     cv_list connections;
     cv_list buckets[CV_QUIC_BUCKETS]; /* the same, by name */
@@ -87,6 +88,11 @@ typedef struct cv_quic_connection {
 
     cv_list streams;
     uint64_t turns; /* packets of stream data so far */
+    size_t window;  /* for each stream's queue */
+
+    uint64_t packets;  /* sent under the current traffic key */
+    uint64_t renewals; /* of that key, by this end */
+    size_t unproven;   /* bytes received before the peer authenticated */
 
     size_t unanswered; /* bytes received since it last sent */
     cv_time unanswered_since;
@@ -170,6 +176,10 @@ void cv_quic_end(cv_quic_connection *connection, cv_close_reason reason, const c
 void cv_quic_hang_up(cv_quic_connection *connection, const char *detail);
 void cv_quic_fail(cv_quic_connection *connection, int code);
 
+/* Jumps the queue, and is lost if the socket is blocked. */
+void cv_quic_send_alone(cv_quic_link *link, const cv_udp_path *path, const uint8_t *packet,
+                        size_t length);
+
 /* Returns whether `name` is that of a connection closed here lately, and if so may say it again. */
 bool cv_quic_repeat_farewell(cv_quic_link *link, uint64_t name, const cv_address *remote);
 
@@ -203,6 +213,17 @@ void cv_quic_send(cv_quic_connection *connection);
 
 /* Goes on with what the socket would not take. */
 void cv_quic_resume_sending(cv_quic_link *link);
+
+/* reset.c */
+
+CV_MUST_USE covey_status cv_quic_reset_init(cv_quic_link *link, cv_error *error);
+
+/* The token with which this link, or its successor on the same port, disowns a connection id. */
+bool cv_quic_reset_token(const cv_quic_link *link, const ngtcp2_cid *cid, uint8_t *token);
+
+/* Answers a packet for a connection that the link does not have. */
+void cv_quic_reset_answer(cv_quic_link *link, const cv_udp_path *path, const uint8_t *packet,
+                          size_t length);
 
 /* receive.c */
 

@@ -94,7 +94,8 @@ size_t cv_quic_write(cv_pipe *pipe, const struct iovec *pieces, int count)
 
     size_t taken = 0;
     for (int i = 0; i < count; i++) {
-        size_t length = cv_min(pieces[i].iov_len, cv_quic_queue_room(&stream->queue));
+        size_t length =
+            cv_min(pieces[i].iov_len, cv_quic_queue_room(&stream->queue, connection->window));
         if (!cv_quic_queue_append(&stream->queue, &connection->link->pool, pieces[i].iov_base,
                                   length)) {
             cv_quic_end(connection, CV_CLOSE_BROKEN, "out of memory for bytes to send");
@@ -178,7 +179,8 @@ void cv_quic_stream_report(cv_quic_stream *stream)
     } else if (overdue) {
         /* Small packets may still pass, as when the path's MTU has shrunk. */
         cv_quic_hang_up(connection, "sent bytes have gone unacknowledged for too long");
-    } else if (stream->wants_room && cv_quic_queue_room(&stream->queue) >= WAKE_ROOM) {
+    } else if (stream->wants_room &&
+               cv_quic_queue_room(&stream->queue, connection->window) >= WAKE_ROOM) {
         stream->wants_room = false;
         stream->pipe.link->events->writable(&stream->pipe);
     }

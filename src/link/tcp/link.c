@@ -88,7 +88,8 @@ static bool tcp_poll(cv_link *base, cv_time now)
            (report_stillborn(link) || expire_oldest(link, &link->dials, now) ||
             expire_oldest(link, &link->callers, now)))
         reports++;
-    return cv_listener_poll(&link->listener, now) || reports > 0;
+    bool looked = cv_tcp_mtu_poll(link, now);
+    return cv_listener_poll(&link->listener, now) || looked || reports > 0;
 }
 
 static cv_time tcp_prepare_sleep(cv_link *base)
@@ -97,7 +98,7 @@ static cv_time tcp_prepare_sleep(cv_link *base)
     if (!cv_list_empty(&link->stillborn))
         return 0;
     cv_time due = cv_min(first_deadline(link, &link->dials), first_deadline(link, &link->callers));
-    return cv_min(due, link->listener.resume_at);
+    return cv_min(cv_min(due, link->listener.resume_at), cv_tcp_mtu_due(link));
 }
 
 static covey_status tcp_dial(cv_link *base, const cv_address *address, cv_lane lane, cv_pipe **pipe,
@@ -159,6 +160,7 @@ covey_status cv_tcp_create(const cv_link_config *config, cv_link **created, cv_e
 
     link->base = (cv_link){.ops = &tcp_ops, .kind = CV_LINK_TCP, .address.port = config->port};
     link->config = *config;
+    link->mtu.due = CV_NEVER;
     /* Strangers leave half of the descriptors to the job and the program. */
     link->caller_limit = cv_min(MOST_CALLERS, cv_descriptor_limit() / 2);
     cv_list_init(&link->dials);

@@ -22,6 +22,8 @@ static void release(cv_tcp_pipe *pipe)
         return;
     if (is_stranger(pipe))
         pipe->link->caller_count--;
+    else if (pipe->routed && pipe->state != CV_TCP_CONNECTING)
+        cv_tcp_mtu_note(pipe);
 
     cv_poller_remove(pipe->link->config.poller, &pipe->watch);
     if (pipe->state == CV_TCP_CONNECTING)
@@ -184,6 +186,7 @@ static cv_tcp_pipe *allocate(cv_tcp_link *link, const cv_address *remote, cv_lan
             .base = {.link = &link->base, .lane = lane, .remote = *remote},
             .link = link,
             .state = CV_TCP_ENDED,
+            .routed = !cv_address_is_loopback(remote),
             .started = cv_clock_now(),
         };
     return pipe;
@@ -202,7 +205,9 @@ static covey_status watch_socket(cv_tcp_pipe *pipe, int fd, unsigned wanted, cv_
 static covey_status start_connecting(cv_tcp_pipe *pipe, cv_error *error)
 {
     int fd;
-    int code = cv_tcp_connect(&pipe->base.remote, &fd);
+    const cv_address *remote = &pipe->base.remote;
+    bool narrow = cv_tcp_mtu_is_narrow(pipe->link, remote);
+    int code = (narrow ? cv_tcp_connect_narrow : cv_tcp_connect)(remote, &fd);
     if (code == EMFILE || code == ENFILE || code == ENOBUFS || code == ENOMEM)
         return cv_fail_errno(error, code, "cannot open a TCP connection to %s",
                              cv_address_format(&pipe->base.remote).text);

@@ -64,6 +64,12 @@ static void decrypt_record(cv_tcp_pipe *pipe)
         gnutls_packet_deinit(packet);
     } else if (result == 0) {
         cv_tcp_pipe_fail_errno(pipe, EPIPE);
+    } else if (result == GNUTLS_E_FATAL_ALERT_RECEIVED) {
+        /* A dialler's handshake is over before the other end has judged its certificate. */
+        const char *why =
+            cv_tls_rejection(&pipe->tls, (int)gnutls_alert_get(pipe->tls.session), true);
+        cv_tcp_pipe_fail(pipe, why ? CV_CLOSE_WRONG_KEY : CV_CLOSE_BROKEN,
+                         why ? why : "the other end reported a TLS error");
     } else if (result != GNUTLS_E_AGAIN) {
         cv_tcp_pipe_fail(pipe, CV_CLOSE_BROKEN, gnutls_strerror((int)result));
     }

@@ -16,8 +16,7 @@ typedef struct source {
     size_t left;   /* in all pieces */
 } source;
 
-/* A write may raise no event, so the poller is made to report the socket instead. */
-static void break_pipe(cv_tcp_pipe *pipe, int code)
+void cv_tcp_pipe_break(cv_tcp_pipe *pipe, int code)
 {
     pipe->failure = code;
     cv_tcp_shut_down(pipe->watch.fd);
@@ -33,7 +32,7 @@ static size_t send_pieces(cv_tcp_pipe *pipe, const struct iovec *pieces, int cou
     size_t sent;
     int code = cv_tcp_send(pipe->watch.fd, pieces, count, &sent);
     if (code != 0)
-        break_pipe(pipe, code);
+        cv_tcp_pipe_break(pipe, code);
     return sent;
 }
 
@@ -61,7 +60,7 @@ static void send_output(cv_tcp_pipe *pipe)
 
     pipe->unsent.bytes = malloc(rest);
     if (!pipe->unsent.bytes) {
-        break_pipe(pipe, ENOMEM);
+        cv_tcp_pipe_break(pipe, ENOMEM);
         return;
     }
     memcpy(pipe->unsent.bytes, link->output.bytes + sent, rest);
@@ -114,7 +113,12 @@ static bool encrypt_batch(cv_tcp_pipe *pipe, source *from)
     /* A peer may have asked for records below the usual size. */
     size_t most = cv_min(CV_TCP_RECORD, gnutls_record_get_max_size(pipe->tls.session));
     pipe->link->output.length = 0;
-    for (int i = 0; i < CV_TCP_BATCH_RECORDS && from->left > 0; i++) {
+    if (pipe->records >= pipe->link->tls.renew_after) {
+        pipe->records = 0;
+        if (gnutls_session_key_update(pipe->tls.session, 0) != 0)
+            return false;
+    }
+    for (int i = 0; i < CV_TCP_BATCH_RECORDS && from->left > 0; i++, pipe->records++) {
         size_t length = cv_min(from->left, most);
         const void *text = take_record(from, length, pipe->link->gathered);
         if (gnutls_record_send(pipe->tls.session, text, length) != (ssize_t)length)
@@ -130,7 +134,7 @@ static size_t send_encrypted(cv_tcp_pipe *pipe, const struct iovec *pieces, size
         if (encrypt_batch(pipe, &from))
             send_output(pipe);
         else
-            break_pipe(pipe, EPROTO);
+            cv_tcp_pipe_break(pipe, EPROTO);
     }
     return total - from.left;
 }
@@ -159,6 +163,8 @@ size_t cv_tcp_pipe_write(cv_pipe *base, const struct iovec *pieces, int count)
     if (can_send(pipe))
         taken = pipe->tls.session ? send_encrypted(pipe, pieces, total)
                                   : send_pieces(pipe, pieces, count);
+    if (pipe->routed)
+        pipe->unconfirmed = pipe->link->mtu.unconfirmed = true;
     pipe->owes_writable |= taken < total;
     watch_for_room(pipe);
     return taken;

@@ -21,6 +21,9 @@
 /* The bytes that one pipe may read, or encrypt, before the others get a turn. */
 #define CV_TCP_TURN CV_MIB
 
+/* How many hosts a link can know to lie behind a narrow path. */
+#define CV_TCP_NARROW_HOSTS 64
+
 typedef enum cv_tcp_state {
     CV_TCP_CONNECTING,
     CV_TCP_HANDSHAKING,
@@ -38,9 +41,12 @@ typedef struct cv_tcp_pipe {
     cv_tcp_state state;
     bool accepted;
     bool owes_writable; /* a write was cut short */
+    bool routed;        /* not over loopback, so its path may be narrow */
+    bool unconfirmed;   /* it has written since it was last seen with nothing in flight */
     int failure;        /* the errno of a dial or a write, until it can be reported */
     cv_time started;
-    cv_tls tls; /* has no session before the handshake, or once in the clear */
+    cv_tls tls;       /* has no session before the handshake, or once in the clear */
+    uint64_t records; /* sent under the current traffic key */
 
     /* Records that the socket would not take. They count as written, and go before all else. */
     struct {
@@ -61,6 +67,16 @@ struct cv_tcp_link {
     cv_list open;
     size_t caller_count, caller_limit;
     cv_tcp_pipe *serving; /* whose events are being raised: freeing it has to wait */
+
+    struct {
+        bool unconfirmed; /* some pipe may be */
+        cv_time due;      /* for the next look at them; CV_NEVER if none is planned */
+        size_t noted;
+        struct {
+            cv_address host;
+            cv_time until;
+        } narrow[CV_TCP_NARROW_HOSTS];
+    } mtu;
 
     /* Empty between calls. */
     struct {
@@ -96,7 +112,22 @@ void cv_tcp_pipe_fail_errno(cv_tcp_pipe *pipe, int code);
 /* The same from outside a dispatch, for a pipe that never opened. Frees it. */
 void cv_tcp_pipe_give_up(cv_tcp_pipe *pipe, const char *detail);
 
+/* mtu.c */
+
+/* Whether a new connection to this host should keep its packets small. */
+bool cv_tcp_mtu_is_narrow(const cv_tcp_link *link, const cv_address *host);
+
+/* For a pipe that is about to end: if its packets are being lost, notes its host as narrow. */
+void cv_tcp_mtu_note(cv_tcp_pipe *pipe);
+
+/* Breaks such pipes, when it is time to look. Returns whether it was. */
+bool cv_tcp_mtu_poll(cv_tcp_link *link, cv_time now);
+cv_time cv_tcp_mtu_due(cv_tcp_link *link);
+
 /* send.c */
+
+/* Ends an open pipe where no event may be raised: the poller is made to report the socket. */
+void cv_tcp_pipe_break(cv_tcp_pipe *pipe, int code);
 
 size_t cv_tcp_pipe_write(cv_pipe *base, const struct iovec *pieces, int count);
 void cv_tcp_pipe_on_writable(cv_tcp_pipe *pipe);

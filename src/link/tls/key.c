@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "link/tls/certificate.h"
 #include "link/tls/key_file.h"
 #include "link/tls/key_text.h"
 
@@ -24,8 +25,37 @@ static void name_file(cv_key *key, const char *path)
              excess > 0 ? path + excess : path);
 }
 
+bool cv_key_is_certificate(const cv_settings *settings)
+{
+    cv_origin origin = settings->origin[CV_SETTING_CERT_FILE];
+    return origin != CV_FROM_DEFAULT && origin >= settings->origin[CV_SETTING_KEY] &&
+           origin >= settings->origin[CV_SETTING_KEY_FILE];
+}
+
+covey_status cv_key_check_settings(const cv_settings *settings, cv_error *error)
+{
+    bool has_ca = cv_settings_has(settings, CV_SETTING_CA_FILE);
+    if (!cv_settings_has(settings, CV_SETTING_CERT_FILE) &&
+        (has_ca || cv_settings_has(settings, CV_SETTING_CERT_KEY_FILE)))
+        return cv_fail(error, COVEY_ERR_CONFIG, "%s is set, but cert_file (COVEY_CERT_FILE) is not",
+                       has_ca ? "ca_file" : "cert_key_file");
+    return COVEY_OK;
+}
+
+void cv_key_release(cv_key *key)
+{
+    cv_certificate_free(key->certificate);
+    cv_wipe(key, sizeof *key);
+}
+
 covey_status cv_key_load(const cv_settings *settings, cv_key *key, cv_error *error)
 {
+    key->certificate = NULL;
+    CV_TRY(cv_key_check_settings(settings, error));
+    if (cv_key_is_certificate(settings)) {
+        name_file(key, settings->cert_file);
+        return cv_certificate_load(settings, key, error);
+    }
     if (cv_settings_has(settings, CV_SETTING_KEY)) {
         bool in_options = settings->origin[CV_SETTING_KEY] == CV_FROM_OPTIONS;
         snprintf(key->origin, sizeof key->origin, "%s",

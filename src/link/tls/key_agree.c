@@ -1,10 +1,12 @@
 /*
  * Settles the key over a caller's all-gather, on the thread that called covey_init.
  *
- *   1. Hello: each rank gives its place, whether it has a key, and a fresh public key.
+ *   1. Hello: each rank gives its place, whether it has a key or a certificate, and a fresh public
+ * key.
  *   2. Only if none has one: rank 0 draws a secret. In each round, every rank that knows it seals
  *      it for FANOUT more.
  *   3. Proof: each gives an HMAC of its secret and all the hellos, and they must be equal.
+ *      Holders of certificates share no secret, and use the digest of their CAs in its place.
  *
  * A rank that fails by itself keeps calling, and says so in its next hello or proof. Verdicts rest
  * only on what was gathered, so all ranks stop after the same call and none is left waiting.
@@ -15,6 +17,7 @@
 #include <stdlib.h>
 
 #include "base/cursor.h"
+#include "link/tls/certificate.h"
 #include "link/tls/key.h"
 #include "link/tls/key_seal.h"
 #include "link/tls/key_text.h"
@@ -27,10 +30,17 @@
 #define SEALS_BYTES ((size_t)FANOUT * CV_SEALED_BYTES)
 #define PROOF_BYTES ((size_t)1 + CV_KEY_BYTES) /* a status, then the HMAC */
 
+/* These values cross the all-gather. */
+typedef enum holding {
+    HOLDS_NOTHING,
+    HOLDS_KEY,
+    HOLDS_CERTIFICATE
+} holding;
+
 typedef struct hello {
     uint32_t magic;
     int rank, size;
-    bool has_key;
+    uint8_t holds;
     uint8_t status;
     uint8_t public_key[CV_SEAL_PUBLIC_BYTES]; /* also makes the proofs fresh */
 } hello;
@@ -40,7 +50,7 @@ typedef struct agreement {
     covey_allgather_fn allgather;
     void *context;
     cv_key *key;
-    bool has_key;
+    holding holds;
     cv_seal_pair pair;
     covey_status status; /* this rank's own failure, whose text is in `failure` */
     cv_error failure;
@@ -76,7 +86,7 @@ static hello hello_at(const agreement *self, int slot)
     said.magic = cv_get_u32(&reader);
     said.rank = (int)cv_get_u32(&reader);
     said.size = (int)cv_get_u32(&reader);
-    said.has_key = cv_get_u8(&reader) != 0;
+    said.holds = cv_get_u8(&reader);
     said.status = cv_get_u8(&reader);
     cv_get_bytes(&reader, said.public_key, sizeof said.public_key);
     return said;
@@ -88,7 +98,7 @@ static void write_hello(const agreement *self, uint8_t bytes[HELLO_BYTES])
     cv_put_u32(&writer, MAGIC);
     cv_put_u32(&writer, (uint32_t)self->rank);
     cv_put_u32(&writer, (uint32_t)self->size);
-    cv_put_u8(&writer, self->has_key);
+    cv_put_u8(&writer, (uint8_t)self->holds);
     cv_put_u8(&writer, (uint8_t)self->status);
     cv_put_bytes(&writer, self->pair.public_key, sizeof self->pair.public_key);
 }
@@ -131,18 +141,23 @@ static covey_status check_places(const agreement *self, cv_error *error)
 
 static covey_status check_sources(const agreement *self, cv_error *error)
 {
-    bool first_has_key = hello_at(self, 0).has_key;
+    uint8_t first = hello_at(self, 0).holds;
     for (int rank = 0; rank < self->size; rank++) {
         hello said = hello_at(self, rank);
         if (said.status != COVEY_OK)
             return fail_with(self, rank, said.status, error);
-        if (said.has_key != first_has_key) {
-            int with = first_has_key ? 0 : rank, without = first_has_key ? rank : 0;
+        if (said.holds == first)
+            continue;
+        int with = first > said.holds ? 0 : rank, without = first > said.holds ? rank : 0;
+        if (cv_max(first, said.holds) == HOLDS_CERTIFICATE)
             return cv_blame(error, COVEY_ERR_CONFIG, without,
-                            "rank %d sets key or key_file, but rank %d sets neither; set the key "
-                            "on every rank or on none",
+                            "rank %d sets cert_file, but rank %d does not; set it on every rank or "
+                            "on none",
                             with, without);
-        }
+        return cv_blame(error, COVEY_ERR_CONFIG, without,
+                        "rank %d sets key or key_file, but rank %d sets neither; set the key on "
+                        "every rank or on none",
+                        with, without);
     }
     return COVEY_OK;
 }
@@ -200,7 +215,9 @@ static covey_status spread_secret(agreement *self, cv_error *error)
 static covey_status make_proof(agreement *self, uint8_t proof[CV_KEY_BYTES])
 {
     uint8_t proof_key[CV_KEY_BYTES];
-    CV_TRY(cv_key_derive(self->key->secret, CV_KEY_BYTES, "proof", proof_key, &self->failure));
+    const cv_key *key = self->key;
+    const uint8_t *common = key->certificate ? key->certificate->trust : key->secret;
+    CV_TRY(cv_key_derive(common, CV_KEY_BYTES, "proof", proof_key, &self->failure));
     int result = gnutls_hmac_fast(GNUTLS_MAC_SHA256, proof_key, sizeof proof_key, self->hellos,
                                   (size_t)self->size * HELLO_BYTES, proof);
     cv_wipe(proof_key, sizeof proof_key);
@@ -248,9 +265,10 @@ static covey_status exchange_proofs(agreement *self, cv_error *error)
     for (int rank = 0; rank < self->size; rank++) {
         if (!same_proof(self, rank, typical))
             return cv_blame(error, COVEY_ERR_AUTH, rank,
-                            "the key of rank %d differs from that of rank %d (here, on rank %d, it "
+                            "the %s of rank %d differs from that of rank %d (here, on rank %d, it "
                             "was %s)",
-                            rank, typical, self->rank, self->key->origin);
+                            self->holds == HOLDS_CERTIFICATE ? "CA" : "key", rank, typical,
+                            self->rank, self->key->origin);
     }
     return COVEY_OK;
 }
@@ -260,7 +278,8 @@ static covey_status exchange_proofs(agreement *self, cv_error *error)
 static covey_status prepare(agreement *self, const cv_settings *settings)
 {
     CV_TRY(cv_seal_pair_generate(&self->pair, &self->failure));
-    if (self->has_key)
+    CV_TRY(cv_key_check_settings(settings, &self->failure));
+    if (self->holds != HOLDS_NOTHING)
         return cv_key_load(settings, self->key, &self->failure);
     snprintf(self->key->origin, sizeof self->key->origin, "agreed over the all-gather");
     return self->rank == 0 ? cv_random(self->key->secret, CV_KEY_BYTES, &self->failure) : COVEY_OK;
@@ -272,9 +291,18 @@ static covey_status agree(agreement *self, const cv_settings *settings, cv_error
         return cv_fail(error, COVEY_ERR_RESOURCE, "no memory to agree on a key");
     self->status = prepare(self, settings);
     CV_TRY(exchange_hellos(self, error));
-    if (!self->has_key)
+    if (self->holds == HOLDS_NOTHING)
         CV_TRY(spread_secret(self, error));
     return exchange_proofs(self, error);
+}
+
+static holding holding_in(const cv_settings *settings)
+{
+    if (cv_key_is_certificate(settings))
+        return HOLDS_CERTIFICATE;
+    bool has_key =
+        cv_settings_has(settings, CV_SETTING_KEY) || cv_settings_has(settings, CV_SETTING_KEY_FILE);
+    return has_key ? HOLDS_KEY : HOLDS_NOTHING;
 }
 
 covey_status cv_key_agree(const cv_settings *settings, covey_allgather_fn allgather, void *context,
@@ -287,14 +315,13 @@ covey_status cv_key_agree(const cv_settings *settings, covey_allgather_fn allgat
         .allgather = allgather,
         .context = context,
         .key = key,
-        .has_key = cv_settings_has(settings, CV_SETTING_KEY) ||
-                   cv_settings_has(settings, CV_SETTING_KEY_FILE),
+        .holds = holding_in(settings),
         .hellos = calloc(CV_MAX_RANKS, HELLO_BYTES),
         .gathered = calloc((size_t)settings->size, SEALS_BYTES),
     };
     covey_status status = agree(&self, settings, error);
     if (status != COVEY_OK)
-        cv_wipe(key->secret, sizeof key->secret);
+        cv_key_release(key);
     cv_wipe(&self.pair, sizeof self.pair);
     free(self.hellos);
     free(self.gathered);

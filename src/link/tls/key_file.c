@@ -1,8 +1,6 @@
 #include "link/tls/key_file.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +9,7 @@
 
 #include "base/parse.h"
 #include "link/tls/key_text.h"
+#include "link/tls/secret_file.h"
 
 /* Room for the longest key, and for far more white space than an editor adds. */
 #define FILE_CAPACITY 8192
@@ -101,15 +100,13 @@ static covey_status read_content(const cv_key_file *file, int descriptor,
         return fail_to("read", file, errno, error);
     CV_TRY(check_facts(file, &facts, error));
 
-    size_t length = 0;
-    for (ssize_t got; (got = read(descriptor, content + length, FILE_CAPACITY - length)) != 0;) {
-        if (got < 0 && errno != EINTR)
-            return fail_to("read", file, errno, error);
-        length += got > 0 ? (size_t)got : 0;
-        if (length == FILE_CAPACITY)
-            return refuse(error, THE_FILE " is too long: a key has at most %d bytes", file->path,
-                          CV_KEY_MAX_LENGTH);
-    }
+    size_t length;
+    int code = cv_secret_file_read(descriptor, content, FILE_CAPACITY, &length);
+    if (code == EFBIG)
+        return refuse(error, THE_FILE " is too long: a key has at most %d bytes", file->path,
+                      CV_KEY_MAX_LENGTH);
+    if (code != 0)
+        return fail_to("read", file, code, error);
     if (cv_parse_key(cv_span_trim((cv_span){content, length}), text, error) != COVEY_OK)
         return refuse(error, "bad key in " THE_FILE ": %s", file->path, error->text);
     return COVEY_OK;
@@ -117,8 +114,7 @@ static covey_status read_content(const cv_key_file *file, int descriptor,
 
 static covey_status read_key(const cv_key_file *file, char *text, cv_error *error)
 {
-    /* Without O_NONBLOCK, opening a FIFO would wait for a writer. */
-    int descriptor = open(file->path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    int descriptor = cv_secret_file_open(file->path);
     if (descriptor < 0) {
         int code = errno;
         struct stat facts;
@@ -135,72 +131,6 @@ static covey_status read_key(const cv_key_file *file, char *text, cv_error *erro
 }
 
 /* ---- Writing --------------------------------------------------------------------------------- */
-/* The helpers here return an errno value, or 0. */
-
-static int make_folders(char *path)
-{
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        int code = mkdir(path, 0700) == 0 ? 0 : errno;
-        if (code != 0 && access(path, F_OK) == 0)
-            code = 0;
-        *slash = '/';
-        if (code != 0)
-            return code;
-    }
-    return 0;
-}
-
-static int write_all(int descriptor, const char *text)
-{
-    for (size_t left = strlen(text); left > 0;) {
-        ssize_t written = write(descriptor, text, left);
-        if (written < 0 && errno != EINTR)
-            return errno;
-        if (written > 0) {
-            text += written;
-            left -= (size_t)written;
-        }
-    }
-    return 0;
-}
-
-static int fill_draft(int descriptor, const char *text)
-{
-    int code = fchmod(descriptor, 0600) == 0 ? write_all(descriptor, text) : errno;
-    if (code == 0)
-        code = write_all(descriptor, "\n");
-    if (code == 0 && fsync(descriptor) != 0)
-        code = errno;
-    return code;
-}
-
-/*
- * The key goes into a draft that then takes the file's name, so no reader sees half a key. link()
- * never replaces, on NFS either: of those who race to create the file, one wins, and the others
- * succeed without effect.
- */
-static int publish(const char *path, const char *text, bool replace)
-{
-    char draft[CV_PATH_CAPACITY];
-    if (snprintf(draft, sizeof draft, "%s.XXXXXX", path) >= (int)sizeof draft)
-        return ENAMETOOLONG;
-    int code = make_folders(draft);
-    if (code != 0)
-        return code;
-    int descriptor = mkostemp(draft, O_CLOEXEC);
-    if (descriptor < 0)
-        return errno;
-
-    code = fill_draft(descriptor, text);
-    close(descriptor);
-    if (code == 0 && replace && rename(draft, path) == 0)
-        return 0;
-    if (code == 0 && (replace || (link(draft, path) != 0 && errno != EEXIST)))
-        code = errno;
-    unlink(draft);
-    return code;
-}
 
 static bool is_missing(const cv_key_file *file)
 {
@@ -212,9 +142,9 @@ static covey_status create_with_random_key(const cv_key_file *file, cv_error *er
 {
     char text[CV_KEY_GENERATED_LENGTH + 1];
     CV_TRY(cv_key_generate(text, error));
-    int code = publish(file->path, text, false);
+    int code = cv_secret_file_write(file->path, text, false);
     cv_wipe(text, sizeof text);
-    if (code == 0)
+    if (code == 0 || code == EEXIST)
         return COVEY_OK;
     covey_status status = fail_to("create", file, code, error);
     return cv_fail(error, status, "%s; set COVEY_KEY or COVEY_KEY_FILE instead", error->text);
@@ -249,10 +179,8 @@ covey_status cv_key_file_write(const cv_key_file *file, const char *text, bool r
         CV_TRY(check_kind(file, &facts, error));
 
     if (replace || !exists) {
-        /* A symbolic link stays, and its target gets the key. */
-        char target[PATH_MAX];
-        int code = publish(realpath(file->path, target) ? target : file->path, text, replace);
-        if (code != 0)
+        int code = cv_secret_file_write(file->path, text, replace);
+        if (code != 0 && code != EEXIST)
             return fail_to("write", file, code, error);
     }
     return replace ? COVEY_OK : check_holds(file, text, error);
