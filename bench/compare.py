@@ -31,6 +31,7 @@ SCENARIO_HELP = f"""scenarios (default: all):
   memory            what a 1 GiB allreduce adds to a rank on each link (needs 4 GiB), and how
                     each collective's memory grows with its message
   idle              an idle rank's CPU use on each link
+  numpy             what the Python package adds to a call, and how soon Ctrl-C ends one
 
 operations (default: all):
 {textwrap.fill(", ".join(OPERATIONS), 90, initial_indent="  ", subsequent_indent="  ")}

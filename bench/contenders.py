@@ -73,8 +73,10 @@ class Covey:
         self._has_quic = "COVEY_QUIC:BOOL=ON" in options and "NGTCP2_FOUND:INTERNAL=1" in options
 
     def run(self, link: Link, ranks: int, arguments: Sequence[str]) -> Figures:
-        loop = str(self._programs / "bench_loop")
-        command = [self._tool, "run", "-n", str(ranks), "--", loop, *arguments]
+        return self.run_program(link, ranks, [str(self._programs / "bench_loop"), *arguments])
+
+    def run_program(self, link: Link, ranks: int, program: Sequence[str]) -> Figures:
+        command = [self._tool, "run", "-n", str(ranks), "--", *program]
         return self._figures(link, run(command, RUN_SECONDS, self._environment_for(link)))
 
     def run_across(self, link: Link, pair: Pair, program: str, arguments: Sequence[str]) -> Figures:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import binding
 import contenders
 from contenders import QUIC, SHM, TCP_CLEAR, TCP_TLS, Covey, Figures, Link, Peers, UnavailableError
 from network import cause_of, shaped_hosts, two_hosts
@@ -201,6 +202,19 @@ class Bench:
         columns = {"sleeping": "sleeping", "waiting": "waiting"}
         return self._on_each_link(table, ["idle", str(IDLE_SECONDS)], columns, 100, 1)
 
+    def numpy(self) -> Table:
+        table = Table("numpy", "Allreduce from C and from NumPy, 2 ranks", "microseconds")
+        sizes = self.sizes or binding.SIZES
+        arguments = [str(BATCH_SECONDS), *map(str, sizes)]
+        runners: dict[str, Runner] = {
+            "C": partial(self.covey.run, SHM, 2, ["time", "allreduce", *arguments]),
+            "NumPy": lambda: self.covey.run_program(SHM, 2, [*binding.program(), *arguments]),
+        }
+        results = interleave(table, runners, self.rounds)
+        labels = {size: size_label(size) for size in sizes}
+        binding.add_rows(table, labels, results["C"], results["NumPy"])
+        return table
+
     def _sweep(
         self, table: Table, runners: Mapping[str, Runner], target: Callable[[int], Target]
     ) -> Table:
@@ -287,4 +301,5 @@ SCENARIOS: dict[str, Sequence[Callable[[Bench], Table]]] = {
     "topk": [Bench.top_k],
     "memory": [Bench.memory, Bench.scratch],
     "idle": [Bench.idle],
+    "numpy": [Bench.numpy],
 }

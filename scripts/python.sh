@@ -14,6 +14,7 @@ provide_python_stack() {
     done
     say "installing NumPy and PyTorch in $PYTHON_STACK, with $tool"
     if [[ $tool == pip ]]; then
+        provide python python-dev venv
         python3 -m venv "$PYTHON_STACK"
         "$PYTHON_STACK/bin/python" -m pip install -q numpy torch >&2
     else
@@ -29,6 +30,8 @@ install_wheel() {
     local python=$PYTHON_STACK/bin/python venv=$WHEEL_FOLDER/venv
     local site=(-c 'import sysconfig; print(sysconfig.get_path("purelib"))')
     local pip=("$python" -m pip -q --disable-pip-version-check) options=()
+    provide "${BUILD_NEEDS[@]}"
+    provide_python_stack
     if strict; then options=(-Ccmake.define.COVEY_WERROR=ON); fi
     say "building the wheel in $WHEEL_FOLDER/"
     rm -rf $WHEEL_FOLDER/dist
@@ -37,4 +40,11 @@ install_wheel() {
     "$python" -m venv --clear --without-pip $venv
     "${pip[@]}" --python $venv/bin/python install --no-index $WHEEL_FOLDER/dist/*.whl >&2
     "$python" "${site[@]}" >"$($venv/bin/python "${site[@]}")/stack.pth"
+}
+
+command_python() {
+    install_wheel
+    local folder=$PWD/$WHEEL_FOLDER/venv/bin
+    cd "$CALLED_FROM" || exit
+    PATH=$folder:$PATH exec "$folder/python" "$@"
 }

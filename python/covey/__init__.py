@@ -31,8 +31,10 @@ from ._errors import (
     TimedOutError,
     TruncatedError,
 )
+from ._hardware import RdmaDevice, rdma_available, rdma_devices
 from ._init import init, init_local
 from ._job import Call
+from ._paths import mpi_library
 from ._remote import Remote
 from ._request import Request, wait_all, wait_any
 from ._settings import Setting, generate_key, key_path, read_key, settings, write_key
@@ -64,6 +66,7 @@ __all__ = [
     "Op",
     "PeerLostError",
     "Priority",
+    "RdmaDevice",
     "Remote",
     "RemoteError",
     "Request",
@@ -78,6 +81,9 @@ __all__ = [
     "init",
     "init_local",
     "key_path",
+    "mpi_library",
+    "rdma_available",
+    "rdma_devices",
     "read_key",
     "settings",
     "wait_all",

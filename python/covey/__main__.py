@@ -3,15 +3,15 @@
 import os
 import signal
 import sys
-from pathlib import Path
+
+from ._paths import TOOL
 
 
 def main() -> None:
     # Python ignores these, and the ranks that the tool starts would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    program = str(Path(__file__).with_name("bin") / "covey")
-    os.execv(program, [program, *sys.argv[1:]])
+    os.execv(TOOL, [str(TOOL), *sys.argv[1:]])
 
 
 if __name__ == "__main__":

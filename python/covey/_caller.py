@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from . import _core
+from ._job import Job
 
 Done = TypeVar("Done")
 """What a call with no result gives: None from a Comm, and a Request[None] from its `start`."""
@@ -14,7 +15,8 @@ Done = TypeVar("Done")
 class Caller:
     """One body serves a call's blocking and non-blocking forms, which differ only in `_wrap`."""
 
-    __slots__ = ("_handle", "_wrap")
+    __slots__ = ("_handle", "_job", "_wrap")
 
     _handle: _core.Handle
+    _job: Job
     _wrap: Callable[[_core.Operation], object] | None

@@ -10,6 +10,7 @@ from ._collectives import Collectives
 from ._core import Envelope, Memory, Message
 from ._errors import ArgumentError
 from ._groups import Groups
+from ._hardware import Hardware
 from ._job import Handler
 from ._messages import Messages
 from ._remote import Remote, RemoteCalls
@@ -37,6 +38,7 @@ class Comm(
     Messages[None, Envelope, Message],
     Groups["Comm", Optional["Comm"]],
     RemoteCalls[None, int],
+    Hardware,
 ):
     """A group of ranks that communicate. Any thread may use it; a forked child may not.
 
@@ -44,7 +46,7 @@ class Comm(
     block, or the interpreter's exit.
     """
 
-    __slots__ = ("__weakref__", "_job", "rank", "size", "start")
+    __slots__ = ("__weakref__", "rank", "size", "start")
 
     rank: int
     """This rank's number."""

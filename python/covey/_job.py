@@ -61,6 +61,7 @@ class Job:
         self.handlers: dict[int, Handler] = {}
         self.op_widths: dict[int, int] = {}
         self.regions: dict[int, _core.Memory] = {}
+        self.registered: dict[int, list[_core.Memory]] = {}
         self.kept: list[object] = []
 
     def adopt(self, handle: _core.Handle | None) -> Comm | None:

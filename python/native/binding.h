@@ -46,6 +46,7 @@ bool add_training(PyObject *module);
 bool add_messages(PyObject *module);
 bool add_membership(PyObject *module);
 bool add_remote(PyObject *module);
+bool add_hardware(PyObject *module);
 
 /* NULL on failure. The type lives as long as the process. */
 PyTypeObject *add_type(PyObject *module, PyType_Spec *spec);

@@ -155,7 +155,7 @@ PyMODINIT_FUNC PyInit__core(void)
     if (module && PyModule_AddStringConstant(module, "version", covey_version()) == 0 &&
         add_memory(module) && add_operations(module) && add_options(module) &&
         add_handles(module) && add_collectives(module) && add_training(module) &&
-        add_messages(module) && add_remote(module))
+        add_messages(module) && add_remote(module) && add_hardware(module))
         return module;
     Py_XDECREF(module);
     return NULL;
