@@ -184,6 +184,21 @@ COVEY_API covey_status covey_init(const covey_options *options, covey_comm **wor
 COVEY_API covey_status covey_init_local(const covey_options *options, int size,
                                         covey_comm **worlds);
 
+/** A stand-alone seed: it introduces the processes of a job, and is no member of it. */
+typedef struct covey_seed covey_seed;
+
+/**
+ * Serves, on a thread of its own, the job that `job` names, to holders of the key. It listens on
+ * `port`, or else on the port in `seed`. `options` may be NULL.
+ */
+COVEY_API covey_status covey_seed_open(const covey_options *options, covey_seed **seed);
+
+/** Its port; -1 if `seed` is NULL. */
+COVEY_API int covey_seed_port(const covey_seed *seed);
+
+/** A job that has formed goes on without it. NULL is a no-op. */
+COVEY_API void covey_seed_close(covey_seed *seed);
+
 /**
  * Aborts the communicator's pending requests, which must still be waited for. Communicators close
  * in any order, and a close waits for no other rank to close, nor for a dead one. The last one of a

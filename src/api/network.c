@@ -1,9 +1,8 @@
 #include "api/network.h"
 
-#include "os/clock.h"
+#include "api/seeds.h"
 
 #define LONGEST_HANDSHAKE (10 * CV_SECOND)
-#define LOOKUP_INTERVAL (250 * CV_MILLISECOND)
 
 /* A port that is free for TCP may be taken for UDP. */
 #define PORT_TRIES 16
@@ -18,25 +17,6 @@ void cv_network_close(cv_network *network)
         if (network->links[kind])
             network->links[kind]->ops->destroy(network->links[kind]);
         network->links[kind] = NULL;
-    }
-}
-
-/* A scheduler may register the seed's name only after this rank has started. */
-static covey_status find_seed(cv_network *network, const cv_settings *settings, const cv_log *log,
-                              cv_error *error)
-{
-    cv_time deadline = cv_deadline(cv_clock_now(), settings->timeout);
-    for (bool first = true;; first = false) {
-        covey_status status =
-            cv_address_resolve(settings->seed.host, settings->seed.port, network->seeds,
-                               CV_SEED_ADDRESSES, &network->seed_count, error);
-        if (status == COVEY_OK)
-            return COVEY_OK;
-        if (status != COVEY_ERR_CONFIG || cv_clock_now() >= deadline)
-            return cv_fail(error, status, "cannot find the seed: %s", error->text);
-        if (first)
-            cv_warn(log, "cannot find the seed yet: %s", error->text);
-        cv_clock_sleep(LOOKUP_INTERVAL);
     }
 }
 
@@ -67,10 +47,26 @@ static uint16_t port_of(const cv_network *network)
     return link ? link->address.port : 0;
 }
 
-static covey_status open_ports(cv_network *network, const cv_settings *settings, bool has_seed,
-                               cv_link_config config, cv_error *error)
+/* TCP decides which of several processes gets a port. One that gets none goes on without. */
+static bool take_seeds_port(cv_network *network, const cv_settings *settings, cv_founder *founder,
+                            cv_link_config config, unsigned needed)
 {
-    bool is_seed = has_seed && settings->rank == 0;
+    for (int i = 0; i < settings->seed.count; i++) {
+        config.port = settings->seed.at[i].port;
+        if (cv_seeds_may_be_at(founder, settings, i) &&
+            listen_on(network, config, TCP | QUIC, needed | TCP, &founder->port_error) ==
+                COVEY_OK) {
+            founder->port_error.status = COVEY_OK;
+            return true;
+        }
+    }
+    return false;
+}
+
+static covey_status open_ports(cv_network *network, const cv_settings *settings,
+                               cv_founder *founder, cv_link_config config, cv_error *error)
+{
+    bool has_seed = founder != NULL, may_be_seed = has_seed && settings->rank == 0;
     unsigned needed = settings->links & (TCP | QUIC);
     if (!CV_HAVE_QUIC && settings->links != QUIC)
         needed &= ~QUIC;
@@ -78,15 +74,17 @@ static covey_status open_ports(cv_network *network, const cv_settings *settings,
      * that their settings differ. */
     if (has_seed && !needed)
         needed = TCP;
-    unsigned wanted = is_seed ? TCP | QUIC : needed;
+    unsigned wanted = may_be_seed ? TCP | QUIC : needed;
 
-    config.port = (uint16_t)(settings->port ? settings->port : is_seed ? settings->seed.port : 0);
+    config.port = (uint16_t)settings->port;
     if (config.port)
         return listen_on(network, config, wanted, needed, error);
+    if (may_be_seed && take_seeds_port(network, settings, founder, config, needed))
+        return COVEY_OK;
     for (int tries = 1;; tries++) {
         covey_status status = listen_on(network, config, wanted, needed, error);
         bool took_seeds_port =
-            status == COVEY_OK && has_seed && port_of(network) == settings->seed.port;
+            status == COVEY_OK && has_seed && cv_seeds_have_port(settings, port_of(network));
         if (tries == PORT_TRIES || (status != COVEY_ERR_CONFIG && !took_seeds_port))
             return status;
         cv_network_close(network);
@@ -141,15 +139,16 @@ static covey_status open_shared_memory(cv_network *network, const cv_settings *s
     return COVEY_OK;
 }
 
-covey_status cv_network_open(cv_network *network, const cv_settings *settings, bool has_seed,
+covey_status cv_network_open(cv_network *network, const cv_settings *settings, cv_founder *founder,
                              cv_link_config config, cv_error *error)
 {
     config.handshake_limit =
         settings->timeout ? cv_min(settings->timeout, LONGEST_HANDSHAKE) : LONGEST_HANDSHAKE;
-    /* Rank 0 listens on all its addresses, whatever its own name means here. */
-    if (has_seed && settings->rank != 0)
-        CV_TRY(find_seed(network, settings, config.log, error));
-    CV_TRY(open_ports(network, settings, has_seed, config, error));
+    if (founder) {
+        CV_TRY(cv_seeds_find(founder, settings, config.log, error));
+        network->seed_count = cv_seeds_first(founder, settings, network->seeds);
+    }
+    CV_TRY(open_ports(network, settings, founder, config, error));
 
     covey_status status = list_addresses(network, settings, error);
     if (status == COVEY_OK)

@@ -13,9 +13,11 @@ typedef struct cv_network {
     size_t address_count;
 } cv_network;
 
-/* `network` starts zeroed, and has no links if this fails. It may block, to look up names. */
+/* `network` starts zeroed, and has no links if this fails. It may block, to look up names.
+ * `founder` is NULL if there is no seed. */
 CV_MUST_USE covey_status cv_network_open(cv_network *network, const cv_settings *settings,
-                                         bool has_seed, cv_link_config config, cv_error *error);
+                                         cv_founder *founder, cv_link_config config,
+                                         cv_error *error);
 void cv_network_close(cv_network *network);
 
 #endif

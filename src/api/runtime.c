@@ -3,30 +3,11 @@
 #include <stdlib.h>
 
 #include "api/network.h"
+#include "api/placing.h"
 #include "api/side_channel.h"
 #include "coll/select.h"
 #include "os/clock.h"
 #include "os/random.h"
-
-static covey_status check_settings(const covey_options *options, cv_error *error)
-{
-    const cv_settings *settings = &options->settings;
-    bool has_seed = cv_settings_has(settings, CV_SETTING_SEED);
-    bool has_size = cv_settings_has(settings, CV_SETTING_SIZE);
-    if (!has_size && (has_seed || options->allgather || settings->rank > 0))
-        return cv_fail(error, COVEY_ERR_CONFIG, "the setting size (COVEY_SIZE) is missing");
-    if (settings->size > 1 && !cv_settings_has(settings, CV_SETTING_RANK))
-        return cv_fail(error, COVEY_ERR_CONFIG, "the setting rank (COVEY_RANK) is missing");
-    if (settings->size > 1 && !has_seed && !options->allgather) {
-        return cv_fail(error, COVEY_ERR_CONFIG,
-                       "the setting seed (COVEY_SEED) is missing: it is rank 0's host:port");
-    }
-    if (settings->rank >= settings->size) {
-        return cv_fail(error, COVEY_ERR_CONFIG, "rank is %d, but size is %d: ranks count from 0",
-                       settings->rank, settings->size);
-    }
-    return COVEY_OK;
-}
 
 static covey_status get_key(cv_runtime *runtime, cv_error *error)
 {
@@ -43,18 +24,18 @@ static covey_status get_key(cv_runtime *runtime, cv_error *error)
 }
 
 /* A group of one needs no key and opens no socket. */
-static covey_status get_ready(cv_runtime *runtime, cv_network *network, uint64_t *nonce,
+static covey_status get_ready(cv_runtime *runtime, cv_network *network, cv_job_config *job,
                               cv_error *error)
 {
     const covey_options *options = &runtime->options;
     cv_forced forced[CV_COLLECTIVE_KINDS];
     CV_TRY(cv_select_parse(options->settings.algorithm, forced, error));
-    CV_TRY(cv_random(nonce, sizeof *nonce, error));
+    CV_TRY(cv_random(&job->nonce, sizeof job->nonce, error));
     CV_TRY(cv_poller_create(&runtime->poller, error));
     if (options->settings.size == 1)
         return COVEY_OK;
     cv_link_config config = {.poller = runtime->poller, .key = &runtime->key, .log = &options->log};
-    return cv_network_open(network, &options->settings, !options->allgather, config, error);
+    return cv_network_open(network, &options->settings, job->founder, config, error);
 }
 
 static covey_status start_job(cv_runtime *runtime, cv_error *error)
@@ -67,8 +48,10 @@ static covey_status start_job(cv_runtime *runtime, cv_error *error)
                             .key_origin = runtime->key.origin,
                             .addresses = network.addresses,
                             .seeds = network.seeds};
+    if (config.has_seed)
+        config.founder = &runtime->founder;
     CV_TRY(get_key(runtime, error));
-    covey_status status = get_ready(runtime, &network, &config.nonce, error);
+    covey_status status = get_ready(runtime, &network, &config, error);
     if (options->settings.size > 1 && options->allgather)
         status = cv_side_channel_ready(options, status, error);
     if (status != COVEY_OK) {
@@ -99,6 +82,7 @@ static covey_status form(cv_runtime *runtime, cv_error *error)
         *error = formation->request.error;
         return error->status;
     }
+    runtime->options.log.rank = runtime->job.engine.self.rank;
     driver->crowded = cv_job_is_crowded(&runtime->job);
     driver->uses_sockets = cv_job_spans_hosts(&runtime->job);
     return COVEY_OK;
@@ -128,23 +112,28 @@ void cv_runtime_release(cv_runtime *runtime)
     }
 }
 
-covey_status cv_runtime_open(const covey_options *options, cv_runtime **opened, cv_error *error)
+/* `founder` carries what one try leaves to the next. */
+static covey_status try_to_open(const covey_options *options, cv_founder *founder, bool *again,
+                                cv_runtime **opened, cv_error *error)
 {
-    CV_TRY(check_settings(options, error));
     cv_runtime *runtime = calloc(1, sizeof *runtime);
     if (!runtime)
         return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory");
     runtime->fork_stamp = cv_fork_stamp();
     runtime->holds = 1;
     runtime->options = *options;
-    runtime->options.log.rank = options->settings.rank;
+    runtime->founder = *founder;
+    runtime->options.log.rank = founder->wants_rank ? -1 : options->settings.rank;
     cv_driver_init(&runtime->driver);
     cv_notices_init(&runtime->notices);
 
     covey_status status = start_job(runtime, error);
     cv_driver_enter(&runtime->driver);
-    if (status == COVEY_OK && (status = form(runtime, error)) != COVEY_OK)
+    if (status == COVEY_OK && (status = form(runtime, error)) != COVEY_OK) {
+        *again = cv_founding_starts_over(&runtime->job.formation.founding);
         stop_job(runtime);
+        *founder = runtime->founder;
+    }
     if (status != COVEY_OK) {
         cv_notices_close(&runtime->notices, &runtime->driver);
         release_system(runtime);
@@ -160,6 +149,18 @@ covey_status cv_runtime_open(const covey_options *options, cv_runtime **opened, 
     }
     *opened = runtime;
     return COVEY_OK;
+}
+
+covey_status cv_runtime_open(const covey_options *options, cv_runtime **opened, cv_error *error)
+{
+    CV_TRY(cv_placing_check(options, error));
+    cv_founder founder = {.wants_rank = cv_settings_want_rank(&options->settings)};
+    for (;;) {
+        bool again = false;
+        covey_status status = try_to_open(options, &founder, &again, opened, error);
+        if (!again)
+            return status;
+    }
 }
 
 /* The user's code may call Covey, so it finishes while the job is still whole. */

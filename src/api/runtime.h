@@ -29,6 +29,7 @@ typedef struct cv_runtime {
     cv_message_pool *message_pool; /* NULL until it is needed */
 
     cv_job job;
+    cv_founder founder;
     cv_poller *poller;
     cv_key key;
     covey_options options;

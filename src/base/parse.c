@@ -73,6 +73,20 @@ covey_status cv_parse_integer(cv_span text, int least, int most, int *value, cv_
     return COVEY_OK;
 }
 
+covey_status cv_parse_range(cv_span text, int least, int most, int *from, int *to, cv_error *error)
+{
+    uint64_t first, last;
+    cv_span start = cv_span_take_until(&text, ":");
+    cv_span end = cv_span_take(&text, ":") ? text : start;
+    if (!read_integer(start, (uint64_t)least, (uint64_t)most, &first) ||
+        !read_integer(end, first, (uint64_t)most, &last))
+        return expected(error, "a whole number from %d to %d, or a range of them such as 2:8",
+                        least, most);
+    *from = (int)first;
+    *to = (int)last;
+    return COVEY_OK;
+}
+
 covey_status cv_parse_duration(cv_span text, cv_time least, cv_time *value, cv_error *error)
 {
     static const word units[] = {
@@ -219,8 +233,11 @@ covey_status cv_parse_host_list(cv_span text, cv_host_list *value, cv_error *err
         if (parsed.count == CV_LIST_HOSTS)
             return expected(error, "at most %d addresses", CV_LIST_HOSTS);
         cv_span entry = cv_span_trim(cv_span_take_until(&text, ","));
-        if (cv_parse_host_port(entry, true, &parsed.at[parsed.count++], error) != COVEY_OK)
-            return cv_fail(error, COVEY_ERR_CONFIG, "in entry %d, %s", parsed.count, error->text);
+        if (cv_parse_host_port(entry, true, &parsed.at[parsed.count++], error) == COVEY_OK)
+            continue;
+        if (parsed.count == 1 && text.length == 0)
+            return COVEY_ERR_CONFIG;
+        return cv_fail(error, COVEY_ERR_CONFIG, "%s (see entry %d)", error->text, parsed.count);
     } while (cv_span_take(&text, ","));
     *value = parsed;
     return COVEY_OK;

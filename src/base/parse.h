@@ -14,6 +14,10 @@
 
 CV_MUST_USE covey_status cv_parse_integer(cv_span text, int least, int most, int *value,
                                           cv_error *error);
+
+/* MIN:MAX, or one number for both. */
+CV_MUST_USE covey_status cv_parse_range(cv_span text, int least, int most, int *from, int *to,
+                                        cv_error *error);
 CV_MUST_USE covey_status cv_parse_boolean(cv_span text, bool *value, cv_error *error);
 
 /* A bare number is seconds. `least` is a whole number of milliseconds. */

@@ -11,7 +11,7 @@ typedef enum format {
     FORMAT_BOOLEAN,
     FORMAT_DURATION,
     FORMAT_SIZE,
-    FORMAT_HOST_PORT,
+    FORMAT_RANGE, /* of `size` */
     FORMAT_HOST,
     FORMAT_HOST_LIST,
     FORMAT_CHOICE, /* one of the words in its `kind` */
@@ -43,14 +43,20 @@ typedef struct setting {
 
 // clang-format off
 static const setting table[CV_SETTINGS] = {
-    ROW(SEED, seed, KIND(HOST_PORT, "host:port"), DEFAULT_IN_WORDS("none: a group of one"),
-        MEANING("Where the ranks meet. Rank 0 listens on this port, on all its addresses. "
-                "Ranks may start in any order.")),
-    ROW(SIZE, size, KIND(INTEGER, "number"), .least = 1, .most = CV_MAX_RANKS, DEFAULT("1"),
-        MEANING("How many ranks the job has.")),
-    ROW(RANK, rank, KIND(INTEGER, "number"), .most = CV_MAX_RANKS - 1, DEFAULT("0"),
+    ROW(SEED, seed, KIND(HOST_LIST, "host:port list"), DEFAULT_IN_WORDS("none: a group of one"),
+        MEANING("Where the ranks meet, in any order. Rank 0 listens on this port, on all its "
+                "addresses, unless a covey seed does. With no rank it may be a list, and the "
+                "process joins the job if it runs, and else helps to found it.")),
+    ROW(SIZE, size, KIND(RANGE, "number or MIN:MAX"), .least = 1, .most = CV_MAX_RANKS, DEFAULT("1"),
+        MEANING("How many ranks the job starts with. With no rank it may be a range, which is "
+                "also the default of min_size and max_size.")),
+    ROW(RANK, rank, KIND(INTEGER, "number"), .most = CV_MAX_RANKS - 1, DEFAULT_IN_WORDS("assigned"),
         MEANING("This rank's number, from 0 to size - 1. With join: the position of a lost member "
                 "that it asks for.")),
+    ROW(SEED_WAIT, seed_wait, KIND(DURATION, "duration"), .least = 100 * CV_MILLISECOND,
+        DEFAULT("2s"),
+        MEANING("How long a seed that has just started listens for a running job before it helps "
+                "to found one; at least 100ms, and the same everywhere.")),
     ROW(JOIN, join, KIND(HOST_LIST, "host:port list"), DEFAULT_IN_WORDS("none"),
         MEANING("Any members of a running job. The process joins that job at its next resize, and "
                 "never founds one.")),
@@ -140,9 +146,11 @@ static covey_status parse(const setting *row, cv_span text, cv_settings *setting
         return cv_parse_duration(text, row->least, field, error);
     case FORMAT_SIZE:
         return cv_parse_size(text, row->least, row->most, field, error);
-    case FORMAT_HOST_PORT:
+    case FORMAT_RANGE:
+        return cv_parse_range(text, (int)row->least, (int)row->most, &settings->size_from, field,
+                              error);
     case FORMAT_HOST:
-        return cv_parse_host_port(text, row->format == FORMAT_HOST_PORT, field, error);
+        return cv_parse_host_port(text, false, field, error);
     case FORMAT_HOST_LIST:
         return cv_parse_host_list(text, field, error);
     case FORMAT_CHOICE:
@@ -294,5 +302,9 @@ covey_status cv_settings_load(cv_settings *settings, char *const *environment, c
     if (cv_settings_has(settings, CV_SETTING_TIMEOUT) &&
         !cv_settings_has(settings, CV_SETTING_LATE_TIMEOUT))
         settings->late_timeout = settings->timeout;
+    if (settings->size_from < settings->size && !cv_settings_has(settings, CV_SETTING_MIN_SIZE))
+        settings->min_size = settings->size_from;
+    if (settings->size_from < settings->size && !cv_settings_has(settings, CV_SETTING_MAX_SIZE))
+        settings->max_size = settings->size;
     return COVEY_OK;
 }

@@ -37,6 +37,7 @@ typedef enum cv_setting_id {
     CV_SETTING_SEED,
     CV_SETTING_SIZE,
     CV_SETTING_RANK,
+    CV_SETTING_SEED_WAIT,
     CV_SETTING_JOIN,
     CV_SETTING_MIN_SIZE,
     CV_SETTING_MAX_SIZE,
@@ -97,9 +98,10 @@ typedef enum cv_loss_policy {
 } cv_loss_policy;
 
 typedef struct cv_settings {
-    cv_host_port seed;
-    int size;
+    cv_host_list seed;
+    int size_from, size; /* the ends of a range, or the same number twice */
     int rank;
+    cv_time seed_wait;
     cv_host_list join;
     int min_size, max_size;
     int port; /* 0: the seed's on rank 0, else any */
@@ -145,6 +147,14 @@ CV_MUST_USE covey_status cv_settings_load(cv_settings *settings, char *const *en
 static inline bool cv_settings_has(const cv_settings *settings, cv_setting_id id)
 {
     return settings->origin[id] != CV_FROM_DEFAULT;
+}
+
+/* Whether this process leaves its rank to the seeds, and founds or joins the job as they say. */
+static inline bool cv_settings_want_rank(const cv_settings *settings)
+{
+    return settings->size > 1 && cv_settings_has(settings, CV_SETTING_SEED) &&
+           !cv_settings_has(settings, CV_SETTING_RANK) &&
+           !cv_settings_has(settings, CV_SETTING_JOIN);
 }
 
 /* The table's row for `index`, or NULL past its end. */

@@ -24,6 +24,11 @@ typedef enum cv_frame_type {
     CV_FRAME_WAITING = 8,  /* from the seed: who is missing, in words */
     CV_FRAME_GATHERED = 9, /* from the seed: every rank's part */
 
+    /* So do these, of founding. */
+    CV_FRAME_ASK = 20,    /* to a listed seed */
+    CV_FRAME_TELL = 21,   /* its answer */
+    CV_FRAME_PLACED = 22, /* to rank 0: this guest has the last result */
+
     /* These belong to a flow, which delivers each exactly once and in order. */
     CV_FRAME_EAGER = 32,    /* a whole message */
     CV_FRAME_ANNOUNCE = 33, /* a message of `offset` bytes waits; this frame's serial is its id */

@@ -60,10 +60,8 @@ static void on_first_frame(cv_conn *conn, cv_arrival *arrival)
 {
     if (arrival->frame.type == CV_FRAME_HELLO)
         on_hello(conn, arrival);
-    else if (arrival->frame.type == CV_FRAME_JOIN)
-        conn->engine->hooks->guest(conn->engine, conn, arrival);
     else
-        cv_conn_close(conn);
+        conn->engine->hooks->guest(conn->engine, conn, arrival);
 }
 
 void cv_handshake_await(cv_conn *conn)

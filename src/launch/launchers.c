@@ -135,7 +135,9 @@ static const launcher *find_innermost(cv_environment environment)
 
 static bool needs_no_launcher(const cv_settings *settings)
 {
-    if (cv_settings_has(settings, CV_SETTING_JOIN))
+    /* A range or a list asks for assigned ranks. */
+    if (cv_settings_has(settings, CV_SETTING_JOIN) || settings->size_from < settings->size ||
+        settings->seed.count > 1)
         return true;
     if (!cv_settings_has(settings, CV_SETTING_SIZE))
         return false;
@@ -162,9 +164,9 @@ static covey_status choose_venue(cv_settings *settings, cv_launch *place, cv_err
                        "node-a:7420, on every rank",
                        place->why_no_seed);
     } else if (place->venue == CV_MEET_AT_SEED && claim(settings, CV_SETTING_SEED)) {
-        settings->seed = place->seed;
+        settings->seed = (cv_host_list){1, {place->seed}};
         if (settings->port)
-            settings->seed.port = (uint16_t)settings->port;
+            settings->seed.at[0].port = (uint16_t)settings->port;
     }
     return COVEY_OK;
 }
@@ -178,7 +180,7 @@ static covey_status adopt(cv_settings *settings, cv_launch *place, cv_error *err
                        place->why_no_seed);
     }
     if (claim(settings, CV_SETTING_SIZE))
-        settings->size = place->size;
+        settings->size_from = settings->size = place->size;
     if (place->size != 0 && settings->size != place->size) {
         place->venue = CV_MEET_AT_SEED; /* the user describes some other job */
         return COVEY_OK;

@@ -2,6 +2,7 @@
 
 #include "engine/board.h"
 #include "engine/peer.h"
+#include "link/tls/key.h"
 #include "member/guest.h"
 #include "member/job.h"
 #include "member/liveness.h"
@@ -45,9 +46,29 @@ void cv_formation_fail(cv_formation *formation, const cv_error *why)
     formation->request.error = *why;
     enter(formation, CV_STAGE_FAILING);
     if (formation->seed)
-        cv_seed_fail(formation->seed, why);
+        cv_seed_fail(formation->seed);
     if (formation->guest)
         cv_guest_hang_up(formation->guest);
+}
+
+void cv_formation_out_of_memory(cv_formation *formation)
+{
+    cv_error why;
+    cv_error_set(&why, COVEY_ERR_RESOURCE, COVEY_NO_PEER, "out of memory");
+    cv_formation_fail(formation, &why);
+}
+
+void cv_formation_blame_key(const cv_formation *formation, int rank, const char *detail,
+                            cv_error *why)
+{
+    if (strstr(detail, CV_KEYS_DIFFER))
+        cv_error_set(why, COVEY_ERR_AUTH, rank,
+                     CV_KEYS_DIFFER " (%s); to copy a key, pipe `covey key show` on one host into "
+                                    "`covey key import --force` on the other",
+                     formation->key_origin);
+    else
+        cv_error_set(why, COVEY_ERR_AUTH, rank, "%s (this rank's was %s)", detail,
+                     formation->key_origin);
 }
 
 static void gather(cv_formation *formation, cv_stage stage)
@@ -162,7 +183,9 @@ static covey_status take_placement(cv_formation *formation, const uint8_t *leade
     }
     release_segment(formation);
     if (formation->guest)
-        cv_guest_hang_up(formation->guest);
+        cv_guest_take_leave(formation->guest);
+    if (formation->founding.founder)
+        cv_engine_tick_at(engine, engine->now);
     enter(formation, CV_STAGE_CONNECTING);
     return cv_liveness_start(cv_job_of(engine), error);
 }
@@ -180,23 +203,31 @@ void cv_formation_gathered(cv_formation *formation, const uint8_t *parts)
         cv_formation_fail(formation, &error);
 }
 
-/* Returns whether every monitor is connected. One that is gone before that ends formation. */
+/* Returns whether every monitor is connected. One that is gone before that ends formation; but once
+ * the seeds have recorded the job, others may be at work in it, so that takes half of them. */
 static bool check_monitors(cv_formation *formation)
 {
     cv_engine *engine = formation->request.engine;
-    bool all_connected = true;
+    const cv_peer *gone = NULL;
+    int monitors = 0, pending = 0, lost = 0;
     CV_LIST_EACH (node, &engine->peers) {
         cv_peer *peer = CV_CONTAINER(node, cv_peer, node);
+        monitors += peer->monitored;
         if (!peer->monitored || peer->connected)
             continue;
-        all_connected = false;
-        if (peer->state != CV_PEER_PRESENT) {
-            cv_error why = peer->fate;
-            cv_error_set(&why, why.status, why.rank, "the job failed to form: %s", why.text);
-            cv_formation_fail(formation, &why);
+        if (peer->state == CV_PEER_PRESENT) {
+            pending++;
+        } else {
+            lost++;
+            gone = peer;
         }
     }
-    return all_connected;
+    if (!gone || (cv_founding_wants_rank(&formation->founding) && 2 * lost <= monitors))
+        return pending == 0;
+    cv_error why = gone->fate;
+    cv_error_set(&why, why.status, why.rank, "the job failed to form: %s", why.text);
+    cv_formation_fail(formation, &why);
+    return false;
 }
 
 static bool advance(cv_task *task)
@@ -209,10 +240,8 @@ static bool advance(cv_task *task)
         return formation->stage != stage;
 
     /* Rank 0 may close as soon as it returns, so its last words must have been heard by then. */
-    bool telling = stage == CV_STAGE_FAILING
-                       ? cv_conns_refusing(formation->request.engine)
-                       : formation->seed && cv_seed_has_guests(formation->seed);
-    if (telling)
+    if ((formation->seed && cv_seed_has_guests(formation->seed)) ||
+        (stage == CV_STAGE_FAILING && cv_conns_refusing(formation->request.engine)))
         return false;
     end(formation);
     return true;
@@ -231,9 +260,10 @@ static void on_request_tick(cv_request *request)
     cv_stage stage = formation->stage;
     if (stage == CV_STAGE_MAPPING && cv_request_overdue(request))
         do_without_sharing(formation, "the segment did not come in time");
-    /* A dial to a monitor and a caller's all-gather each keep their own deadline. */
+    /* Founding, a dial to a monitor and a caller's all-gather each keep their own deadline. */
     bool at_seed = (formation->seed || formation->guest) &&
-                   (stage == CV_STAGE_CARDS || stage == CV_STAGE_PLACEMENT);
+                   (stage == CV_STAGE_PLACEMENT ||
+                    (stage == CV_STAGE_CARDS && !cv_founding_wants_rank(&formation->founding)));
     if ((!at_seed && stage != CV_STAGE_FAILING) || !cv_request_overdue(request))
         return;
     if (stage == CV_STAGE_FAILING) {
@@ -249,42 +279,77 @@ static void on_request_tick(cv_request *request)
     cv_formation_fail(formation, &why);
 }
 
+void cv_formation_host(cv_formation *formation)
+{
+    formation->seed = cv_seed_create(formation, cv_founding_wants_rank(&formation->founding));
+    if (formation->seed)
+        gather(formation, CV_STAGE_CARDS);
+    else
+        cv_formation_out_of_memory(formation);
+}
+
+void cv_formation_attend(cv_formation *formation, const cv_routes *routes)
+{
+    formation->guest =
+        cv_guest_create(formation, routes, cv_founding_wants_rank(&formation->founding));
+    if (formation->guest)
+        gather(formation, CV_STAGE_CARDS);
+    else
+        cv_formation_out_of_memory(formation);
+}
+
+void cv_formation_join(cv_formation *formation, const cv_address *members, int count)
+{
+    cv_error why;
+    cv_error_set(&why, COVEY_ERR_CONFIG, COVEY_NO_PEER,
+                 "the job has already formed, with a member at %s",
+                 cv_address_format(&members[count - 1]).text);
+    cv_formation_fail(formation, &why);
+}
+
+static void meet_at_seed(cv_formation *formation, const cv_job_config *config)
+{
+    cv_engine *engine = formation->request.engine;
+    if (engine->self.member.index == 0) {
+        cv_formation_host(formation);
+        return;
+    }
+    cv_routes routes = {0};
+    for (int i = 0; i < config->seed_count; i++)
+        cv_seed_add_routes(&routes, engine, &config->seeds[i]);
+    cv_formation_attend(formation, &routes);
+}
+
 void cv_formation_start(cv_formation *formation, cv_engine *engine, cv_group *world,
                         const cv_job_config *config)
 {
     static const cv_request_ops ops = {.tick = on_request_tick, .abort = on_abort};
-    *formation = (cv_formation){.task.advance = advance, .world = world};
+    *formation =
+        (cv_formation){.task.advance = advance, .world = world, .key_origin = config->key_origin};
     cv_request_start(&formation->request, engine, &ops, engine->settings->timeout);
     cv_list_append(&engine->tasks, &formation->task.node);
     cv_card_encode(&engine->self, formation->part);
     formation->part_bytes = CV_CARD_BYTES;
+    cv_founding_start(&formation->founding, formation, config->founder);
+    if (formation->stage == CV_STAGE_FAILING || cv_founding_wants_rank(&formation->founding))
+        return;
 
     if (config->has_seed) {
-        if (engine->self.member.index == 0)
-            formation->seed = cv_seed_create(formation);
-        else
-            formation->guest =
-                cv_guest_create(formation, config->seeds, config->seed_count, config->key_origin);
-        if (!formation->seed && !formation->guest) {
-            cv_error why;
-            cv_error_set(&why, COVEY_ERR_RESOURCE, COVEY_NO_PEER, "out of memory");
-            cv_formation_fail(formation, &why);
-            return;
-        }
-    }
-    if (engine->self.terms.size > 1) {
+        meet_at_seed(formation, config);
+    } else if (engine->self.terms.size > 1) {
         gather(formation, CV_STAGE_CARDS);
-        return;
+    } else {
+        /* A group of one has all the parts of both rounds. */
+        cv_formation_gathered(formation, formation->part);
+        cv_formation_gathered(formation, formation->part);
     }
-    /* A group of one has all the parts of both rounds. */
-    cv_formation_gathered(formation, formation->part);
-    cv_formation_gathered(formation, formation->part);
 }
 
 void cv_formation_destroy(cv_formation *formation)
 {
     cv_seed_destroy(formation->seed);
     cv_guest_destroy(formation->guest);
+    cv_founding_destroy(&formation->founding);
     release_segment(formation);
 }
 
@@ -292,29 +357,39 @@ void cv_formation_tick(cv_formation *formation)
 {
     if (formation->seed)
         cv_seed_tick(formation->seed);
+    if (formation->guest)
+        cv_guest_tick(formation->guest);
+    cv_founding_tick(&formation->founding);
 }
 
 void cv_formation_on_guest(cv_engine *engine, cv_conn *conn, const cv_arrival *join)
 {
     cv_formation *formation = &cv_job_of(engine)->formation;
-    if (formation->seed) {
-        cv_seed_admit(formation->seed, conn, join);
-        return;
-    }
     cv_error why;
-    cv_error_set(&why, COVEY_ERR_CONFIG, COVEY_NO_PEER, "%s listens there, and is not a seed",
-                 cv_card_name(&engine->self).text);
-    cv_conn_refuse(conn, &why);
+    if (join->frame.type == CV_FRAME_ASK) {
+        cv_founding_on_ask(&formation->founding, conn, join);
+    } else if (join->frame.type != CV_FRAME_JOIN) {
+        cv_conn_close(conn);
+    } else if (formation->seed) {
+        cv_seed_admit(formation->seed, conn, join);
+    } else {
+        cv_join_refuse(engine, join, &why);
+        cv_conn_refuse(conn, &why);
+    }
+}
+
+void cv_log_wrong_key(const cv_log *log, const cv_address *caller, unsigned *logged)
+{
+    if (*logged == WRONG_KEYS_LOGGED)
+        return;
+    ++*logged;
+    cv_warn(log, "refused a connection from %s: its key differs", cv_address_format(caller).text);
 }
 
 void cv_formation_on_wrong_key(cv_engine *engine, const cv_address *caller)
 {
     cv_formation *formation = &cv_job_of(engine)->formation;
-    if (formation->wrong_keys < WRONG_KEYS_LOGGED) {
-        formation->wrong_keys++;
-        cv_warn(engine->log, "refused a connection from %s: its key differs",
-                cv_address_format(caller).text);
-    }
+    cv_log_wrong_key(engine->log, caller, &formation->wrong_keys);
     if (formation->seed)
         cv_seed_note_wrong_key(formation->seed, caller);
 }

@@ -7,18 +7,18 @@
  *   3. Each connects to its monitors.
  *
  * The gathering is done by the seed (seed.c on rank 0, guest.c on the others), or by the driver
- * over its caller's side channel.
+ * over its caller's side channel. Where ranks are assigned, founding.c first settles who is which.
  */
 #ifndef CV_MEMBER_FORMATION_H
 #define CV_MEMBER_FORMATION_H
 
 #include "engine/group.h"
 #include "engine/request.h"
+#include "member/founding.h"
 
 /* The seed repeats who is missing, so that its guests can tell when it has itself gone silent. */
 #define CV_SEED_WORDS_PER_TIMEOUT 8
 
-typedef struct cv_formation cv_formation;
 typedef struct cv_guest cv_guest;
 typedef struct cv_job_config cv_job_config;
 typedef struct cv_seed cv_seed;
@@ -37,6 +37,8 @@ struct cv_formation {
     cv_task task;
     cv_group *world;
     cv_stage stage;
+    cv_founding founding;
+    const char *key_origin;
     cv_seed *seed;
     cv_guest *guest;
     cv_segment *segment; /* until the board takes it */
@@ -61,6 +63,20 @@ void cv_formation_gathered(cv_formation *formation, const uint8_t *parts);
 
 /* Harmless once it has failed or ended. */
 void cv_formation_fail(cv_formation *formation, const cv_error *why);
+
+void cv_formation_out_of_memory(cv_formation *formation);
+
+/* Says why the seed rejected this rank's key or certificate, and what to do about that. */
+void cv_formation_blame_key(const cv_formation *formation, int rank, const char *detail,
+                            cv_error *why);
+
+/* The ways on from founding: as rank 0, as its guest, or into a job that runs. */
+void cv_formation_host(cv_formation *formation);
+void cv_formation_attend(cv_formation *formation, const cv_routes *routes);
+void cv_formation_join(cv_formation *formation, const cv_address *members, int count);
+
+/* Warns of the first few only. */
+void cv_log_wrong_key(const cv_log *log, const cv_address *caller, unsigned *logged);
 
 /* The engine's hooks. */
 void cv_formation_tick(cv_formation *formation);

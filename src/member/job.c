@@ -24,7 +24,7 @@ static const cv_engine_hooks hooks = {
     .tick = on_tick,
 };
 
-static void write_card(cv_card *card, const cv_job_config *config)
+void cv_job_write_card(cv_card *card, const cv_job_config *config)
 {
     const cv_settings *settings = config->settings;
     *card = (cv_card){
@@ -65,7 +65,7 @@ void cv_job_start(cv_job *job, const cv_job_config *config)
     cv_list_init(&job->leave_task.node);
     cv_list_init(&job->musters);
     cv_list_init(&job->mappings);
-    write_card(&job->engine.self, config);
+    cv_job_write_card(&job->engine.self, config);
     cv_formation_start(&job->formation, &job->engine, &job->world, config);
 }
 

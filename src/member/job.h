@@ -9,8 +9,6 @@
 #include "engine/request.h"
 #include "member/formation.h"
 
-#define CV_SEED_ADDRESSES 4
-
 /* All that a job takes from the outside world. What it points to outlives the job. */
 struct cv_job_config {
     const cv_settings *settings;
@@ -30,6 +28,9 @@ struct cv_job_config {
     bool has_seed;
     const cv_address *seeds;
     int seed_count;
+
+    /* Optional: with it, ranks can be assigned, and the seed can be a stand-alone one. */
+    cv_founder *founder;
 };
 
 typedef struct cv_job {
@@ -44,6 +45,8 @@ typedef struct cv_job {
 
 /* Starts formation, which `job->formation.request` ends. The job must not move afterwards. */
 void cv_job_start(cv_job *job, const cv_job_config *config);
+
+void cv_job_write_card(cv_card *card, const cv_job_config *config);
 
 /* Aborts every request, and starts `job->leave`: it ends when completed sends are delivered and
  * every peer that has met this rank has heard its goodbye. Only for a job that has formed. */

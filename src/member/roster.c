@@ -76,6 +76,22 @@ covey_status cv_roster_install(cv_engine *engine, const uint8_t *cards, cv_error
     return cv_engine_set_roster(engine, roster, size, job_id, error);
 }
 
+bool cv_roster_take_rank(cv_engine *engine, const uint8_t *cards, uint32_t count)
+{
+    cv_card *self = &engine->self, card;
+    for (uint32_t index = 0; index < count && count <= self->terms.size; index++) {
+        if (!cv_card_decode(cards + (size_t)index * CV_CARD_BYTES, &card) ||
+            card.nonce != self->nonce)
+            continue;
+        self->member = (cv_member){index, index};
+        self->leader = self->position = index;
+        self->rank = (int)index;
+        self->terms.size = count;
+        return true;
+    }
+    return false;
+}
+
 static bool could_share(const cv_card *a, const cv_card *b)
 {
     return (a->links & b->links & CV_LINK_BIT(CV_LINK_SHM)) && a->host.network == b->host.network &&

@@ -15,6 +15,9 @@ CV_MUST_USE covey_status cv_roster_compare(const cv_card *first, const cv_card *
 CV_MUST_USE covey_status cv_roster_install(cv_engine *engine, const uint8_t *cards,
                                            cv_error *error);
 
+/* Finds this process among `count` encoded cards, and makes its rank and the size its own. */
+CV_MUST_USE bool cv_roster_take_rank(cv_engine *engine, const uint8_t *cards, uint32_t count);
+
 /* The ranks that look as if they could share memory with this one, itself included: the lowest,
  * and how many there are. */
 uint32_t cv_roster_neighbourhood(const cv_engine *engine, int *count);

@@ -1,325 +1,357 @@
-#include "member/seed.h"
-
-#include <stdio.h>
 #include <stdlib.h>
 
-#include "member/roster.h"
+#include "member/seating.h"
 
-/* Guests hear who is missing, for their own errors, at most this often. */
-#define NEWS_INTERVAL (50 * CV_MILLISECOND)
+#define PLACEMENT_BYTES sizeof(uint32_t)
 
-/* And at least this often, because a guest's `timeout` may be shorter than the seed's. */
-#define LONGEST_REPEAT (250 * CV_MILLISECOND)
-
-typedef struct place {
-    cv_seed *seed;
-    cv_conn *conn;
-    bool came;
-    bool contributed; /* to the current round */
-} place;
-
-struct cv_seed {
-    cv_formation *formation;
-    cv_engine *engine;
-    uint32_t size;
-    unsigned round; /* 0: cards; 1: placement; 2: over */
-    size_t part_bytes;
-    uint32_t contributions, guests;
-    uint8_t *parts;
-    bool has_news;
-    cv_time told_at;
-    char turned_away[320]; /* the latest caller that was, and why */
-    place places[];
-};
-
-cv_seed *cv_seed_create(cv_formation *formation)
+cv_seed *cv_seed_create(cv_formation *formation, bool assigns_ranks)
 {
     cv_engine *engine = formation->request.engine;
     uint32_t size = engine->self.terms.size;
-    cv_seed *seed = calloc(1, sizeof *seed + size * sizeof(place));
-    uint8_t *parts = calloc(size, CV_CARD_BYTES);
-    if (!seed || !parts) {
-        free(seed);
-        free(parts);
+    cv_seed *seed = calloc(1, sizeof *seed + size * sizeof(cv_place));
+    if (!seed)
         return NULL;
-    }
     seed->formation = formation;
     seed->engine = engine;
+    seed->assigns = assigns_ranks;
     seed->size = size;
-    seed->part_bytes = CV_CARD_BYTES;
-    seed->parts = parts;
     for (uint32_t rank = 0; rank < size; rank++)
         seed->places[rank].seed = seed;
     return seed;
+}
+
+/* Lets go of its connection, without closing it. */
+static void vacate(cv_place *at)
+{
+    cv_seed *seed = at->seed;
+    cv_probe_destroy(at->probe);
+    at->probe = NULL;
+    if (!at->conn)
+        return;
+    seed->guests--;
+    seed->contributions -= at->contributed;
+    at->contributed = false;
+    at->conn = NULL;
+    at->sent = 0;
+}
+
+static void hang_up(cv_place *at)
+{
+    if (at->conn)
+        cv_conn_close(at->conn);
+    vacate(at);
 }
 
 void cv_seed_destroy(cv_seed *seed)
 {
     if (!seed)
         return;
-    for (uint32_t rank = 0; rank < seed->size; rank++) {
-        if (seed->places[rank].conn)
-            cv_conn_close(seed->places[rank].conn);
-    }
-    free(seed->parts);
+    for (uint32_t rank = 0; rank < seed->size; rank++)
+        hang_up(&seed->places[rank]);
+    for (int round = 0; round < CV_ROUNDS; round++)
+        free(seed->results[round].frame);
     free(seed);
 }
 
-static uint32_t rank_of(const place *at)
+static bool has_failed(const cv_seed *seed)
 {
-    return (uint32_t)(at - at->seed->places);
+    return seed->formation->request.error.status != COVEY_OK;
+}
+
+/* ---- Results --------------------------------------------------------------------------------- */
+
+/* Writes what the guest has yet to be sent, as far as there is room. */
+static void serve(cv_place *at)
+{
+    cv_seed *seed = at->seed;
+    cv_conn *conn = at->conn;
+    while (conn && at->results < seed->round && (at->sent > 0 || !has_failed(seed))) {
+        const cv_result *result = &seed->results[at->results];
+        struct iovec rest = {result->frame + at->sent, result->bytes - at->sent};
+        if (conn->blocked || !cv_conn_drain(conn))
+            return;
+        at->sent += cv_conn_write(conn, &rest, 1, rest.iov_len);
+        if (at->sent < result->bytes)
+            return;
+        at->sent = 0;
+        at->results++;
+    }
+    if (conn && has_failed(seed)) {
+        cv_conn_refuse(conn, &seed->formation->request.error);
+        vacate(at);
+    }
+}
+
+static uint8_t *parts_of(const cv_seed *seed, unsigned round)
+{
+    return seed->results[round].frame + CV_FRAME_HEADER;
+}
+
+static bool prepare_result(cv_seed *seed, unsigned round, size_t part_bytes)
+{
+    cv_frame frame = {.type = CV_FRAME_GATHERED, .length = (uint32_t)(seed->size * part_bytes)};
+    cv_result *result = &seed->results[round];
+    result->bytes = CV_FRAME_HEADER + frame.length;
+    result->frame = malloc(result->bytes);
+    if (result->frame)
+        cv_frame_encode(&frame, result->frame);
+    return result->frame != NULL;
 }
 
 static void finish_round(cv_seed *seed)
 {
-    size_t bytes = seed->size * seed->part_bytes;
-    seed->round++;
+    unsigned round = seed->round++;
     seed->contributions = 0;
-    seed->part_bytes = sizeof(uint32_t);
+    seed->changed_at = 0;
     for (uint32_t rank = 0; rank < seed->size; rank++) {
-        place *at = &seed->places[rank];
-        at->contributed = false;
-        if (!at->conn)
-            continue;
-        cv_conn_say(at->conn, CV_FRAME_GATHERED, seed->parts, bytes);
-        if (seed->round == 2)
-            cv_conn_expire(at->conn, seed->engine->settings->dead_after);
+        seed->places[rank].contributed = false;
+        serve(&seed->places[rank]);
     }
-    cv_formation_gathered(seed->formation, seed->parts);
-}
-
-static void announce_news(cv_seed *seed)
-{
-    seed->has_news = true;
     cv_engine_tick_soon(seed->engine);
+    cv_formation_gathered(seed->formation, parts_of(seed, round));
 }
 
-static void contribute(place *at, const uint8_t *part)
+/* Those that are here come first: rank 0, its neighbours, and then the others host by host. */
+static int compare_places(const void *left, const void *right)
+{
+    const cv_place *a = left, *b = right;
+    const cv_host *here = &a->seed->engine->self.host, *x = &a->card.host, *y = &b->card.host;
+    if (a->contributed != b->contributed)
+        return a->contributed ? -1 : 1;
+    if ((x->network == here->network) != (y->network == here->network))
+        return x->network == here->network ? -1 : 1;
+    if (strcmp(x->name, y->name) != 0)
+        return strcmp(x->name, y->name);
+    if (x->network != y->network)
+        return x->network < y->network ? -1 : 1;
+    return (a->card.nonce > b->card.nonce) - (a->card.nonce < b->card.nonce);
+}
+
+static void assign_ranks(cv_seed *seed)
+{
+    qsort(seed->places + 1, seed->size - 1, sizeof(cv_place), compare_places);
+    seed->size = seed->engine->self.terms.size = seed->contributions;
+    for (uint32_t rank = 0; rank < seed->size; rank++) {
+        cv_place *at = &seed->places[rank];
+        at->card.member = (cv_member){rank, rank};
+        at->card.rank = (int)rank;
+        at->card.terms.size = seed->size;
+        if (at->conn)
+            at->conn->user = at;
+    }
+}
+
+static void deal(cv_seed *seed)
+{
+    if (seed->assigns)
+        assign_ranks(seed);
+    if (!prepare_result(seed, CV_ROUND_CARDS, CV_CARD_BYTES) ||
+        !prepare_result(seed, CV_ROUND_PLACEMENT, PLACEMENT_BYTES)) {
+        cv_formation_out_of_memory(seed->formation);
+        return;
+    }
+    for (uint32_t rank = 0; rank < seed->size; rank++) {
+        cv_card_encode(&seed->places[rank].card,
+                       parts_of(seed, CV_ROUND_CARDS) + (size_t)rank * CV_CARD_BYTES);
+    }
+    seed->unsettled = seed->size - 1;
+    finish_round(seed);
+}
+
+void cv_seed_conclude(cv_seed *seed)
+{
+    free(seed->results[CV_ROUND_CARDS].frame);
+    seed->results[CV_ROUND_CARDS].frame = NULL;
+    finish_round(seed);
+}
+
+bool cv_seed_awaits_commit(const cv_seed *seed)
+{
+    return seed->round == CV_ROUND_PLACEMENT && seed->contributions == seed->size;
+}
+
+/* ---- Parts ----------------------------------------------------------------------------------- */
+
+static void count_in(cv_place *at)
+{
+    at->came = at->contributed = true;
+    at->seed->contributions++;
+    cv_seed_announce_news(at->seed);
+}
+
+void cv_place_occupy(cv_place *at, const cv_card *card)
 {
     cv_seed *seed = at->seed;
-    memcpy(seed->parts + rank_of(at) * seed->part_bytes, part, seed->part_bytes);
-    at->came = at->contributed = true;
-    announce_news(seed);
-    if (++seed->contributions == seed->size)
-        finish_round(seed);
+    if (at->card.nonce != card->nonce)
+        seed->changed_at = 0;
+    at->card = *card;
+    count_in(at);
+    if (seed->contributions == seed->size)
+        deal(seed);
+}
+
+static void take_placement(cv_place *at, const uint8_t *part)
+{
+    cv_seed *seed = at->seed;
+    memcpy(parts_of(seed, CV_ROUND_PLACEMENT) + cv_place_rank(at) * PLACEMENT_BYTES, part,
+           PLACEMENT_BYTES);
+    count_in(at);
+    if (cv_seed_awaits_commit(seed) && seed->assigns)
+        cv_engine_tick_at(seed->engine, seed->engine->now);
+    else if (cv_seed_awaits_commit(seed))
+        cv_seed_conclude(seed);
 }
 
 void cv_seed_contribute(cv_seed *seed)
 {
-    contribute(&seed->places[0], seed->formation->part);
+    if (seed->round == CV_ROUND_CARDS)
+        cv_place_occupy(&seed->places[0], &seed->engine->self);
+    else
+        take_placement(&seed->places[0], seed->formation->part);
 }
 
-static void vacate(place *at)
+/* ---- Guests ---------------------------------------------------------------------------------- */
+
+static void settle(cv_place *at)
 {
-    at->seed->guests--;
-    at->seed->contributions -= at->contributed;
-    at->contributed = false;
-    at->conn = NULL;
+    hang_up(at);
+    at->settled = true;
+    at->seed->unsettled--;
 }
 
-/* A guest that has done its part and waited long has run out of time just before this rank. */
-static void explain_departure(const place *at, const char *detail, cv_error *why)
+static void lose(const cv_place *at, const char *detail)
 {
     const cv_seed *seed = at->seed;
-    const cv_request *request = &seed->formation->request;
-    if (at->contributed && request->waiting_since != 0 &&
-        seed->engine->now > cv_deadline(request->waiting_since, request->limit / 2)) {
-        cv_seed_explain_timeout(seed, cv_request_seconds_waited(request), why);
-        return;
+    cv_error why;
+    if (at->gave_up) {
+        cv_seed_explain_timeout(seed, cv_request_seconds_waited(&seed->formation->request), &why);
+    } else {
+        cv_error_set(&why, COVEY_ERR_PEER_LOST, (int)cv_place_rank(at),
+                     "%s was lost while the job formed: %s", cv_card_name(&at->card).text, detail);
     }
-    cv_error_set(why, COVEY_ERR_PEER_LOST, (int)rank_of(at), "%s was lost while the job formed: %s",
-                 cv_card_name(&seed->engine->roster[rank_of(at)]).text, detail);
+    cv_formation_fail(seed->formation, &why);
 }
 
 static void on_closed(cv_conn *conn, cv_close_reason reason, const char *detail)
 {
-    place *at = conn->user;
+    cv_place *at = conn->user;
     cv_seed *seed = at->seed;
-    cv_error why;
+    const cv_request *request = &seed->formation->request;
     (void)reason;
-    if (seed->round == 1)
-        explain_departure(at, detail, &why);
+    (void)detail;
+    at->gave_up = !seed->assigns && at->contributed && request->waiting_since != 0 &&
+                  seed->engine->now > cv_deadline(request->waiting_since, request->limit / 2);
     vacate(at);
-    /* Until the cards are dealt, the rank may simply come again. */
-    announce_news(seed);
-    if (seed->round == 1)
-        cv_formation_fail(seed->formation, &why);
+    cv_seed_announce_news(seed);
+    /* Until the cards are dealt, any process may take the place. */
+    if (seed->round == CV_ROUND_CARDS || has_failed(seed))
+        return;
+    cv_contact contact = cv_contact_of(&at->card);
+    contact.links = (uint8_t)CV_LINK_BIT(at->link);
+    at->probe = cv_probe_create(seed->engine, &contact);
+    if (!at->probe)
+        cv_formation_out_of_memory(seed->formation);
 }
 
 static void on_arrived(cv_conn *conn, cv_arrival *arrival)
 {
-    place *at = conn->user;
-    if (at->seed->round == 1 && !at->contributed && arrival->frame.type == CV_FRAME_SHARE &&
-        arrival->frame.length == at->seed->part_bytes)
-        contribute(at, arrival->payload);
-    else
+    cv_place *at = conn->user;
+    const cv_frame *frame = &arrival->frame;
+    at->heard_at = 0;
+    if (frame->type == CV_FRAME_WAITING || has_failed(at->seed))
+        return;
+    if (frame->type == CV_FRAME_PLACED && at->results == CV_ROUNDS) {
+        settle(at);
+    } else if (frame->type != CV_FRAME_SHARE || frame->length != PLACEMENT_BYTES ||
+               at->results == 0 || at->contributed) {
         cv_conn_break(conn, "it sent an unexpected frame");
+    } else if (at->seed->round == CV_ROUND_PLACEMENT) {
+        take_placement(at, arrival->payload);
+    }
 }
 
-/* Faults of the caller alone. The others go on, so that it can be corrected and started again. */
-static covey_status check_caller(cv_seed *seed, const cv_arrival *join, cv_card *card,
-                                 cv_error *why)
+static void on_writable(cv_conn *conn)
 {
-    const char *own_job = seed->engine->settings->job;
-    uint8_t bytes[CV_CARD_BYTES];
-    char job[CV_JOB_CAPACITY];
-    cv_reader reader = cv_arrival_reader(join);
-    cv_get_bytes(&reader, bytes, sizeof bytes);
-    cv_get_text(&reader, job, sizeof job);
-    CV_TRY(cv_roster_read_card(bytes, card, why));
-
-    uint32_t rank = card->member.index;
-    if (reader.failed || card->terms.job != seed->engine->self.terms.job) {
-        return cv_fail(why, COVEY_ERR_CONFIG, "%s is of job \"%s\", but the seed is of job \"%s\"",
-                       cv_card_name(card).text, job, own_job);
-    }
-    if (seed->formation->stage >= CV_STAGE_FAILING && seed->formation->request.error.status) {
-        *why = seed->formation->request.error;
-        return why->status;
-    }
-    if (seed->round > 0) {
-        return cv_blame(why, COVEY_ERR_CONFIG, (int)rank,
-                        "job \"%s\" has already formed, with all %u ranks taken, so %s is %s",
-                        own_job, seed->size, cv_card_name(card).text,
-                        rank < seed->size ? "claimed twice" : "beyond its size");
-    }
-    cv_card holder;
-    if (rank < seed->size && seed->places[rank].contributed &&
-        cv_card_decode(seed->parts + (size_t)rank * CV_CARD_BYTES, &holder) &&
-        (holder.nonce != card->nonce || rank == 0)) {
-        return cv_blame(why, COVEY_ERR_CONFIG, (int)rank,
-                        "rank %u is claimed twice: by pid %u on %s, and then by pid %u on %s", rank,
-                        holder.host.pid, holder.host.name, card->host.pid, card->host.name);
-    }
-    return COVEY_OK;
+    cv_place *at = conn->user;
+    at->heard_at = 0;
+    cv_conn_drain(conn);
+    serve(at);
 }
 
-void cv_seed_admit(cv_seed *seed, cv_conn *conn, const cv_arrival *join)
+void cv_place_attach(cv_place *at, cv_conn *conn, unsigned results)
 {
-    static const cv_conn_ops ops = {.arrived = on_arrived, .closed = on_closed};
-    cv_card card;
-    cv_error why;
-    if (check_caller(seed, join, &card, &why) != COVEY_OK) {
-        cv_warn(seed->engine->log, "turned a caller away: %s", why.text);
-        snprintf(seed->turned_away, sizeof seed->turned_away, "%.300s", why.text);
-        announce_news(seed);
-        cv_conn_refuse(conn, &why);
-        return;
-    }
-    /* Nobody can tell which side of such a disagreement is right, so it ends the job for all. */
-    if (cv_roster_compare(&seed->engine->self, &card, &why) != COVEY_OK) {
-        cv_conn_refuse(conn, &why);
-        cv_formation_fail(seed->formation, &why);
-        return;
-    }
-    place *at = &seed->places[card.member.index];
-    if (at->conn) {
-        cv_conn_close(at->conn);
-        vacate(at);
-    }
+    static const cv_conn_ops ops = {
+        .arrived = on_arrived, .writable = on_writable, .closed = on_closed};
+    hang_up(at);
     at->conn = conn;
-    seed->guests++;
+    at->link = conn->pipe->link->kind;
+    at->results = results;
+    at->heard_at = 0;
+    at->gave_up = false;
+    at->seed->guests++;
     cv_conn_assign(conn, &ops, at);
-    contribute(at, join->payload);
+    serve(at);
 }
 
-void cv_seed_note_wrong_key(cv_seed *seed, const cv_address *caller)
-{
-    snprintf(seed->turned_away, sizeof seed->turned_away, "the key of %s differs",
-             cv_address_format(caller).text);
-    announce_news(seed);
-}
-
-void cv_seed_fail(cv_seed *seed, const cv_error *why)
+void cv_seed_fail(cv_seed *seed)
 {
     for (uint32_t rank = 0; rank < seed->size; rank++) {
-        place *at = &seed->places[rank];
-        if (at->conn) {
-            cv_conn_refuse(at->conn, why);
+        cv_place *at = &seed->places[rank];
+        if (at->conn)
+            serve(at);
+        else
             vacate(at);
-        }
     }
 }
 
 bool cv_seed_has_guests(const cv_seed *seed)
 {
-    return seed->guests > 0;
+    return (has_failed(seed) ? seed->guests : seed->unsettled) > 0;
 }
 
-static bool is_missing(const cv_seed *seed, uint32_t rank, bool came)
+/* Only where ranks are assigned do guests answer, since only there can the job do without one. */
+static void watch(cv_place *at)
 {
-    return rank < seed->size && !seed->places[rank].contributed && seed->places[rank].came == came;
-}
+    cv_seed *seed = at->seed;
+    cv_engine *engine = seed->engine;
+    if (at->heard_at == 0)
+        at->heard_at = engine->now;
+    if (at->probe)
+        cv_line_tick(at->probe);
+    bool gone = at->probe && cv_probe_found_gone(at->probe, at->card.nonce);
+    cv_time since = seed->round == CV_ROUNDS ? seed->changed_at : at->heard_at;
+    bool silent = (seed->assigns || seed->round == CV_ROUNDS) &&
+                  cv_engine_due(engine, since + engine->settings->dead_after);
 
-/* Writes "2, 5-7", and returns how many ranks that is. */
-static uint32_t list_missing(const cv_seed *seed, bool came, char *text, size_t capacity,
-                             int *first)
-{
-    uint32_t count = 0;
-    size_t used = 0;
-    for (uint32_t rank = 0; rank < seed->size; rank++) {
-        if (!is_missing(seed, rank, came))
-            continue;
-        uint32_t from = rank;
-        while (is_missing(seed, rank + 1, came))
-            rank++;
-        if (count == 0)
-            *first = (int)from;
-        if (used + 24 > capacity) {
-            snprintf(text + used, capacity - used, ", ...");
-        } else {
-            used += (size_t)snprintf(text + used, capacity - used, "%s%u", count ? ", " : "", from);
-            if (rank > from)
-                used += (size_t)snprintf(text + used, capacity - used, "-%u", rank);
-        }
-        count += rank - from + 1;
+    if (seed->round == CV_ROUNDS) {
+        if (gone || silent || (at->probe && at->probe->told && at->probe->tell.is_member))
+            settle(at);
+    } else if (seed->round == CV_ROUND_PLACEMENT) {
+        if (gone || silent)
+            lose(at, gone ? "it has exited" : "it has fallen silent");
+    } else if (silent) {
+        hang_up(at);
     }
-    return count;
-}
-
-static void describe_missing(const cv_seed *seed, cv_error *error)
-{
-    char ranks[96] = "";
-    int first = COVEY_NO_PEER;
-    const char *fault = "never came";
-    uint32_t count = list_missing(seed, false, ranks, sizeof ranks, &first);
-    if (count == 0) {
-        fault = seed->round == 0 ? "came, but went away" : "stopped answering";
-        count = list_missing(seed, true, ranks, sizeof ranks, &first);
-    }
-    cv_error_set(error, COVEY_ERR_TIMEOUT, first, "%s %s %s%s%s", count == 1 ? "rank" : "ranks",
-                 ranks, fault, seed->turned_away[0] ? "; a caller was turned away because " : "",
-                 seed->turned_away);
-}
-
-void cv_seed_explain_timeout(const cv_seed *seed, double waited, cv_error *error)
-{
-    describe_missing(seed, error);
-    cv_error_set(error, COVEY_ERR_TIMEOUT, error->rank, "the job did not form in %.1f s: %s",
-                 waited, error->text);
 }
 
 void cv_seed_tick(cv_seed *seed)
 {
     cv_engine *engine = seed->engine;
-    cv_time repeat = engine->settings->timeout / CV_SEED_WORDS_PER_TIMEOUT;
-    if (repeat == 0 || repeat > LONGEST_REPEAT)
-        repeat = LONGEST_REPEAT;
-    if (seed->round > 1 || seed->formation->stage >= CV_STAGE_FAILING ||
-        !cv_engine_due(engine, cv_deadline(seed->told_at, seed->has_news ? NEWS_INTERVAL : repeat)))
+    if (seed->round == CV_ROUNDS && seed->unsettled == 0)
         return;
-    seed->has_news = false;
-    seed->told_at = engine->now;
-    cv_engine_tick_at(engine, cv_deadline(engine->now, repeat));
-
-    cv_error missing;
-    uint8_t payload[CV_ERROR_BYTES];
-    cv_writer writer = cv_writer_of(payload, sizeof payload);
-    describe_missing(seed, &missing);
-    cv_error_put(&writer, &missing);
-    for (uint32_t rank = 0; rank < seed->size; rank++) {
-        cv_conn *conn = seed->places[rank].conn;
-        if (conn && !conn->blocked)
-            cv_conn_say(conn, CV_FRAME_WAITING, payload, writer.used);
+    if (seed->changed_at == 0)
+        seed->changed_at = engine->now;
+    for (uint32_t rank = 1; rank < seed->size && !has_failed(seed); rank++) {
+        cv_place *at = &seed->places[rank];
+        if (at->conn || at->probe)
+            watch(at);
     }
+    if (has_failed(seed) || seed->round == CV_ROUNDS)
+        return;
+    if (seed->assigns && seed->round == CV_ROUND_CARDS &&
+        seed->contributions >= (uint32_t)engine->settings->size_from &&
+        cv_engine_due(engine, seed->changed_at + cv_term(engine) / 2))
+        deal(seed);
+    else
+        cv_seed_keep_guests_informed(seed);
 }

@@ -40,7 +40,7 @@ static void defaults(void **state)
     assert_int_equal(load("COVEY_SIZE=", "COVEY_KEY= \n", "COVEY_OTHER=", "SIZE=2"), COVEY_OK);
     assert_int_equal(settings.size, 1);
     assert_int_equal(settings.rank, 0);
-    assert_string_equal(settings.seed.host, "");
+    assert_int_equal(settings.seed.count, 0);
     assert_string_equal(settings.job, "default");
     assert_int_equal(settings.links, CV_PRIVATE_LINKS);
     assert_true(settings.encrypt);
@@ -113,8 +113,9 @@ static void errors_name_the_source_and_show_any_value_but_the_key(void **state)
 {
     (void)state;
     assert_int_equal(load("COVEY_SIZE=many"), COVEY_ERR_CONFIG);
-    assert_string_equal(error.text, "bad value \"many\" for the setting size (from COVEY_SIZE): "
-                                    "expected a whole number from 1 to 65536");
+    assert_string_equal(error.text,
+                        "bad value \"many\" for the setting size (from COVEY_SIZE): "
+                        "expected a whole number from 1 to 65536, or a range of them such as 2:8");
     assert_int_equal(load("COVEY_KEY=hunter2"), COVEY_ERR_CONFIG);
     assert_contains(error.text, "COVEY_KEY");
     assert_null(strstr(error.text, "hunter2"));

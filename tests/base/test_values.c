@@ -46,10 +46,13 @@ static void numbers(void **state)
     (void)state;
     assert_int_equal(with("size", " 65536\r\n")->size, CV_MAX_RANKS);
     assert_int_equal(with("size", "010")->size, 10);
+    assert_int_equal(with("size", "10")->size_from, 10);
+    assert_int_equal(with("size", "2:8")->size_from, 2);
+    assert_int_equal(with("size", "2:8")->size, 8);
     assert_int_equal(with("rank", "0")->rank, 0);
     assert_int_equal(with("port", "65535")->port, 65535);
-    assert_refused("size", "from 1 to 65536", "0", "65537", "-1", "", "2:8", "4 4", "2.0", "0x10",
-                   "4294967297", "18446744073709551617");
+    assert_refused("size", "from 1 to 65536", "0", "65537", "-1", "", "8:2", "2:", ":2", "2:4:8",
+                   "4 4", "2.0", "0x10", "4294967297", "18446744073709551617");
     assert_refused("rank", "from 0 to 65535", "-1", "65536", "one");
     assert_refused("port", "from 0 to 65535", "65536");
 }
@@ -115,13 +118,14 @@ static void assert_address(const cv_host_port *address, const char *host, int po
 static void addresses(void **state)
 {
     (void)state;
-    assert_address(&with("seed", "node-a.lab:7420")->seed, "node-a.lab", 7420);
-    assert_address(&with("seed", "[fd00::1]:65535")->seed, "fd00::1", 65535);
+    assert_address(&with("seed", "node-a.lab:7420")->seed.at[0], "node-a.lab", 7420);
+    assert_address(&with("seed", "[fd00::1]:65535")->seed.at[0], "fd00::1", 65535);
+    assert_address(&with("seed", "a:1, b:2")->seed.at[1], "b", 2);
     assert_address(&with("advertise", "10.0.0.1")->advertise, "10.0.0.1", 0);
     assert_address(&with("advertise", "[::1]")->advertise, "::1", 0);
     assert_address(&with("advertise", "a:1")->advertise, "a", 1);
     assert_address(&with("advertise", letters(255))->advertise, letters(255), 0);
-    assert_refused("seed", "one host:port", "a", "a:", ":1", "a:0", "a:65536", "a:-1", "a:1,b:1",
+    assert_refused("seed", "one host:port", "a", "a:", ":1", "a:0", "a:65536", "a:-1", "a:1,b",
                    "::1:7420", "[::1]", "[::1:7420", "[::g]:1", "[a]:1", "tcp://a:1", "a b:1");
     assert_refused("advertise", "host or host:port", "", "a:", "fd00::1", letters(256));
 }

@@ -98,7 +98,10 @@ class OwnSettings(unittest.TestCase):
             ({"seed": "127.0.0.1"}, "for the setting seed"),
             ({"algorithm": "allreduce:guess"}, "guess"),
             ({"rank": 2}, "rank is 2, but size is 2"),
-            ({"rank": None}, r"rank \(COVEY_RANK\) is missing"),
+            ({"size": "2:4"}, "size is a range, so ranks are assigned"),
+            ({"size": "4:2"}, "for the setting size.* a range"),
+            ({"seed": "127.0.0.1:1,127.0.0.1:2"}, "seed is a list, so ranks are assigned"),
+            ({"min_size": 3}, "size allows 2 ranks, but min_size is 3"),
             ({"size": None}, r"size \(COVEY_SIZE\) is missing"),
             ({"seed": None}, r"seed \(COVEY_SEED\) is missing"),
         ]

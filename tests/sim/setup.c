@@ -71,8 +71,8 @@ static void pick_settings(sim_world *world)
                                      SHM | QUIC,   TCP | QUIC,   TCP,          QUIC};
     cv_settings *settings = &world->settings;
     cv_settings_init(settings);
-    settings->seed = (cv_host_port){"seed", SIM_SEED_PORT};
-    settings->size = world->size;
+    settings->seed = (cv_host_list){1, {{"seed", SIM_SEED_PORT}}};
+    settings->size_from = settings->size = world->size;
     if (sim_one_in(world, 3))
         settings->timeout = 8 * CV_SECOND;
     settings->encrypt = sim_one_in(world, 2);

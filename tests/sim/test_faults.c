@@ -135,12 +135,12 @@ static void write_loss_in_formation(sim_program *program)
     add_work_that_may_fail(program);
 }
 
-/* Formation cannot resume on another connection, but every rank must get an answer. */
+/* Formation resumes on another connection. */
 static void write_reset_at_seed(sim_program *program)
 {
     program->world->weather.resets_seed = true;
     program->world->weather.doomed = 2;
-    add_work_that_may_fail(program);
+    add_some_work(program);
 }
 
 static void write_freeze_in_formation(sim_program *program)
