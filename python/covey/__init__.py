@@ -34,10 +34,19 @@ from ._errors import (
 from ._hardware import RdmaDevice, rdma_available, rdma_devices
 from ._init import init, init_local
 from ._job import Call
+from ._keys import (
+    certificate_fact,
+    create_ca,
+    generate_key,
+    issue_certificate,
+    key_path,
+    read_key,
+    write_key,
+)
 from ._paths import mpi_library
 from ._remote import Remote
 from ._request import Request, wait_all, wait_any
-from ._settings import Setting, generate_key, key_path, read_key, settings, write_key
+from ._settings import Setting, settings
 from ._types import ANY_PEER, ANY_TAG, NO_PEER, TAG_MAX, Array, DType, Op, Priority
 
 __all__ = [
@@ -77,9 +86,12 @@ __all__ = [
     "TimedOutError",
     "TruncatedError",
     "__version__",
+    "certificate_fact",
+    "create_ca",
     "generate_key",
     "init",
     "init_local",
+    "issue_certificate",
     "key_path",
     "mpi_library",
     "rdma_available",

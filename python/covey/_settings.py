@@ -1,4 +1,4 @@
-"""The settings table, and the job's key."""
+"""The settings table, and Python's values for its rows."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import datetime
 import itertools
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple, Union
 
 from . import _core
@@ -50,23 +49,3 @@ def make_options(given: Mapping[str, Value]) -> object:
         if value is not None:
             _core.options_set(options, name, os.fsencode(_as_text(value)))
     return options
-
-
-def generate_key() -> str:
-    """A new random key."""
-    return _core.key_generate()
-
-
-def read_key(**settings: Value) -> str:
-    """The key that `init` would use. Like `init`, it creates the per-user file if need be."""
-    return _core.key_read(make_options(settings))
-
-
-def key_path(**settings: Value) -> Path:
-    """The `key_file` setting, else the per-user file."""
-    return Path(_core.key_path(make_options(settings)))
-
-
-def write_key(text: str, *, replace: bool = False, **settings: Value) -> None:
-    """Stores a key in the key file. One that holds another key is an error unless `replace`."""
-    _core.key_write(make_options(settings), text, replace)

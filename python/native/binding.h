@@ -40,6 +40,7 @@ extern unsigned fork_count;
 bool add_memory(PyObject *module);
 bool add_operations(PyObject *module);
 bool add_options(PyObject *module);
+bool add_keys(PyObject *module);
 bool add_handles(PyObject *module);
 bool add_collectives(PyObject *module);
 bool add_training(PyObject *module);
@@ -81,6 +82,7 @@ bool reject_because(const char *format, const char *what);
 int to_size(PyObject *object, void *size);
 int to_u64(PyObject *object, void *number);
 int to_u32(PyObject *object, void *number);
+int to_options(PyObject *capsule, void *options);
 
 /* Raises, and returns false, in a forked child or within a callback that must not call Covey. */
 bool may_call(unsigned stamp);

@@ -1,4 +1,4 @@
-/* Options, which are capsules here, and what takes them: forming a job, and keys. */
+/* Options, which are capsules here, and forming a job with them. */
 #include <unistd.h>
 
 #include "handle.h"
@@ -10,7 +10,7 @@ static void destroy_options(PyObject *capsule)
     covey_options_destroy(PyCapsule_GetPointer(capsule, OPTIONS));
 }
 
-static int to_options(PyObject *capsule, void *options)
+int to_options(PyObject *capsule, void *options)
 {
     return (*(covey_options **)options = PyCapsule_GetPointer(capsule, OPTIONS)) != NULL;
 }
@@ -147,50 +147,6 @@ static PyObject *init_local(PyObject *module, PyObject *arguments)
     return handles;
 }
 
-/* ---- Keys ------------------------------------------------------------------------------------ */
-
-static PyObject *key_generate(PyObject *module, PyObject *unused)
-{
-    (void)module, (void)unused;
-    char text[COVEY_KEY_CAPACITY];
-    covey_status status = covey_key_generate(text, sizeof text);
-    return status == COVEY_OK ? PyUnicode_DecodeFSDefault(text) : outcome(status);
-}
-
-static PyObject *ask_for_text(PyObject *arguments,
-                              covey_status (*ask)(const covey_options *, char *, size_t))
-{
-    covey_options *options;
-    if (!PyArg_ParseTuple(arguments, "O&", to_options, &options))
-        return NULL;
-    char text[PATH_MAX + COVEY_KEY_CAPACITY];
-    covey_status status = ask(options, text, sizeof text);
-    return status == COVEY_OK ? PyUnicode_DecodeFSDefault(text) : outcome(status);
-}
-
-static PyObject *key_read(PyObject *module, PyObject *arguments)
-{
-    (void)module;
-    return ask_for_text(arguments, covey_key_read);
-}
-
-static PyObject *key_path(PyObject *module, PyObject *arguments)
-{
-    (void)module;
-    return ask_for_text(arguments, covey_key_path);
-}
-
-static PyObject *key_write(PyObject *module, PyObject *arguments)
-{
-    (void)module;
-    covey_options *options;
-    const char *text;
-    int replace;
-    if (!PyArg_ParseTuple(arguments, "O&sp", to_options, &options, &text, &replace))
-        return NULL;
-    return outcome(covey_key_write(options, text, replace));
-}
-
 bool add_options(PyObject *module)
 {
     static PyMethodDef functions[] = {BARE_METHOD("options_new", options_new),
@@ -201,10 +157,6 @@ bool add_options(PyObject *module)
                                       METHOD("setting_at", setting_at),
                                       METHOD("init", init),
                                       METHOD("init_local", init_local),
-                                      BARE_METHOD("key_generate", key_generate),
-                                      METHOD("key_read", key_read),
-                                      METHOD("key_path", key_path),
-                                      METHOD("key_write", key_write),
                                       {0}};
     return PyModule_AddFunctions(module, functions) == 0;
 }

@@ -1,36 +1,22 @@
 /* Gets at an array's memory, and checks that Covey can use it as it lies. */
 #include "view.h"
 
-static int integer_dtype(covey_dtype narrowest, size_t item)
-{
-    for (int wider = 0; wider < 4; wider++) {
-        if (item == (size_t)1 << wider)
-            return (int)narrowest + wider;
-    }
-    return OPAQUE_DTYPE;
-}
-
 /* `format` is in the struct module's syntax. Every host that Covey runs on is little-endian. */
 static int dtype_of_format(const char *format, size_t item)
 {
+    /* By covey_dtype. A long has either of two sizes. */
+    static const char *const letters[] = {"?",   "b",   "h", "iln", "qln", "B", "H",
+                                          "ILN", "QLN", "e", "",    "f",   "d"};
     if (*format == '@' || *format == '=' || *format == '<')
         format++;
     if (format[0] == '\0' || format[1] != '\0')
         return strcmp(format, "Zf") == 0 ? COVEY_C64 : OPAQUE_DTYPE;
-    switch (*format) {
-    case 'f':
-        return COVEY_F32;
-    case 'd':
-        return COVEY_F64;
-    case 'e':
-        return COVEY_F16;
-    case '?':
-        return COVEY_BOOL;
-    default:
-        if (strchr("bhilqn", *format))
-            return integer_dtype(COVEY_I8, item);
-        return strchr("BHILQN", *format) ? integer_dtype(COVEY_U8, item) : OPAQUE_DTYPE;
+    /* The size must agree too: some libraries call a type that has no letter "B". */
+    for (int dtype = COVEY_F64; dtype >= 0; dtype--) {
+        if (covey_dtype_size((covey_dtype)dtype) == item && strchr(letters[dtype], *format))
+            return dtype;
     }
+    return OPAQUE_DTYPE;
 }
 
 /* The names of a record's fields stand between colons. */
@@ -44,11 +30,24 @@ static bool holds_objects(const char *format)
     return false;
 }
 
+/* An array may offer a buffer only for some types, or only when it is on the host. */
+static bool fall_back_on_dlpack(view *taken, PyObject *array, const char *name)
+{
+    PyObject *type, *reason, *traceback;
+    PyErr_Fetch(&type, &reason, &traceback);
+    bool has_dlpack = PyObject_HasAttrString(array, "__dlpack__");
+    PyErr_Restore(type, reason, traceback);
+    if (!has_dlpack || !PyErr_ExceptionMatches(PyExc_Exception))
+        return reject_because("%s does not give its memory: %S", name);
+    PyErr_Clear();
+    return view_of_dlpack(taken, array, name);
+}
+
 static bool view_of_buffer(view *taken, PyObject *array, const char *name)
 {
     Py_buffer *buffer = &taken->buffer;
     if (PyObject_GetBuffer(array, buffer, PyBUF_RECORDS_RO) < 0)
-        return reject_because("%s does not give its memory: %S", name);
+        return fall_back_on_dlpack(taken, array, name);
     const char *format = buffer->format ? buffer->format : "B";
     taken->data = buffer->buf;
     taken->bytes = (size_t)buffer->len;

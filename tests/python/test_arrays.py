@@ -25,6 +25,17 @@ class OldDLPack:
         self.__dlpack__ = lambda stream=None: inner.__dlpack__()
 
 
+class RefusesItsBuffer(OnlyDLPack):
+    def __buffer__(self, flags):
+        raise BufferError("not this type")
+
+
+class Packed(ctypes.Union):
+    """Its format is "B", with an item of two bytes, as is that of MLX's bfloat16."""
+
+    _fields_ = [("bits", ctypes.c_uint16)]
+
+
 def floats(count=6):
     return numpy.zeros(count, "float32")
 
@@ -48,7 +59,7 @@ class Accepted(LocalJob):
 
     @on_every_rank
     def test_dlpack_writes_to_the_array_itself(self, world):
-        for kind in OnlyDLPack, OldDLPack:
+        for kind in OnlyDLPack, OldDLPack, RefusesItsBuffer:
             mine = values(world.rank, 12).reshape(3, 1, 4)
             world.allreduce(kind(mine[1:]))
             expected = sum(values(rank, 12) for rank in range(RANKS))
@@ -128,6 +139,7 @@ def refusals(world):
         (lambda: world.allreduce(floats(), numpy.zeros(6)), "'f32', but recv holds 'f64'"),
         (lambda: world.allreduce(floats().astype(">f4")), "'>f' cannot be reduced"),
         (lambda: world.allreduce(floats().astype("complex128")), "'Zd' cannot be reduced"),
+        (lambda: world.allreduce(Packed()), "'B' cannot be reduced"),
         (lambda: world.allreduce(numpy.zeros(2, "datetime64[s]")), "does not give its memory"),
         (lambda: world.allreduce(floats(), floats(5)), "recv has 5 elements, but should have 6"),
         (lambda: world.allreduce(floats(), op="sum"), "op is 'sum', not a covey.Op"),

@@ -85,6 +85,16 @@ class Forming(unittest.TestCase):
             covey.write_key(other, replace=True, key_file=path)
             self.assertEqual(covey.read_key(key_file=path), other)
 
+    def test_certificates(self):
+        with tempfile.TemporaryDirectory() as folder:
+            ca, member = Path(folder) / "ca", Path(folder) / "member"
+            covey.create_ca(ca, "lab", days=2)
+            self.assertRaises(covey.Error, covey.create_ca, ca, "lab", days=2)
+            covey.issue_certificate(ca, member, "node-a", days=1)
+            self.assertEqual(covey.certificate_fact(member, "names"), "node-a")
+            covey.issue_certificate(ca, member, ["node-b", "127.0.0.1"], days=1, replace=True)
+            self.assertEqual(covey.certificate_fact(member, "names"), "node-b 127.0.0.1")
+
 
 if __name__ == "__main__":
     unittest.main()
