@@ -14,7 +14,7 @@ static cv_strategy choose(const cv_site *site, const cv_collective *call)
 
     /* Shards and rings start each sum at another rank. */
     strategy = cv_select_allreduce(&site->flat, &forced, signature->count, element, average);
-    if (strategy.across != cv_allreduce_ring)
+    if (strategy.across != cv_allreduce_ring && strategy.across != cv_allreduce_pairwise)
         return strategy;
     forced.across = CV_ALGORITHM_HALVING;
     return cv_select_allreduce(&site->flat, &forced, signature->count, element, average);

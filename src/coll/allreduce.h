@@ -8,6 +8,7 @@ extern const cv_recipe cv_allreduce_recipe;
 
 cv_across_fn cv_allreduce_doubling;
 cv_across_fn cv_allreduce_halving;
+cv_across_fn cv_allreduce_pairwise;
 cv_across_fn cv_allreduce_ring;
 
 /* Within a host. These plan a whole slice, from CV_AREA_SEND to CV_AREA_RECV. */

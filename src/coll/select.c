@@ -26,9 +26,13 @@ static const rule within_rules[] = {
 };
 
 static const rule across_rules[] = {
-    {2, 128 * CV_KIB, CV_ALGORITHM_DOUBLING}, {INT_MAX, 32 * CV_KIB, CV_ALGORITHM_DOUBLING},
-    {3, ANY_SIZE, CV_ALGORITHM_RING},         {INT_MAX, 512 * CV_KIB, CV_ALGORITHM_HALVING},
-    {64, ANY_SIZE, CV_ALGORITHM_RING},        {INT_MAX, ANY_SIZE, CV_ALGORITHM_HALVING},
+    {0, 0, CV_ALGORITHM_PAIRWISE}, /* only when forced: it needs cables between every pair */
+    {2, 128 * CV_KIB, CV_ALGORITHM_DOUBLING},
+    {INT_MAX, 32 * CV_KIB, CV_ALGORITHM_DOUBLING},
+    {3, ANY_SIZE, CV_ALGORITHM_RING},
+    {INT_MAX, 512 * CV_KIB, CV_ALGORITHM_HALVING},
+    {64, ANY_SIZE, CV_ALGORITHM_RING},
+    {INT_MAX, ANY_SIZE, CV_ALGORITHM_HALVING},
 };
 
 /* Those two are allreduce's. In the rest, sizes are of one rank's block. */
@@ -130,7 +134,7 @@ static const struct {
     [CV_ALGORITHM_TREE] = {"tree", NULL},
     [CV_ALGORITHM_CHAIN] = {"chain", NULL},
     [CV_ALGORITHM_BRUCK] = {"bruck", NULL},
-    [CV_ALGORITHM_PAIRWISE] = {"pairwise", NULL},
+    [CV_ALGORITHM_PAIRWISE] = {"pairwise", cv_allreduce_pairwise},
     [CV_ALGORITHM_LINEAR] = {"linear", NULL},
     [CV_ALGORITHM_FLAT] = {"flat", NULL},
 };
@@ -190,7 +194,7 @@ static cv_strategy on_many_hosts(const cv_layout *layout, const cv_forced *force
     cv_algorithm across =
         pick(across_rules, forced->across, layout->hosts, bytes / owners, segment);
     size_t segments = 1;
-    if (across == CV_ALGORITHM_RING)
+    if (across == CV_ALGORITHM_RING || across == CV_ALGORITHM_PAIRWISE)
         segments = hosts;
     else if (across == CV_ALGORITHM_HALVING)
         segments = 4;

@@ -177,7 +177,7 @@ static void each_algorithm_within_a_host_is_exact(void **state)
 }
 
 static const char *const between_hosts[] = {"allreduce:doubling", "allreduce:halving",
-                                            "allreduce:ring"};
+                                            "allreduce:ring", "allreduce:pairwise"};
 
 static void each_algorithm_between_hosts_is_exact(void **state)
 {
