@@ -5,6 +5,7 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(covey VERSION ${version} LANGUAGES C)
 
 option(COVEY_QUIC "Build the QUIC link, if ngtcp2 is found" ON)
+option(COVEY_RDMA "Build the RDMA link, if the headers of libibverbs and xxHash are found" ON)
 option(COVEY_LTO "Optimise the shared library across files, if the compiler can" OFF)
 option(COVEY_PORTABLE "On Linux, use the system calls that other systems would" OFF)
 option(COVEY_TESTS "Build the tests" OFF)

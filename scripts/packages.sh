@@ -2,7 +2,7 @@
 # Part of ./dev: what Covey needs from the system, how to tell that it is there, and installing it.
 
 # shellcheck disable=SC2034 # The other parts use it.
-BUILD_NEEDS=(compiler cmake ninja pkg-config gnutls nettle jansson ngtcp2)
+BUILD_NEEDS=(compiler cmake ninja pkg-config gnutls nettle jansson ngtcp2 verbs)
 
 # Each row is: need | apt | dnf | Homebrew | what is lost without it (nothing: it is required)
 PACKAGES='
@@ -29,6 +29,7 @@ mpi-header  |libmpich-dev     |mpich-devel           |mpich        |the MPI adap
 qemu        |qemu-user        |qemu-user             |             |the NEON kernels are not run
 aarch64-gcc |gcc-aarch64-linux-gnu libc6-dev-arm64-cross|||the NEON kernels are not compiled
 ngtcp2      |libngtcp2-dev libngtcp2-crypto-gnutls-dev|ngtcp2-devel ngtcp2-crypto-gnutls-devel||Covey is built without QUIC
+verbs       |libibverbs-dev libxxhash-dev|rdma-core-devel xxhash-devel|xxhash|Covey is built without RDMA
 '
 
 has() {
@@ -56,6 +57,7 @@ present() {
     gnutls | jansson | cmocka) pkg-config --exists "$1" ;;
     nettle) pkg-config --exists nettle hogweed ;;
     ngtcp2) pkg-config --exists 'libngtcp2 >= 0.12' libngtcp2_crypto_gnutls ;;
+    verbs) "${cc[@]}" -E -include infiniband/verbs.h -include xxhash.h -x c /dev/null ;;
     mpi-header) [[ -n $(mpi_header_folder) ]] ;;
     python) python3 -c 'import sys; sys.exit(sys.version_info < (3, 9))' ;;
     venv) python3 -c 'import ensurepip, venv' ;;

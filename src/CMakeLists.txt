@@ -18,6 +18,23 @@ else()
   set(have_quic 0)
 endif()
 
+# Only headers are needed: the verbs library is loaded at run time, and xxHash is inlined.
+if(COVEY_RDMA)
+  include(CheckIncludeFiles)
+  if(NOT COVEY_HAVE_RDMA)
+    unset(COVEY_HAVE_RDMA CACHE) # they may have been installed since
+  endif()
+  check_include_files("infiniband/verbs.h;xxhash.h" COVEY_HAVE_RDMA)
+endif()
+if(COVEY_RDMA AND COVEY_HAVE_RDMA)
+  list(FILTER sources EXCLUDE REGEX "/link/rdma/absent\\.c$")
+  list(APPEND dependencies ${CMAKE_DL_LIBS})
+else()
+  message(STATUS "Building without RDMA")
+  list(FILTER sources EXCLUDE REGEX "/link/rdma/[^/]*$")
+  list(APPEND sources link/rdma/absent.c link/rdma/cabling.c)
+endif()
+
 add_library(covey_objects OBJECT ${sources})
 set_target_properties(covey_objects PROPERTIES POSITION_INDEPENDENT_CODE ON
                                                C_VISIBILITY_PRESET hidden)

@@ -18,6 +18,7 @@ static const command commands[] = {
     {"run", cmd_run, "Start the ranks of a job on this machine"},
     {"bench", cmd_bench, "Time and check an operation over a sweep of sizes"},
     {"seed", cmd_seed, "Introduce the processes of a job to each other"},
+    {"devices", cmd_devices, "List the RDMA ports, and what keeps any from use"},
     {"key", cmd_key, "Make, show or import the key that ranks share"},
     {"ca", cmd_ca, "Make a CA and its members' certificates, in place of a key"},
     {"settings", cmd_settings, "List the settings, and check those in the environment"},

@@ -1,5 +1,6 @@
 #include "api/network.h"
 
+#include "api/network_rdma.h"
 #include "api/seeds.h"
 
 #define LONGEST_HANDSHAKE (10 * CV_SECOND)
@@ -13,7 +14,7 @@
 
 void cv_network_close(cv_network *network)
 {
-    for (int kind = 0; kind < CV_LINK_KINDS; kind++) {
+    for (int kind = CV_LINK_KINDS; kind-- > 0;) {
         if (network->links[kind])
             network->links[kind]->ops->destroy(network->links[kind]);
         network->links[kind] = NULL;
@@ -70,9 +71,9 @@ static covey_status open_ports(cv_network *network, const cv_settings *settings,
     unsigned needed = settings->links & (TCP | QUIC);
     if (!CV_HAVE_QUIC && settings->links != QUIC)
         needed &= ~QUIC;
-    /* Whatever may carry data, the seed has to be reached; and it hears any caller, if only to say
-     * that their settings differ. */
-    if (has_seed && !needed)
+    /* Whatever may carry data, the seed has to be reached, and RDMA set up; and the seed hears any
+     * caller, if only to say that their settings differ. */
+    if ((has_seed || (settings->links & CV_LINK_BIT(CV_LINK_RDMA))) && !needed)
         needed = TCP;
     unsigned wanted = may_be_seed ? TCP | QUIC : needed;
 
@@ -153,6 +154,8 @@ covey_status cv_network_open(cv_network *network, const cv_settings *settings, c
     covey_status status = list_addresses(network, settings, error);
     if (status == COVEY_OK)
         status = open_shared_memory(network, settings, &config, error);
+    if (status == COVEY_OK)
+        status = cv_network_open_rdma(network->links, settings, &config, error);
     if (status != COVEY_OK)
         cv_network_close(network);
     return status;

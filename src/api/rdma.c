@@ -54,6 +54,7 @@ covey_status covey_register(covey_comm *comm, void *data, size_t bytes)
         return cv_bad_argument("covey_register: %s is NULL", comm ? "data" : "comm");
     if (bytes > PTRDIFF_MAX)
         return cv_bad_argument("covey_register: bytes is %zu, which no memory has", bytes);
+    CV_TRY(cv_runtime_refuse_inherited(comm->runtime));
     return pin(comm, data, bytes, cv_last_error());
 }
 
@@ -61,6 +62,7 @@ covey_status covey_unregister(covey_comm *comm, void *data)
 {
     if (!comm)
         return cv_bad_argument("covey_unregister: comm is NULL");
+    CV_TRY(cv_runtime_refuse_inherited(comm->runtime));
     cv_link *link = direct_link(comm);
     if (link) {
         cv_driver_enter(&comm->runtime->driver);
@@ -76,6 +78,7 @@ covey_status covey_alloc(covey_comm *comm, size_t bytes, void **data)
         *data = NULL;
     if (!comm || !data)
         return cv_bad_argument("covey_alloc: %s is NULL", comm ? "data" : "comm");
+    CV_TRY(cv_runtime_refuse_inherited(comm->runtime));
     if (bytes > PTRDIFF_MAX ||
         posix_memalign(data, (size_t)sysconf(_SC_PAGESIZE), cv_max(bytes, 1)) != 0)
         return cv_fail(cv_last_error(), COVEY_ERR_RESOURCE, "out of memory for %zu bytes", bytes);
@@ -87,7 +90,7 @@ covey_status covey_alloc(covey_comm *comm, size_t bytes, void **data)
 
 covey_status covey_free(covey_comm *comm, void *data)
 {
-    if (comm && data)
+    if (comm && data && !cv_runtime_is_inherited(comm->runtime))
         covey_unregister(comm, data);
     free(data);
     return COVEY_OK;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "api/network.h"
+#include "api/network_rdma.h"
 #include "api/placing.h"
 #include "api/side_channel.h"
 #include "coll/select.h"
@@ -31,6 +32,7 @@ static covey_status get_ready(cv_runtime *runtime, cv_network *network, cv_job_c
     cv_forced forced[CV_COLLECTIVE_KINDS];
     CV_TRY(cv_select_parse(options->settings.algorithm, forced, error));
     CV_TRY(cv_random(&job->nonce, sizeof job->nonce, error));
+    CV_TRY(cv_network_plan_rdma(&runtime->options.settings, error));
     CV_TRY(cv_poller_create(&runtime->poller, error));
     if (options->settings.size == 1)
         return COVEY_OK;

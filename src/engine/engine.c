@@ -31,6 +31,8 @@ void cv_engine_init(cv_engine *engine, const cv_settings *settings, const cv_log
             links[kind]->owner = engine;
         }
     }
+    if (links[CV_LINK_RDMA])
+        links[CV_LINK_RDMA]->ops->mount(links[CV_LINK_RDMA]);
 }
 
 void cv_engine_destroy(cv_engine *engine)
@@ -40,7 +42,7 @@ void cv_engine_destroy(cv_engine *engine)
     CV_LIST_EACH (node, &engine->conns)
         cv_conn_close(CV_CONTAINER(node, cv_conn, node));
     cv_conns_sweep(engine);
-    for (int kind = 0; kind < CV_LINK_KINDS; kind++) {
+    for (int kind = CV_LINK_KINDS; kind-- > 0;) {
         if (engine->links[kind])
             engine->links[kind]->ops->destroy(engine->links[kind]);
     }

@@ -49,6 +49,7 @@ typedef enum cv_frame_type {
 } cv_frame_type;
 
 enum {
+    CV_FLAG_PINNED = 128,   /* ANNOUNCE: the message could be written directly */
     CV_FLAG_COLLECTIVE = 1, /* of a collective, not of a user's message */
     CV_FLAG_ANSWER = 2,     /* acknowledge this frame, or answer this heartbeat, at once */
     CV_FLAG_CLEAR = 4,      /* HELLO: would like to stop encrypting. WELCOME: agreed. */

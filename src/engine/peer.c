@@ -109,7 +109,7 @@ static bool dispatch(cv_peer *peer, cv_arrival *arrival)
         cv_receive_on_withdraw(peer, &arrival->frame);
         return true;
     case CV_FRAME_ACCEPT:
-        return cv_send_on_accept(peer, &arrival->frame);
+        return cv_send_on_accept(peer, arrival);
     case CV_FRAME_CREDIT:
         return cv_send_on_credit(peer, &arrival->frame);
     case CV_FRAME_VOID:

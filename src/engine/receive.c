@@ -1,4 +1,4 @@
-#include "engine/transfer.h"
+#include "engine/direct.h"
 
 /* An EAGER or an ANNOUNCE that came before its receive. */
 typedef struct unexpected {
@@ -113,6 +113,8 @@ static void stop_landing(cv_transfer *receive)
 {
     if (!receive->signature && receive->state != CV_TRANSFER_MOVING)
         return; /* nothing lands in it before then */
+    if (receive->direct)
+        cv_direct_revoke(receive);
     for (int lane = 0; lane < CV_LANES; lane++) {
         cv_conn *conn = receive->peer->flows[lane].conn;
         if (conn)
@@ -189,7 +191,10 @@ CV_APART static void accept_announced(cv_transfer *receive, const cv_frame *anno
         accept.group = receive->group->id;
         accept.signature = *receive->signature;
     }
-    cv_flow_send(&peer->flows[CV_LANE_URGENT], &accept, NULL);
+    if (announcement->flags & CV_FLAG_PINNED)
+        cv_direct_grant(receive);
+    accept.length = receive->direct ? sizeof(cv_grant) : 0;
+    cv_flow_send(&peer->flows[CV_LANE_URGENT], &accept, &receive->put.grant);
 }
 
 static void consume(cv_transfer *receive, const cv_frame *frame, const uint8_t *payload)
@@ -380,7 +385,8 @@ bool cv_receive_on_data(cv_peer *peer, const cv_arrival *arrival)
     cv_transfer *receive = cv_transfer_find(&peer->receiving, frame->tag);
     if (!receive)
         return true; /* cancelled meanwhile */
-    if (!fits(receive, frame) || !arrival->payload)
+    if (frame->length == 0 ? !cv_direct_on_placed(receive, frame)
+                           : !fits(receive, frame) || !arrival->payload)
         return false;
     store(receive, frame->offset, arrival->payload, frame->length);
     if (receive->moved == receive->wanted)

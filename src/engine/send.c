@@ -1,4 +1,4 @@
-#include "engine/transfer.h"
+#include "engine/direct.h"
 
 static cv_exchange *exchange_of(const cv_transfer *send)
 {
@@ -44,6 +44,8 @@ static inline uint64_t emit(const cv_transfer *send, bool eager)
         return 0;
     frame->type = eager ? CV_FRAME_EAGER : CV_FRAME_ANNOUNCE;
     frame->flags = cv_traffic_flag(send->traffic);
+    if (!eager && cv_direct_can_send(send))
+        frame->flags |= CV_FLAG_PINNED;
     frame->group = send->group->id;
     frame->epoch = send->group->epoch;
     frame->reserved = 0;
@@ -113,8 +115,9 @@ bool cv_send_on_credit(cv_peer *peer, const cv_frame *frame)
     return true;
 }
 
-bool cv_send_on_accept(cv_peer *peer, const cv_frame *frame)
+bool cv_send_on_accept(cv_peer *peer, const cv_arrival *accept)
 {
+    const cv_frame *frame = &accept->frame;
     cv_transfer *send = cv_transfer_find(&peer->sending, frame->tag);
     if (!send)
         return true; /* withdrawn meanwhile */
@@ -125,7 +128,7 @@ bool cv_send_on_accept(cv_peer *peer, const cv_frame *frame)
     send->wanted = frame->offset;
     if (send->wanted == 0)
         cv_transfer_end(send, NULL);
-    else
+    else if (!cv_direct_send(send, accept))
         cv_flow_stream(&peer->flows[CV_LANE_BULK], send);
     return true;
 }
@@ -145,6 +148,8 @@ void cv_send_withdraw(cv_transfer *send, cv_withdrawal why)
     if (state == CV_TRANSFER_WAITING)
         return;
 
+    if (send->direct)
+        cv_direct_cancel(send);
     cv_frame withdraw = {.type = CV_FRAME_WITHDRAW,
                          .flags = cv_traffic_flag(send->traffic),
                          .tag = send->id,
@@ -156,8 +161,11 @@ void cv_send_withdraw(cv_transfer *send, cv_withdrawal why)
 
 void cv_sends_fail(cv_peer *peer)
 {
-    for (cv_list *node; (node = cv_list_pop(&peer->sending));)
+    for (cv_list *node; (node = cv_list_pop(&peer->sending));) {
+        if (cv_transfer_at(node)->direct)
+            cv_direct_cancel(cv_transfer_at(node));
         cv_transfer_end(cv_transfer_at(node), &peer->fate);
+    }
     for (int traffic = 0; traffic < CV_TRAFFICS; traffic++) {
         for (cv_list *node; (node = cv_list_pop(&peer->exchanges[traffic].waiting));)
             cv_transfer_end(cv_transfer_at(node), &peer->fate);

@@ -59,6 +59,8 @@ struct cv_transfer {
     size_t length; /* of the message; a receive learns it when it is matched */
     size_t wanted; /* of that, what fits the receive */
     size_t moved;
+    bool direct; /* the link may be using the buffer: see direct.h */
+    cv_put put;
 };
 
 void cv_send_start(cv_transfer *send);
@@ -89,7 +91,7 @@ static inline void cv_send_cancel(cv_transfer *send)
 }
 
 /* For the peer and its flows. Those that return a bool say whether the frame was well formed. */
-bool cv_send_on_accept(cv_peer *peer, const cv_frame *frame);
+bool cv_send_on_accept(cv_peer *peer, const cv_arrival *accept);
 bool cv_send_on_credit(cv_peer *peer, const cv_frame *frame);
 void cv_send_acknowledged(cv_transfer *send);
 void cv_sends_fail(cv_peer *peer);
@@ -152,6 +154,7 @@ static inline void cv_transfer_begin(cv_transfer *transfer)
     cv_list_init(&transfer->stream_node);
     transfer->state = CV_TRANSFER_WAITING;
     transfer->id = 0;
+    transfer->direct = false;
     transfer->length = transfer->wanted = transfer->moved = 0;
 }
 

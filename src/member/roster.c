@@ -115,7 +115,7 @@ uint32_t cv_roster_neighbourhood(const cv_engine *engine, int *count)
 /* Hosts need one link that every rank allows, so that no pair is left without a way. */
 static covey_status check_links(const cv_engine *engine, const cv_card *elsewhere, cv_error *error)
 {
-    unsigned common = CV_LINK_BIT(CV_LINK_TCP) | CV_LINK_BIT(CV_LINK_QUIC);
+    unsigned common = CV_ALL_LINKS & ~CV_LINK_BIT(CV_LINK_SHM);
     for (uint32_t index = 0; index < engine->size; index++) {
         common &= engine->roster[index].links;
         if (!common) {

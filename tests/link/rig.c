@@ -216,26 +216,35 @@ static bool write_towards_goals(end *ends, int count)
     return wrote;
 }
 
+static void flush(const node *self)
+{
+    if (self->link->ops->flush)
+        self->link->ops->flush(self->link);
+    if (self->carrier && self->carrier->ops->flush)
+        self->carrier->ops->flush(self->carrier);
+}
+
 bool node_turn(node *self)
 {
     bool worked = write_towards_goals(self->dialled, self->dials);
     worked |= write_towards_goals(self->accepted, self->accepts);
 
-    const cv_link_ops *ops = self->link->ops;
-    if (ops->flush)
-        ops->flush(self->link);
+    flush(self);
     self->polling = true;
     worked |= cv_poller_dispatch(self->poller);
-    worked |= ops->poll(self->link, cv_clock_now());
+    if (self->carrier)
+        worked |= self->carrier->ops->poll(self->carrier, cv_clock_now());
+    worked |= self->link->ops->poll(self->link, cv_clock_now());
     self->polling = false;
-    if (ops->flush)
-        ops->flush(self->link);
+    flush(self);
     return worked;
 }
 
 static void node_sleep(node *self, cv_time deadline)
 {
     cv_time due = self->link->ops->prepare_sleep(self->link);
+    if (self->carrier)
+        due = cv_min(due, self->carrier->ops->prepare_sleep(self->carrier));
     if (due != 0)
         cv_poller_sleep(self->poller, cv_min(due, deadline));
 }
@@ -276,7 +285,9 @@ void node_destroy_link(node *self)
 {
     if (self->link)
         self->link->ops->destroy(self->link);
-    self->link = NULL;
+    if (self->carrier)
+        self->carrier->ops->destroy(self->carrier);
+    self->link = self->carrier = NULL;
 }
 
 node *rig_add_node(rig *r, const cv_key *key, cv_time handshake_limit)
@@ -295,6 +306,17 @@ node *rig_add_node(rig *r, const cv_key *key, cv_time handshake_limit)
         fail_msg("%s", error.text);
     self->link->events = &events;
     self->link->owner = self;
+    if (!r->row->ride)
+        return self;
+
+    self->carrier = self->link;
+    self->link = NULL;
+    if (r->row->ride(&config, self->carrier, (int)(self - r->nodes), &self->link, &error) !=
+        COVEY_OK)
+        fail_msg("%s", error.text);
+    self->link->events = &events;
+    self->link->owner = self;
+    self->link->ops->mount(self->link);
     return self;
 }
 

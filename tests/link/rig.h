@@ -21,6 +21,11 @@ typedef struct link_row {
     const char *name;
     covey_status (*create)(const cv_link_config *config, cv_link **link, cv_error *error);
     int socket_type; /* of its IP port: SOCK_STREAM or SOCK_DGRAM; 0 if it has a local name */
+
+    /* Optional: the link under test rides on the one above, in the node of that number. */
+    covey_status (*ride)(const cv_link_config *config, cv_link *carrier, int number, cv_link **link,
+                         cv_error *error);
+    int most_pipes; /* that it can hold at once; 0 for plenty */
 } link_row;
 
 typedef struct transcript {
@@ -58,6 +63,7 @@ struct end {
 struct node {
     cv_poller *poller;
     cv_link *link;
+    cv_link *carrier; /* NULL unless the link rides on one */
     cv_key key;
     rng random;
     uint8_t *scratch;

@@ -496,7 +496,7 @@ static void a_link_without_descriptors_rests_and_recovers(void **state)
 
 int main(void)
 {
-    link_row shm = {"shm", cv_shm_create, 0};
+    link_row shm = {.name = "shm", .create = cv_shm_create};
     const struct CMUnitTest tests[] = {
         SHM_TEST(a_segment_is_shared_and_outlives_its_owner),
         SHM_TEST(a_fetch_waits_for_its_label),

@@ -11,7 +11,7 @@
 #include "os/sockaddr.h"
 #include "os/tcp.h"
 
-static const link_row tcp = {"tcp", cv_tcp_create, SOCK_STREAM};
+static const link_row tcp = {.name = "tcp", .create = cv_tcp_create, .socket_type = SOCK_STREAM};
 static const cv_log quiet = {.level = COVEY_LOG_WARN, .rank = -1};
 
 static void connect_to(int fd, const cv_address *address)

@@ -1,0 +1,53 @@
+#include "api/network_rdma.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "link/rdma/cabling.h"
+
+#define RDMA CV_LINK_BIT(CV_LINK_RDMA)
+#define SOCKETS (CV_LINK_BIT(CV_LINK_TCP) | CV_LINK_BIT(CV_LINK_QUIC))
+
+#define ON_A_MESH "allreduce:pairwise,reduce_scatter:pairwise"
+
+static bool names_devices(const cv_settings *settings)
+{
+    return settings->rdma_file[0] || settings->rdma_devices[0];
+}
+
+covey_status cv_network_plan_rdma(cv_settings *settings, cv_error *error)
+{
+    if (!cv_settings_has(settings, CV_SETTING_LINKS) &&
+        (!settings->encrypt || names_devices(settings)))
+        settings->links |= RDMA;
+    if (!(settings->links & RDMA) || !settings->rdma_file[0] || settings->size == 1)
+        return COVEY_OK;
+    cv_cabling cabling;
+    CV_TRY(cv_cabling_read(settings, &cabling, error));
+    free(cabling.row);
+    /* As a setting it is compared between the ranks, so none can take another algorithm alone. */
+    if (!cabling.ring && cabling.size > 2 && !cv_settings_has(settings, CV_SETTING_ALGORITHM))
+        snprintf(settings->algorithm, sizeof settings->algorithm, ON_A_MESH);
+    return COVEY_OK;
+}
+
+covey_status cv_network_open_rdma(cv_link *links[CV_LINK_KINDS], const cv_settings *settings,
+                                  const cv_link_config *config, cv_error *error)
+{
+    if (!(settings->links & RDMA))
+        return COVEY_OK;
+    cv_link *tcp = links[CV_LINK_TCP], *quic = links[CV_LINK_QUIC];
+    bool quic_first = quic && (!tcp || (settings->links & SOCKETS) == CV_LINK_BIT(CV_LINK_QUIC));
+    cv_link *const carriers[CV_CARRIERS] = {quic_first ? quic : tcp, quic_first ? tcp : quic};
+    covey_status status = cv_rdma_create(config, settings, carriers, &links[CV_LINK_RDMA], error);
+    if (status == COVEY_OK || status == COVEY_ERR_CONFIG)
+        return status;
+    if (!(settings->links & SOCKETS)) {
+        return cv_fail(error, COVEY_ERR_CONFIG, "`links` allows only RDMA between hosts, but %s",
+                       error->text);
+    }
+    bool asked_for = cv_settings_has(settings, CV_SETTING_LINKS) || names_devices(settings);
+    cv_log_write(config->log, asked_for ? COVEY_LOG_WARN : COVEY_LOG_INFO, "doing without RDMA: %s",
+                 error->text);
+    return COVEY_OK;
+}

@@ -1,0 +1,157 @@
+/*
+ * Shares the network links with their user, so that RDMA needs no port of its own. A caller's first
+ * byte says whose pipe it is. This link's pipes then trade notes: a type, a 16-bit length, a body.
+ */
+#include "link/rdma/state.h"
+
+#define NOTE_HEADER 3
+
+static const cv_link_events *users_events(const cv_pipe *carrier)
+{
+    return CV_CONTAINER(carrier->link->events, cv_tap, events)->users_events;
+}
+
+static void drain(cv_rdma_pipe *pipe)
+{
+    struct iovec rest = {pipe->outbox, pipe->outbox_used};
+    if (rest.iov_len == 0)
+        return;
+    size_t taken = pipe->carrier->link->ops->write(pipe->carrier, &rest, 1);
+    pipe->outbox_used -= taken;
+    memmove(pipe->outbox, pipe->outbox + taken, pipe->outbox_used);
+    pipe->link->carriers_to_flush = true;
+}
+
+void cv_rdma_say(cv_rdma_pipe *pipe, cv_note type, const void *body, size_t length)
+{
+    if (!pipe->carrier)
+        return;
+    bool backed_up = pipe->outbox_used > 0;
+    cv_writer writer =
+        cv_writer_of(pipe->outbox + pipe->outbox_used, sizeof pipe->outbox - pipe->outbox_used);
+    cv_put_u8(&writer, (uint8_t)type);
+    cv_put_u16(&writer, (uint16_t)length);
+    cv_put_bytes(&writer, body, length);
+    pipe->outbox_used += writer.used;
+    if (writer.failed)
+        cv_rdma_pipe_fail(pipe, CV_CLOSE_BROKEN, "the peer asks without reading the answers");
+    else if (!backed_up)
+        drain(pipe);
+}
+
+void cv_rdma_flush_carriers(cv_rdma_link *link)
+{
+    if (!link->carriers_to_flush)
+        return;
+    link->carriers_to_flush = false;
+    for (int i = 0; i < CV_CARRIERS; i++) {
+        cv_link *carrier = link->taps[i].carrier;
+        if (carrier && carrier->ops->flush)
+            carrier->ops->flush(carrier);
+    }
+}
+
+/* The length of the note in the inbox, as far as it is known. */
+static size_t note_length(const cv_rdma_pipe *pipe)
+{
+    if (pipe->inbox_used < NOTE_HEADER)
+        return NOTE_HEADER;
+    cv_reader reader = cv_reader_of(pipe->inbox + 1, sizeof(uint16_t));
+    return NOTE_HEADER + (size_t)cv_get_u16(&reader);
+}
+
+static bool act_on_note(cv_rdma_pipe *pipe)
+{
+    cv_note type = pipe->inbox[0];
+    cv_reader body = cv_reader_of(pipe->inbox + NOTE_HEADER, pipe->inbox_used - NOTE_HEADER);
+    pipe->inbox_used = 0;
+    if (pipe->phase == CV_PHASE_REFUSING)
+        return true;
+    return (type >= CV_NOTE_QUERY ? cv_rdma_on_mending_note : cv_rdma_on_setup_note)(pipe, type,
+                                                                                     &body);
+}
+
+static void take_notes(cv_rdma_pipe *pipe, const uint8_t *bytes, size_t length)
+{
+    while (length > 0 && pipe->carrier) {
+        size_t taken = cv_min(length, note_length(pipe) - pipe->inbox_used);
+        memcpy(pipe->inbox + pipe->inbox_used, bytes, taken);
+        pipe->inbox_used += taken;
+        bytes += taken;
+        length -= taken;
+        size_t whole = note_length(pipe);
+        if (whole > sizeof pipe->inbox || (whole == pipe->inbox_used && !act_on_note(pipe)))
+            cv_rdma_pipe_fail(pipe, CV_CLOSE_BROKEN, "the peer sent a malformed note");
+    }
+}
+
+/* ---- The carriers' events -------------------------------------------------------------------- */
+
+static void on_opened(void *owner, cv_pipe *carrier)
+{
+    cv_tap *tap = CV_CONTAINER(carrier->link->events, cv_tap, events);
+    if (carrier->rider)
+        cv_rdma_offer(carrier->rider);
+    else if (carrier->user)
+        tap->users_events->opened(owner, carrier);
+    else
+        cv_rdma_pipe_create(tap->link, carrier, CV_PHASE_LISTENING);
+}
+
+static void on_received(cv_pipe *carrier, const void *bytes, size_t length)
+{
+    cv_rdma_pipe *pipe = carrier->rider;
+    if (pipe && (pipe->phase != CV_PHASE_LISTENING || pipe->inbox_used > 0 || length == 0 ||
+                 *(const uint8_t *)bytes == CV_NOTE_OFFER)) {
+        take_notes(pipe, bytes, length);
+        return;
+    }
+    const cv_link_events *events = users_events(carrier);
+    if (pipe) {
+        pipe->carrier = NULL;
+        cv_rdma_pipe_close(pipe);
+        carrier->rider = NULL;
+        events->opened(carrier->link->owner, carrier);
+    }
+    if (carrier->user)
+        events->received(carrier, bytes, length);
+}
+
+static size_t on_landing(cv_pipe *carrier, void **place)
+{
+    return carrier->rider ? 0 : users_events(carrier)->landing(carrier, place);
+}
+
+static void on_writable(cv_pipe *carrier)
+{
+    if (carrier->rider)
+        drain(carrier->rider);
+    else
+        users_events(carrier)->writable(carrier);
+}
+
+static void on_closed(cv_pipe *carrier, cv_close_reason reason, const char *detail)
+{
+    cv_rdma_pipe *pipe = carrier->rider;
+    if (!pipe) {
+        users_events(carrier)->closed(carrier, reason, detail);
+        return;
+    }
+    pipe->carrier = NULL;
+    cv_rdma_pipe_fail(pipe, reason, "%s", detail);
+}
+
+void cv_rdma_mount(cv_link *base)
+{
+    cv_rdma_link *link = CV_CONTAINER(base, cv_rdma_link, base);
+    for (cv_tap *tap = link->taps; tap < link->taps + CV_CARRIERS && tap->carrier; tap++) {
+        tap->users_events = tap->carrier->events;
+        tap->events = *tap->users_events;
+        tap->events.opened = on_opened;
+        tap->events.received = on_received;
+        tap->events.landing = on_landing;
+        tap->events.writable = on_writable;
+        tap->events.closed = on_closed;
+        tap->carrier->events = &tap->events;
+    }
+}

@@ -1,0 +1,270 @@
+/*
+ * Sets a pipe up. The dialler makes an offer; each end builds its rails and describes them; each
+ * connects, and sends probes down every cable; each says which it heard. The pipe opens on the
+ * rails that worked both ways, so a dead or misplaced cable is found before it can lose data.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "link/rdma/state.h"
+#include "os/clock.h"
+
+#define VERSION 1
+
+/* For probes that the peer has already sent. */
+#define HARKING_TIME (500 * CV_MILLISECOND)
+#define UNRELIABLE_PROBES 3
+#define WARNING_INTERVAL (10 * CV_SECOND)
+
+/* Says why, and leaves the hang-up to the peer: closing first could lose the reason. */
+static void refuse(cv_rdma_pipe *pipe, const char *why)
+{
+    if (pipe->dialled) {
+        cv_rdma_pipe_fail(pipe, CV_CLOSE_BROKEN, "%s", why);
+        return;
+    }
+    uint8_t body[sizeof pipe->detail + 2];
+    cv_writer writer = cv_writer_of(body, sizeof body);
+    cv_put_text(&writer, why);
+    CV_EACH_RAIL (rail, pipe)
+        cv_rail_halt(rail);
+    pipe->phase = CV_PHASE_REFUSING;
+    cv_rdma_say(pipe, CV_NOTE_REFUSAL, body, writer.used);
+}
+
+static void put_identity(cv_writer *writer, const cv_rdma_link *link)
+{
+    cv_put_u64(writer, link->id);
+    /* Without a device file it is only for messages, and may have been assigned since. */
+    int logged = link->config.log->rank;
+    cv_put_u32(writer, (uint32_t)(link->thunderbolt || logged < 0 ? link->rank : logged));
+}
+
+static void get_identity(cv_reader *reader, cv_rdma_pipe *pipe)
+{
+    pipe->peer_id = cv_get_u64(reader);
+    pipe->peer_rank = (int)(cv_get_u32(reader) & INT32_MAX);
+}
+
+void cv_rdma_offer(cv_rdma_pipe *pipe)
+{
+    uint8_t body[32];
+    cv_writer writer = cv_writer_of(body, sizeof body);
+    cv_put_u8(&writer, VERSION);
+    cv_put_u8(&writer, pipe->link->thunderbolt);
+    cv_put_u8(&writer, (uint8_t)pipe->lane);
+    cv_put_u64(&writer, pipe->token);
+    put_identity(&writer, pipe->link);
+    pipe->phase = CV_PHASE_OFFERED;
+    cv_rdma_say(pipe, CV_NOTE_OFFER, body, writer.used);
+}
+
+/* Returns false if it has refused. */
+static bool build_rails(cv_rdma_pipe *pipe, int most)
+{
+    cv_port *ports[CV_MAX_CABLES];
+    int count = cv_rdma_ports_to(pipe->link, pipe->peer_rank, ports);
+    count = count < most ? count : most;
+    if (count == 0 || cv_rdma_pipe_is_shunned(pipe)) {
+        refuse(pipe, count ? "RDMA between the two has just failed twice"
+                           : "the device file has no cable between the two");
+        return false;
+    }
+    pipe->rails = calloc((size_t)count, sizeof *pipe->rails);
+    pipe->waiting = calloc(CV_RDMA_REORDER, sizeof(cv_slot *));
+    if (!pipe->rails || !pipe->waiting) {
+        refuse(pipe, "out of memory");
+        return false;
+    }
+    pipe->rail_count = count;
+    for (int i = 0; i < count; i++) {
+        pipe->rails[i].pipe = pipe;
+        pipe->rails[i].port = ports[i];
+        cv_rail_build(&pipe->rails[i]);
+    }
+    return true;
+}
+
+static int live_rails(const cv_rdma_pipe *pipe)
+{
+    int mask = 0;
+    for (int i = 0; i < pipe->rail_count; i++)
+        mask |= pipe->rails[i].live << i;
+    return mask;
+}
+
+static void warn(cv_rdma_pipe *pipe, const char *outcome)
+{
+    cv_rdma_link *link = pipe->link;
+    cv_time now = cv_clock_now();
+    if (link->warned_at && now - link->warned_at < WARNING_INTERVAL)
+        return;
+    link->warned_at = now;
+    cv_warn(link->config.log, "RDMA to rank %d %s: %s", pipe->peer_rank, outcome, pipe->detail);
+}
+
+/* Returns false if it has refused. */
+static bool check_live(cv_rdma_pipe *pipe)
+{
+    if (live_rails(pipe))
+        return true;
+    warn(pipe, "cannot be set up");
+    refuse(pipe, pipe->detail);
+    return false;
+}
+
+static void describe_rails(cv_rdma_pipe *pipe)
+{
+    uint8_t body[CV_NOTE_BYTES - 8];
+    cv_writer writer = cv_writer_of(body, sizeof body);
+    put_identity(&writer, pipe->link);
+    cv_put_u8(&writer, (uint8_t)pipe->rail_count);
+    CV_EACH_RAIL (rail, pipe)
+        cv_rail_describe(rail, &writer);
+    cv_rdma_say(pipe, CV_NOTE_ENDPOINTS, body, writer.used);
+}
+
+static bool on_offer(cv_rdma_pipe *pipe, cv_reader *body)
+{
+    if (cv_get_u8(body) != VERSION) {
+        refuse(pipe, "it runs another version of Covey");
+        return true;
+    }
+    bool thunderbolt = cv_get_u8(body);
+    pipe->lane = cv_get_u8(body);
+    pipe->token = cv_get_u64(body);
+    get_identity(body, pipe);
+    if (body->failed || pipe->lane >= CV_LANES || pipe->token == 0)
+        return false;
+    if (thunderbolt != pipe->link->thunderbolt) {
+        refuse(pipe, "only one of the two has a device file");
+    } else if (build_rails(pipe, CV_MAX_CABLES) && check_live(pipe)) {
+        pipe->phase = CV_PHASE_ANSWERED;
+        describe_rails(pipe);
+    }
+    return true;
+}
+
+/* A probe fills a frame, so that it also finds a path whose MTU is too small. */
+static void probe(cv_rdma_pipe *pipe)
+{
+    CV_EACH_RAIL (rail, pipe) {
+        for (int i = pipe->link->thunderbolt ? UNRELIABLE_PROBES : 1; i > 0 && rail->live; i--)
+            cv_rail_send_chit(rail, CV_RDMA_FRAME);
+    }
+    cv_rdma_say(pipe, CV_NOTE_PROBED, NULL, 0);
+}
+
+static bool on_endpoints(cv_rdma_pipe *pipe, cv_reader *body)
+{
+    cv_endpoint far[CV_MAX_CABLES];
+    get_identity(body, pipe);
+    int count = cv_get_u8(body);
+    if (count == 0 || count > (pipe->dialled ? CV_MAX_CABLES : pipe->rail_count))
+        return false;
+    for (int i = 0; i < count; i++)
+        cv_endpoint_read(body, &far[i]);
+    if (body->failed)
+        return false;
+
+    if (pipe->dialled && !build_rails(pipe, count))
+        return true;
+    while (pipe->rail_count > count)
+        cv_rail_free(&pipe->rails[--pipe->rail_count]);
+    for (int i = 0; i < pipe->rail_count; i++)
+        cv_rail_connect(&pipe->rails[i], &far[i]);
+    if (!check_live(pipe))
+        return true;
+    pipe->phase = CV_PHASE_PAIRED;
+    if (pipe->dialled)
+        describe_rails(pipe);
+    else
+        probe(pipe);
+    return true;
+}
+
+bool cv_rdma_on_setup_note(cv_rdma_pipe *pipe, cv_note type, cv_reader *body)
+{
+    cv_phase phase = pipe->phase;
+    char why[sizeof pipe->detail];
+    switch (type) {
+    case CV_NOTE_OFFER:
+        return phase == CV_PHASE_LISTENING && on_offer(pipe, body);
+    case CV_NOTE_ENDPOINTS:
+        return (phase == CV_PHASE_OFFERED || phase == CV_PHASE_ANSWERED) &&
+               on_endpoints(pipe, body);
+    case CV_NOTE_PROBED:
+        if (phase != CV_PHASE_PAIRED)
+            return false;
+        pipe->phase = CV_PHASE_HARKING;
+        pipe->harking_until = cv_clock_now() + HARKING_TIME;
+        if (pipe->dialled)
+            probe(pipe);
+        return true;
+    case CV_NOTE_HEARD:
+        pipe->peer_heard = cv_get_u8(body);
+        return !body->failed && (phase == CV_PHASE_HARKING || phase == CV_PHASE_HEARD);
+    case CV_NOTE_REFUSAL:
+        cv_get_text(body, why, sizeof why);
+        cv_rdma_pipe_fail(pipe, CV_CLOSE_BROKEN, "it answered: %s", why);
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void drop_silent(cv_rail *rail)
+{
+    snprintf(rail->pipe->detail, sizeof rail->pipe->detail,
+             "nothing gets through between %s here and %s on rank %d: check that %s",
+             rail->port->name.text, rail->far_name.text, rail->pipe->peer_rank,
+             rail->pipe->link->thunderbolt ? "a cable joins just these two"
+                                           : "they are on one network");
+    cv_rail_halt(rail);
+}
+
+static bool stop_harking(cv_rdma_pipe *pipe)
+{
+    CV_EACH_RAIL (rail, pipe) {
+        if (rail->live && !rail->heard && pipe->link->now < pipe->harking_until)
+            return false;
+    }
+    CV_EACH_RAIL (rail, pipe) {
+        if (rail->live && !rail->heard)
+            drop_silent(rail);
+    }
+    uint8_t heard = (uint8_t)live_rails(pipe);
+    pipe->phase = CV_PHASE_HEARD;
+    cv_rdma_say(pipe, CV_NOTE_HEARD, &heard, sizeof heard);
+    return true;
+}
+
+static void open_pipe(cv_rdma_pipe *pipe)
+{
+    for (int i = 0; i < pipe->rail_count; i++) {
+        if (pipe->rails[i].live && !(pipe->peer_heard >> i & 1))
+            drop_silent(&pipe->rails[i]);
+    }
+    if (!check_live(pipe))
+        return;
+    if (pipe->detail[0])
+        warn(pipe, "does without a cable");
+    pipe->phase = CV_PHASE_OPEN;
+    cv_link *link = &pipe->link->base;
+    link->events->opened(link->owner, &pipe->base);
+}
+
+bool cv_rdma_advance_setup(cv_rdma_pipe *pipe)
+{
+    if (pipe->phase == CV_PHASE_HARKING && stop_harking(pipe))
+        return true;
+    if (pipe->phase == CV_PHASE_HEARD && pipe->peer_heard >= 0) {
+        open_pipe(pipe);
+        return true;
+    }
+    if (pipe->link->now < pipe->deadline)
+        return false;
+    cv_rdma_pipe_fail(pipe, CV_CLOSE_BROKEN, "no answer while setting up %s",
+                      pipe->rails ? pipe->rails[0].port->name.text : "RDMA");
+    return true;
+}
