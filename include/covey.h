@@ -219,7 +219,8 @@ COVEY_API int covey_size(const covey_comm *comm);
 
 /**
  * The link that carries large transfers to `peer`, or that will be tried first: "shm", "tcp",
- * "quic", "rdma", or "self" for this rank. NULL if an argument is wrong.
+ * "quic", "rdma", "relay" if other ranks pass them on, or "self" for this rank. NULL if an argument
+ * is wrong.
  */
 COVEY_API const char *covey_link_name(covey_comm *comm, int peer);
 

@@ -150,5 +150,5 @@ const char *covey_link_name(covey_comm *comm, int peer)
     cv_driver_enter(&comm->runtime->driver);
     cv_link_kind kind = cv_route_bulk_link(comm->group->engine, comm->group->members[peer]);
     cv_driver_leave(&comm->runtime->driver);
-    return cv_link_kind_name(kind);
+    return cv_route_link_name(kind);
 }

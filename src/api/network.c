@@ -2,6 +2,8 @@
 
 #include "api/network_rdma.h"
 #include "api/seeds.h"
+#include "base/span.h"
+#include "os/interface.h"
 
 #define LONGEST_HANDSHAKE (10 * CV_SECOND)
 
@@ -99,27 +101,57 @@ static void offer(cv_network *network, cv_address address, uint16_t port)
         network->addresses[network->address_count++] = address;
 }
 
+static covey_status offer_interfaces(cv_network *network, const char *names, uint16_t port,
+                                     cv_error *error)
+{
+    size_t offered = 0;
+    for (cv_span rest = cv_span_of(names); rest.length > 0; cv_span_take(&rest, ",")) {
+        char pattern[CV_HOST_CAPACITY];
+        cv_span_copy(cv_span_trim(cv_span_take_until(&rest, ",")), pattern);
+        cv_address found[CV_CARD_ADDRESSES];
+        size_t count = cv_interface_addresses(pattern, found, CV_CARD_ADDRESSES);
+        for (size_t i = 0; i < count; i++)
+            offer(network, found[i], port);
+        offered += count;
+    }
+    if (offered > 0)
+        return COVEY_OK;
+    return cv_fail(error, COVEY_ERR_CONFIG,
+                   "bad value \"%s\" for the setting interface: no such interface is up with an "
+                   "address; this host has %s",
+                   cv_span_excerpt(cv_span_of(names)).text, cv_interface_names().text);
+}
+
+static void offer_all(cv_network *network, uint16_t port)
+{
+    cv_address found[CV_CARD_ADDRESSES];
+    /* The network that leads to the seed most likely leads to the other ranks too. */
+    if (network->seed_count > 0 && cv_address_source_for(&network->seeds[0], &found[0]))
+        offer(network, found[0], port);
+    size_t count = cv_address_list_own(found, CV_CARD_ADDRESSES);
+    for (size_t i = 0; i < count; i++)
+        offer(network, found[i], port);
+}
+
 static covey_status list_addresses(cv_network *network, const cv_settings *settings,
                                    cv_error *error)
 {
     uint16_t port = port_of(network);
-    cv_address found[CV_CARD_ADDRESSES];
-    size_t count;
     if (port == 0)
         return COVEY_OK;
     if (settings->advertise.host[0]) {
+        cv_address found;
+        size_t count;
         covey_status status =
-            cv_address_resolve(settings->advertise.host, 0, found, 1, &count, error);
+            cv_address_resolve(settings->advertise.host, 0, &found, 1, &count, error);
         if (status != COVEY_OK)
             return cv_fail(error, status, "bad value for the setting advertise: %s", error->text);
-        offer(network, found[0], settings->advertise.port ? settings->advertise.port : port);
+        offer(network, found, settings->advertise.port ? settings->advertise.port : port);
     }
-    /* The network that leads to the seed most likely leads to the other ranks too. */
-    if (network->seed_count > 0 && cv_address_source_for(&network->seeds[0], &found[0]))
-        offer(network, found[0], port);
-    count = cv_address_list_own(found, CV_CARD_ADDRESSES);
-    for (size_t i = 0; i < count; i++)
-        offer(network, found[i], port);
+    if (settings->interface[0])
+        CV_TRY(offer_interfaces(network, settings->interface, port, error));
+    else
+        offer_all(network, port);
     offer(network, cv_address_loopback(CV_FAMILY_IPV4, 0), port);
     return COVEY_OK;
 }

@@ -195,6 +195,25 @@ covey_status cv_parse_links(cv_span text, unsigned *value, cv_error *error)
     return COVEY_OK;
 }
 
+covey_status cv_parse_topology(cv_span text, cv_topology *value, cv_error *error)
+{
+    cv_span name = cv_span_take_until(&text, ":");
+    uint64_t degree;
+    if (text.length == 0 && cv_span_is(name, "mesh"))
+        *value = (cv_topology){CV_SHAPE_MESH, 0};
+    else if (text.length == 0 && cv_span_is(name, "hypercube"))
+        *value = (cv_topology){CV_SHAPE_HYPERCUBE, 0};
+    else if (text.length == 0 && cv_span_is(name, "ring"))
+        *value = (cv_topology){CV_SHAPE_CIRCLE, 2};
+    else if (cv_span_is(name, "k-regular") && cv_span_take(&text, ":") &&
+             read_integer(text, 2, CV_MAX_DEGREE, &degree))
+        *value = (cv_topology){CV_SHAPE_CIRCLE, (uint8_t)degree};
+    else
+        return expected(error, "mesh, ring, hypercube, or k-regular:K with K from 2 to %d",
+                        CV_MAX_DEGREE);
+    return COVEY_OK;
+}
+
 /* ---- Addresses ------------------------------------------------------------------------------- */
 
 static bool take_host(cv_span *text, char host[CV_HOST_CAPACITY])

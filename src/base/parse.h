@@ -36,6 +36,7 @@ CV_MUST_USE covey_status cv_parse_host_list(cv_span text, cv_host_list *value, c
 CV_MUST_USE covey_status cv_parse_choice(cv_span text, const char *choices, int *value,
                                          cv_error *error);
 CV_MUST_USE covey_status cv_parse_links(cv_span text, unsigned *value, cv_error *error);
+CV_MUST_USE covey_status cv_parse_topology(cv_span text, cv_topology *value, cv_error *error);
 CV_MUST_USE covey_status cv_parse_log_level(cv_span text, covey_log_level *value, cv_error *error);
 
 /* `least` and `most` count bytes; `value` has room for a terminator as well. */

@@ -16,6 +16,7 @@ typedef enum format {
     FORMAT_HOST_LIST,
     FORMAT_CHOICE, /* one of the words in its `kind` */
     FORMAT_LINKS,
+    FORMAT_TOPOLOGY,
     FORMAT_LOG_LEVEL,
     FORMAT_TEXT,
     FORMAT_PATH,
@@ -70,6 +71,12 @@ static const setting table[CV_SETTINGS] = {
         MEANING("This rank's UDP and TCP port. 0 stands for the default.")),
     ROW(ADVERTISE, advertise, KIND(HOST, "host[:port]"), DEFAULT_IN_WORDS("none"),
         MEANING("An address to offer to peers beside this rank's own, for NAT and containers.")),
+    ROW(INTERFACE, interface, KIND(TEXT, "text"), DEFAULT_IN_WORDS("all"),
+        MEANING("The interfaces whose addresses this rank offers, best first, as a list of names "
+                "such as eth1,ib*.")),
+    ROW(TOPOLOGY, topology, KIND(TOPOLOGY, "topology"), DEFAULT("mesh"),
+        MEANING("Which ranks connect: mesh, ring, k-regular:K or hypercube. The others reach each "
+                "other through them.")),
     ROW(JOB, job, KIND(TEXT, "text"), .least = 1, DEFAULT("default"),
         MEANING("The job's name. Jobs with different names do not mix, even with one key.")),
     ROW(KEY, key, KIND(KEY, "text"), .about.secret = 1, DEFAULT_IN_WORDS("read from key_file"),
@@ -157,6 +164,8 @@ static covey_status parse(const setting *row, cv_span text, cv_settings *setting
         return cv_parse_choice(text, row->about.kind, field, error);
     case FORMAT_LINKS:
         return cv_parse_links(text, field, error);
+    case FORMAT_TOPOLOGY:
+        return cv_parse_topology(text, field, error);
     case FORMAT_LOG_LEVEL:
         return cv_parse_log_level(text, field, error);
     case FORMAT_PATH:

@@ -43,6 +43,8 @@ typedef enum cv_setting_id {
     CV_SETTING_MAX_SIZE,
     CV_SETTING_PORT,
     CV_SETTING_ADVERTISE,
+    CV_SETTING_INTERFACE,
+    CV_SETTING_TOPOLOGY,
     CV_SETTING_JOB,
     CV_SETTING_KEY,
     CV_SETTING_KEY_FILE,
@@ -97,6 +99,20 @@ typedef enum cv_loss_policy {
     CV_ON_LOSS_ABORT
 } cv_loss_policy;
 
+#define CV_MAX_DEGREE 64
+
+/* These values cross the wire. */
+typedef enum cv_shape {
+    CV_SHAPE_MESH,
+    CV_SHAPE_CIRCLE, /* each with its `degree` nearest; a ring has two */
+    CV_SHAPE_HYPERCUBE
+} cv_shape;
+
+typedef struct cv_topology {
+    uint8_t shape;
+    uint8_t degree;
+} cv_topology;
+
 typedef struct cv_settings {
     cv_host_list seed;
     int size_from, size; /* the ends of a range, or the same number twice */
@@ -106,6 +122,8 @@ typedef struct cv_settings {
     int min_size, max_size;
     int port; /* 0: the seed's on rank 0, else any */
     cv_host_port advertise;
+    char interface[CV_HOST_CAPACITY]; /* interpreted by api/network.c */
+    cv_topology topology;
     char job[CV_JOB_CAPACITY];
     char key[COVEY_KEY_CAPACITY];
     char key_file[CV_PATH_CAPACITY];

@@ -1,6 +1,7 @@
 /*
  * Fits any team to an algorithm that needs a power of two. The first ranks pair up; the even one of
  * each pair hands its data to the odd one, sits the algorithm out, and gets the result at the end.
+ * On a hypercube, each rank beyond the power of two pairs with its neighbour below that instead.
  */
 #ifndef CV_COLL_FOLD_H
 #define CV_COLL_FOLD_H
@@ -24,6 +25,8 @@ void cv_fold_out(cv_plan *plan, const cv_fold *fold, cv_place out, size_t count)
 
 static inline int cv_fold_rank(const cv_fold *fold, int index)
 {
+    if (fold->team->on_cube)
+        return fold->team->ranks[index];
     return fold->team->ranks[index < fold->pairs ? 2 * index + 1 : index + fold->pairs];
 }
 

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "engine/topology.h"
+
 /* Leaves each host's number of seats in host_start[host + 1]. `host_at` is zeroed. */
 static void take_seats(cv_layout *layout, const cv_group *group, bool flat, int *host_at)
 {
@@ -62,6 +64,9 @@ covey_status cv_layout_init(cv_layout *layout, const cv_group *group, bool flat,
                           .by_host = tables + 2 * size,
                           .host_start = tables + 4 * size,
                           .rank = group->rank};
+    cv_topology topology = group->engine->settings->topology;
+    if (!cv_topology_is_complete(topology, (uint32_t)size))
+        layout->shape = topology.shape;
     take_seats(layout, group, flat, host_at);
     free(host_at);
     list_by_host(layout);
@@ -69,6 +74,8 @@ covey_status cv_layout_init(cv_layout *layout, const cv_group *group, bool flat,
     layout->seat = layout->seat_of[layout->rank];
     layout->seats = cv_layout_seats(layout, layout->host);
     layout->peers = find_peers(layout, tables + 3 * size);
+    /* The flat layout serves operations that must keep rank order, which a cube's pairs do not. */
+    layout->peers.on_cube = layout->shape == CV_SHAPE_HYPERCUBE && !flat;
     return COVEY_OK;
 }
 

@@ -98,6 +98,7 @@ typedef struct cv_plan {
 typedef struct cv_team {
     int size, me;
     const int *ranks;
+    bool on_cube; /* members whose numbers differ in one bit are neighbours */
 } cv_team;
 
 /* A run of elements. */

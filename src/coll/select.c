@@ -90,6 +90,24 @@ static const rule star_across[] = {
     {INT_MAX, ANY_SIZE, CV_ALGORITHM_LINEAR},
 };
 
+/* On a sparse topology these take the place of the above, and use only neighbours. */
+static const rule only_ring[] = {{INT_MAX, ANY_SIZE, CV_ALGORITHM_RING}};
+static const rule only_chain[] = {{INT_MAX, ANY_SIZE, CV_ALGORITHM_CHAIN}};
+static const rule only_tree[] = {{INT_MAX, ANY_SIZE, CV_ALGORITHM_TREE}};
+
+static const rule allreduce_on_cube[] = {
+    {INT_MAX, 32 * CV_KIB, CV_ALGORITHM_DOUBLING},
+    {INT_MAX, ANY_SIZE, CV_ALGORITHM_HALVING},
+};
+
+static const struct {
+    const rule *on_circle, *on_cube;
+} among_neighbours[CV_COLLECTIVE_KINDS] = {
+    [CV_ALLREDUCE] = {only_ring, allreduce_on_cube}, [CV_BROADCAST] = {only_chain, only_tree},
+    [CV_REDUCE] = {only_chain, only_tree},           [CV_SCAN] = {only_chain, NULL},
+    [CV_REDUCE_SCATTER] = {only_ring, NULL},         [CV_ALLGATHER] = {only_ring, NULL},
+};
+
 typedef struct collective {
     const cv_recipe *recipe;
     const rule *within, *across; /* on a host, and between hosts */
@@ -158,17 +176,26 @@ static cv_algorithm pick(const rule *rules, cv_algorithm forced, int ranks, size
     }
 }
 
+static const rule *rules_across(const cv_layout *layout, unsigned kind)
+{
+    const rule *rules = NULL;
+    if (layout->shape == CV_SHAPE_CIRCLE)
+        rules = among_neighbours[kind].on_circle;
+    else if (layout->shape == CV_SHAPE_HYPERCUBE)
+        rules = among_neighbours[kind].on_cube;
+    return rules ? rules : collectives[kind].across;
+}
+
 void cv_select_algorithms(cv_strategy *strategy, unsigned kind, const cv_forced *forced,
                           size_t bytes)
 {
     const cv_layout *layout = strategy->layout;
-    const collective *row = &collectives[kind];
-    if (row->follows)
-        row = &collectives[row->follows];
+    if (collectives[kind].follows)
+        kind = collectives[kind].follows;
     strategy->on_host =
-        pick(row->within, forced->within, layout->most_seats, bytes, layout->segment);
+        pick(collectives[kind].within, forced->within, layout->most_seats, bytes, layout->segment);
     strategy->among_hosts =
-        pick(row->across, forced->across, layout->hosts, bytes, layout->segment);
+        pick(rules_across(layout, kind), forced->across, layout->hosts, bytes, layout->segment);
 }
 
 static cv_strategy on_one_host(const cv_layout *layout, cv_algorithm within)
@@ -191,8 +218,8 @@ static cv_strategy on_many_hosts(const cv_layout *layout, const cv_forced *force
     size_t owners = within == CV_ALGORITHM_DIRECT ? 1 : cv_max(1, worthwhile);
     owners = cv_min(owners, (size_t)layout->fewest_seats);
 
-    cv_algorithm across =
-        pick(across_rules, forced->across, layout->hosts, bytes / owners, segment);
+    cv_algorithm across = pick(rules_across(layout, CV_ALLREDUCE), forced->across, layout->hosts,
+                               bytes / owners, segment);
     size_t segments = 1;
     if (across == CV_ALGORITHM_RING || across == CV_ALGORITHM_PAIRWISE)
         segments = hosts;

@@ -35,12 +35,34 @@ cv_tree cv_tree_chain(int size, int root, int me)
                      .children[0].head = next};
 }
 
+/* Clearing bits before setting any keeps every step within a cube that is not full. */
+static int toward_root(int root, int member)
+{
+    int surplus = member & ~root, lacking = root & ~member;
+    int bits = surplus ? surplus : lacking;
+    return member ^ (bits & -bits);
+}
+
+/* Every edge joins two members whose numbers differ in one bit. */
+static cv_tree tree_on_cube(int size, int root, int me)
+{
+    cv_tree tree = {.parent = me == root ? -1 : toward_root(root, me), .own.head = me};
+    for (int bit = 1; bit < size; bit *= 2) {
+        int other = me ^ bit;
+        if (other < size && other != root && toward_root(root, other) == me)
+            tree.children[tree.child_count++].head = other;
+    }
+    return tree;
+}
+
 cv_tree cv_tree_of_hosts(const cv_cut *cut)
 {
     const cv_layout *layout = cut->layout;
     int root = layout->host_of[cut->root];
     if (cut->strategy->among_hosts == CV_ALGORITHM_CHAIN)
         return cv_tree_chain(layout->hosts, root, layout->host);
+    if (layout->shape == CV_SHAPE_HYPERCUBE && !cv_collective_ordered(cut->call))
+        return tree_on_cube(layout->hosts, root, layout->host);
     return cv_tree_halving(layout->hosts, root, layout->host);
 }
 

@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/settings.h"
-
 static void put_address(cv_writer *writer, const cv_address *address)
 {
     cv_put_u8(writer, address->family);
@@ -33,6 +31,8 @@ void cv_card_encode(const cv_card *card, uint8_t bytes[CV_CARD_BYTES])
     cv_put_u32(&writer, card->terms.max_size);
     cv_put_u8(&writer, card->terms.quorum);
     cv_put_u8(&writer, card->terms.on_loss);
+    cv_put_u8(&writer, card->terms.topology.shape);
+    cv_put_u8(&writer, card->terms.topology.degree);
     cv_put_u32(&writer, card->member.index);
     cv_put_u32(&writer, card->member.incarnation);
     cv_put_u64(&writer, card->nonce);
@@ -70,6 +70,8 @@ bool cv_card_decode(const uint8_t bytes[CV_CARD_BYTES], cv_card *card)
     card->terms.max_size = cv_get_u32(&reader);
     card->terms.quorum = cv_get_u8(&reader);
     card->terms.on_loss = cv_get_u8(&reader);
+    card->terms.topology.shape = cv_get_u8(&reader);
+    card->terms.topology.degree = cv_get_u8(&reader);
     card->member.index = card->leader = card->position = cv_get_u32(&reader);
     card->rank = (int)(card->member.index % CV_MAX_RANKS);
     card->member.incarnation = cv_get_u32(&reader);

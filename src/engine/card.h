@@ -2,6 +2,7 @@
 #ifndef CV_ENGINE_CARD_H
 #define CV_ENGINE_CARD_H
 
+#include "base/settings.h"
 #include "engine/frame.h"
 #include "os/address.h"
 #include "os/host.h"
@@ -19,6 +20,7 @@ typedef struct cv_terms {
     bool reproducible;
     uint32_t min_size, max_size;
     uint8_t quorum, on_loss;
+    cv_topology topology;
 } cv_terms;
 
 /* These values cross the wire. */

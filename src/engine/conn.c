@@ -30,7 +30,10 @@ covey_status cv_conn_dial(cv_engine *engine, cv_link *link, const cv_address *ad
     CV_TRY(link->ops->dial(link, address, lane, &pipe, error));
     engine->links_to_flush = true;
     *conn = create(engine, pipe);
-    return *conn ? COVEY_OK : cv_fail(error, COVEY_ERR_RESOURCE, "out of memory");
+    if (!*conn)
+        return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory");
+    (*conn)->dialled = true;
+    return COVEY_OK;
 }
 
 void cv_conn_assign(cv_conn *conn, const cv_conn_ops *ops, void *user)
@@ -266,12 +269,16 @@ static void on_received(cv_pipe *pipe, const void *start, size_t length)
 {
     cv_conn *conn = pipe->user;
     conn->engine->strides += pipe->lane != CV_LANE_CONTROL;
+    conn->heard = true;
     for (const uint8_t *bytes = start; length > 0 && conn->pipe;) {
         size_t taken = conn->received < CV_FRAME_HEADER ? take_header(conn, bytes, length)
                                                         : take_payload(conn, bytes, length);
         bytes += taken;
         length -= taken;
     }
+    /* On a slow link a frame takes long, and its sender must hear that it is getting through. */
+    if (conn->received > 0)
+        cv_engine_tick_soon(conn->engine);
 }
 
 static size_t on_landing(cv_pipe *pipe, void **place)

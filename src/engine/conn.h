@@ -45,6 +45,11 @@ struct cv_conn {
     cv_time deadline;    /* at which it is closed, or CV_NEVER */
     cv_time lifetime;    /* if not 0, the next tick turns it into `deadline` */
 
+    bool dialled;       /* by this rank */
+    bool heard;         /* bytes have come since its user cleared this */
+    cv_time greeted_at; /* when this end sent HELLO; 0 if it has not */
+    cv_time round_trip; /* 0 if unknown */
+
     uint8_t header[CV_FRAME_HEADER];
     size_t received; /* of the current frame, header included */
     size_t payload_limit;

@@ -1,9 +1,13 @@
 #include "engine/connect.h"
 
 #include "engine/peer.h"
+#include "engine/topology.h"
 
 #define HELLO_BYTES 26
 #define GENERATION_SHIFT 24
+
+/* Data is waiting, so each route gets less time to itself than usual. */
+#define ESCAPE_HEAD_START (50 * CV_MILLISECOND)
 
 /* A later generation beats an earlier one, whose connection may be dead without this end knowing.
  * Within one: the better link, then the lower dialler, then its earlier route. */
@@ -21,6 +25,12 @@ static bool wants_clear(const cv_conn *conn, cv_lane lane)
 {
     return !conn->engine->settings->encrypt && lane != CV_LANE_CONTROL &&
            conn->pipe->link->ops->go_clear;
+}
+
+static void end_dial(cv_flow *flow)
+{
+    cv_dial_destroy(flow->dial);
+    flow->dial = NULL;
 }
 
 /* With a connection in hand, only the tries that would beat it go on. */
@@ -42,22 +52,33 @@ static void settle_dial(cv_flow *flow)
             cv_conn_close(cv_dial_claim(attempt));
     }
     dial->paused = true;
-    if (!racing) {
-        cv_dial_destroy(dial);
-        flow->dial = NULL;
-    }
+    if (!racing)
+        end_dial(flow);
 }
 
 static void adopt(cv_flow *flow, cv_conn *conn, uint64_t ack)
 {
     cv_peer *peer = flow->peer;
-    cv_debug(peer->engine->log, "lane %d to rank %u is open on %s", flow->lane,
-             peer->card->member.index, cv_link_kind_name(conn->pipe->link->kind));
+    cv_failover *failover = &flow->failover;
+    bool direct = conn->pipe->link->kind != CV_LINK_RELAY;
+    cv_debug(peer->engine->log, "lane %d to rank %d is open on %s", flow->number, peer->card->rank,
+             cv_route_link_name(conn->pipe->link->kind));
     peer->connected = peer->heard = true;
-    peer->seen_at = conn->pipe->remote;
+    if (direct && flow->number < CV_LANES)
+        peer->seen_at = conn->pipe->remote;
+    if (flow->conn && failover->stalled) {
+        failover->escapes++;
+        failover->acked_at_escape = cv_max(flow->acked, ack);
+    }
+    if (direct)
+        failover->rest_until = failover->rests = 0;
+    failover->outgrown = failover->told_to_move = false;
+    failover->redials = direct && flow->number < CV_LANES;
+    failover->by_choice = direct && cv_topology_joins(peer->engine, peer->card->member.index);
     cv_flow_attach(flow, conn, ack);
     settle_dial(flow);
     flow->generation = cv_max(flow->generation, conn->precedence >> GENERATION_SHIFT);
+    cv_engine_tick_soon(peer->engine);
 }
 
 /* ---- The dialler ----------------------------------------------------------------------------- */
@@ -66,8 +87,14 @@ static void say_hello(cv_attempt *attempt)
 {
     cv_flow *flow = attempt->dial->owner;
     cv_conn *conn = attempt->conn;
+    if (flow->failover.purpose == CV_DIAL_TO_ESCAPE && !attempt->dial->paused && flow->conn &&
+        flow->conn->heard) {
+        cv_connect_call_off(flow); /* the peer was only slow */
+        return;
+    }
     if (conn->precedence == 0)
         conn->precedence = precedence_of(flow, attempt);
+    conn->greeted_at = cv_max(conn->engine->now, 1);
 
     uint8_t payload[HELLO_BYTES];
     cv_writer writer = cv_writer_of(payload, sizeof payload);
@@ -113,38 +140,102 @@ static void on_answer(cv_attempt *attempt, const cv_arrival *answer)
         if (clear)
             conn->pipe->link->ops->go_clear(conn->pipe);
         flow->peer->met = true;
+        conn->round_trip = cv_max(conn->engine->now - conn->greeted_at, 1);
         adopt(flow, conn, frame->ack);
+        cv_flow_offer(flow, &(cv_frame){.type = CV_FRAME_ACK, .offset = conn->round_trip}, NULL);
     }
+}
+
+/* A firewall can refuse too. So a refusal counts only if the peer is not heard on another flow,
+ * and, where it has never been reached directly, if no relay reaches it either. */
+static bool has_exited(cv_flow *flow)
+{
+    const cv_dial *dial = flow->dial;
+    const cv_address *seen_at = &flow->peer->seen_at;
+    if (!cv_dial_refused(dial, seen_at))
+        return false;
+    const cv_engine *engine = dial->engine;
+    if (flow->peer->card->leader == engine->roster[engine->self.member.index].leader)
+        return true;
+    return !cv_failover_call_back(flow) &&
+           (seen_at->family != CV_FAMILY_NONE || !cv_dial_awaits_relay(dial));
 }
 
 static void on_failure(cv_attempt *attempt)
 {
     cv_flow *flow = attempt->dial->owner;
-    cv_peer *peer = flow->peer;
-    if (flow->conn)
-        settle_dial(flow);
-    else if (cv_dial_refused(attempt->dial, &peer->seen_at))
-        cv_peer_doubt(peer, CV_REFUSING, "has exited (%s)", attempt->dial->detail);
+    cv_dial_purpose purpose = flow->failover.purpose;
+    if (flow->conn) {
+        if (flow->dial->paused)
+            settle_dial(flow);
+    } else if (purpose == CV_DIAL_TO_STRIPE) {
+        end_dial(flow);
+    } else if (purpose != CV_DIAL_TO_CONNECT) {
+        cv_connect_dial(flow);
+    } else if (has_exited(flow)) {
+        cv_peer_doubt(flow->peer, CV_REFUSING, "has exited (%s)", flow->dial->detail);
+    }
+}
+
+void cv_connect_run(cv_flow *flow, cv_dial_purpose purpose, const cv_route *only)
+{
+    static const cv_dial_ops ops = {
+        .opened = say_hello, .answered = on_answer, .failed = on_failure};
+    cv_engine *engine = flow->peer->engine;
+    end_dial(flow);
+    flow->failover.purpose = purpose;
+    if (!engine->placed)
+        return;
+    flow->failover.gives_up_at = engine->now + 3 * cv_route_patience(engine);
+    cv_routes routes;
+    if (only) {
+        routes.count = 1;
+        routes.at[0] = *only;
+    } else {
+        cv_routes_for(&routes, flow);
+    }
+    flow->dial = cv_dial_start(engine, &routes, flow->lane, &ops, flow);
+    if (!flow->dial && purpose == CV_DIAL_TO_CONNECT)
+        cv_engine_out_of_memory(engine);
+    else if (flow->dial && purpose == CV_DIAL_TO_ESCAPE)
+        flow->dial->head_start = ESCAPE_HEAD_START + 2 * flow->conn->round_trip;
+}
+
+bool cv_connect_is_greeting(const cv_flow *flow)
+{
+    for (int i = 0; flow->dial && i < flow->dial->count; i++) {
+        const cv_conn *conn = flow->dial->attempts[i].conn;
+        if (conn && conn->greeted_at != 0)
+            return true;
+    }
+    return false;
+}
+
+void cv_connect_call_off(cv_flow *flow)
+{
+    cv_dial *dial = flow->dial;
+    if (!cv_connect_is_greeting(flow)) {
+        end_dial(flow);
+        return;
+    }
+    dial->paused = true;
+    for (int i = 0; i < dial->count; i++) {
+        if (dial->attempts[i].conn && dial->attempts[i].conn->greeted_at == 0)
+            cv_conn_close(cv_dial_claim(&dial->attempts[i]));
+    }
 }
 
 void cv_connect_dial(cv_flow *flow)
 {
-    static const cv_dial_ops ops = {
-        .opened = say_hello, .answered = on_answer, .failed = on_failure};
     cv_peer *peer = flow->peer;
-    cv_engine *engine = peer->engine;
-    if (flow->conn || peer->state != CV_PEER_PRESENT)
+    if (flow->conn || peer->state != CV_PEER_PRESENT ||
+        (peer->bidden_farewell && cv_flow_drained(flow)))
         return;
-    cv_engine_tick_soon(engine);
-    if (flow->dial) {
+    cv_engine_tick_soon(peer->engine);
+    if (flow->dial && flow->failover.purpose == CV_DIAL_TO_CONNECT)
         flow->dial->paused = false;
-    } else if (engine->placed) {
-        cv_routes routes;
-        cv_routes_to(&routes, peer, flow->lane);
-        flow->dial = cv_dial_start(engine, &routes, flow->lane, &ops, flow);
-        if (!flow->dial)
-            cv_engine_out_of_memory(engine);
-    }
+    else if (!cv_connect_is_greeting(flow)) /* which may be why the last connection was closed */
+        cv_connect_run(flow, CV_DIAL_TO_CONNECT, NULL);
 }
 
 /* ---- The acceptor ---------------------------------------------------------------------------- */

@@ -7,12 +7,33 @@
 #define FIRST_BACKOFF CV_MILLISECOND
 #define LONGEST_BACKOFF (200 * CV_MILLISECOND)
 
+/* A local socket may well be reset once. Only if it keeps failing is the network worth its cost. */
+#define LOCAL_TRIES 4
+
 static const cv_conn_ops attempt_ops;
+
+static bool is_relayed(const cv_attempt *attempt)
+{
+    return attempt->route.link->kind == CV_LINK_RELAY;
+}
+
+static bool is_local(const cv_attempt *attempt)
+{
+    return attempt->route.link->kind == CV_LINK_SHM;
+}
+
+/* The attempt whose failure tells the most: a last resort may not even lead to the right host. */
+static const cv_attempt *best_of(const cv_dial *dial)
+{
+    return &dial->attempts[dial->count > 1 && is_relayed(&dial->attempts[0])];
+}
 
 static void describe(const cv_route *route, const char *outcome, char *text, size_t capacity)
 {
     if (route->link->kind == CV_LINK_SHM)
         snprintf(text, capacity, "its local socket: %s", outcome);
+    else if (route->link->kind == CV_LINK_RELAY)
+        snprintf(text, capacity, "through other members: %s", outcome);
     else
         snprintf(text, capacity, "%s to %s: %s", cv_link_kind_name(route->link->kind),
                  cv_address_format(&route->address).text, outcome);
@@ -31,8 +52,7 @@ static void note_failure(cv_attempt *attempt, cv_close_reason reason, const char
     describe(&attempt->route, detail, text, sizeof text);
     if (attempt->failures == 1)
         cv_debug(dial->engine->log, "dialling failed: %s", text);
-    /* The best address tells the most: a last resort may not even lead to the right host. */
-    const cv_attempt *best = &dial->attempts[0];
+    const cv_attempt *best = best_of(dial);
     bool beside_best = cv_address_same_host(&attempt->route.address, &best->route.address);
     if (attempt == best || reason == CV_CLOSE_WRONG_KEY || (beside_best && best->failures == 0))
         memcpy(dial->detail, text, sizeof text);
@@ -42,21 +62,42 @@ static void try_route(cv_attempt *attempt)
 {
     cv_dial *dial = attempt->dial;
     cv_error error;
-    dial->starved = cv_conn_dial(dial->engine, attempt->route.link, &attempt->route.address,
-                                 dial->lane, &attempt->conn, &error) != COVEY_OK;
-    if (dial->starved)
+    bool starved = cv_conn_dial(dial->engine, attempt->route.link, &attempt->route.address,
+                                dial->lane, &attempt->conn, &error) != COVEY_OK;
+    if (!is_relayed(attempt))
+        dial->starved = starved;
+    if (starved)
         note_failure(attempt, CV_CLOSE_BROKEN, error.text);
     else
         cv_conn_assign(attempt->conn, &attempt_ops, attempt);
 }
 
-static void start_next_route(cv_dial *dial)
+static void start_next_route(cv_dial *dial, cv_heat *heat)
 {
-    if (dial->paused || dial->started == dial->count)
+    if (dial->paused || heat->next == heat->end)
         return;
-    dial->head_start = 0;
+    heat->next_at = 0;
     cv_engine_tick_soon(dial->engine);
-    try_route(&dial->attempts[dial->started++]);
+    try_route(&dial->attempts[heat->next++]);
+}
+
+static void call_reserves(cv_dial *dial)
+{
+    if (dial->reserves_called || dial->paused)
+        return;
+    dial->reserves_called = true;
+    start_next_route(dial, &dial->heats[1]);
+}
+
+static bool first_heat_is_lost(const cv_dial *dial)
+{
+    for (int i = 0; i < dial->heats[0].end; i++) {
+        const cv_attempt *attempt = &dial->attempts[i];
+        if (attempt->failures < (is_local(attempt) ? LOCAL_TRIES : 1) ||
+            (is_local(attempt) && attempt->last_failure == CV_CLOSE_REFUSED))
+            return false;
+    }
+    return true;
 }
 
 cv_dial *cv_dial_start(cv_engine *engine, const cv_routes *routes, cv_lane lane,
@@ -65,18 +106,26 @@ cv_dial *cv_dial_start(cv_engine *engine, const cv_routes *routes, cv_lane lane,
     cv_dial *dial = malloc(sizeof *dial + (size_t)routes->count * sizeof(cv_attempt));
     if (!dial)
         return NULL;
-    *dial = (cv_dial){
-        .engine = engine, .ops = ops, .owner = owner, .lane = lane, .count = routes->count};
-    if (routes->count > 0)
-        describe(&routes->at[0], "no answer", dial->detail, sizeof dial->detail);
-    else
-        snprintf(dial->detail, sizeof dial->detail,
-                 "it offers no address that leads to it from here");
+    int first = 0;
+    while (first < routes->count && !routes->at[first].in_reserve)
+        first++;
+    *dial = (cv_dial){.engine = engine,
+                      .ops = ops,
+                      .owner = owner,
+                      .lane = lane,
+                      .head_start = HEAD_START,
+                      .heats = {{0, first}, {first, routes->count}},
+                      .count = routes->count};
     for (int i = 0; i < routes->count; i++)
         dial->attempts[i] =
             (cv_attempt){.dial = dial, .route = routes->at[i], .retry_at = CV_NEVER};
+    if (routes->count > 0)
+        describe(&best_of(dial)->route, "no answer", dial->detail, sizeof dial->detail);
+    else
+        snprintf(dial->detail, sizeof dial->detail,
+                 "it offers no address that leads to it from here");
     cv_list_append(&engine->dials, &dial->node);
-    start_next_route(dial);
+    start_next_route(dial, &dial->heats[0]);
     return dial;
 }
 
@@ -118,7 +167,9 @@ static void on_closed(cv_conn *conn, cv_close_reason reason, const char *detail)
     cv_dial *dial = attempt->dial;
     note_failure(attempt, reason, detail);
     if (attempt->failures == 1)
-        start_next_route(dial);
+        start_next_route(dial, &dial->heats[attempt->route.in_reserve]);
+    if (first_heat_is_lost(dial))
+        call_reserves(dial);
     dial->ops->failed(attempt);
 }
 
@@ -134,12 +185,17 @@ void cv_dial_reject(cv_attempt *attempt, cv_close_reason reason, const char *det
 
 bool cv_dial_refused(const cv_dial *dial, const cv_address *known)
 {
-    int refused = 0, dead_ends = 0, known_routes = 0, known_refused = 0;
+    int routes = 0, refused = 0, dead_ends = 0, known_routes = 0, known_refused = 0;
     for (int i = 0; i < dial->count; i++) {
         const cv_attempt *attempt = &dial->attempts[i];
+        if (is_relayed(attempt))
+            continue;
         cv_close_reason reason = attempt->failures ? attempt->last_failure : CV_CLOSE_BROKEN;
         bool absent = reason == CV_CLOSE_REFUSED || reason == CV_CLOSE_WRONG_KEY;
         bool is_known = cv_address_same_host(&attempt->route.address, known);
+        if (is_local(attempt) && absent)
+            return true;
+        routes++;
         refused += absent && !attempt->route.doubtful;
         dead_ends += reason != CV_CLOSE_BROKEN;
         known_routes += is_known;
@@ -147,23 +203,65 @@ bool cv_dial_refused(const cv_dial *dial, const cv_address *known)
     }
     if (known_routes > 0)
         return known_refused == known_routes;
-    return refused > 0 && dead_ends == dial->count;
+    return refused > 0 && dead_ends == routes;
+}
+
+bool cv_dial_exhausted(const cv_dial *dial)
+{
+    for (int i = 0; i < dial->count; i++) {
+        const cv_attempt *attempt = &dial->attempts[i];
+        if (!is_relayed(attempt) &&
+            (attempt->failures == 0 || attempt->last_failure == CV_CLOSE_BROKEN))
+            return false;
+    }
+    return true;
+}
+
+bool cv_dial_awaits_relay(const cv_dial *dial)
+{
+    for (int i = 0; i < dial->count; i++) {
+        if (is_relayed(&dial->attempts[i]) && dial->attempts[i].failures == 0)
+            return true;
+    }
+    return false;
+}
+
+static void tick_heat(cv_dial *dial, cv_heat *heat)
+{
+    if (heat->next == heat->end)
+        return;
+    if (heat->next_at == 0)
+        heat->next_at = dial->engine->now + dial->head_start;
+    if (cv_engine_due(dial->engine, heat->next_at))
+        start_next_route(dial, heat);
+}
+
+/* Relays get time to find a way round one that is quiet. A local socket is never merely slow. */
+static cv_time first_heat_time(const cv_dial *dial)
+{
+    const cv_attempt *first = &dial->attempts[0];
+    if (is_local(first))
+        return 0;
+    return cv_route_patience(dial->engine) * (is_relayed(first) ? 2 : 1);
 }
 
 static void tick(cv_dial *dial)
 {
     cv_engine *engine = dial->engine;
-    for (int i = 0; i < dial->started; i++) {
+    for (int i = 0; i < dial->count; i++) {
         cv_attempt *attempt = &dial->attempts[i];
         if (!attempt->conn && cv_engine_due(engine, attempt->retry_at))
             try_route(attempt);
     }
-    if (dial->started == dial->count)
-        return;
-    if (dial->head_start == 0)
-        dial->head_start = engine->now + HEAD_START;
-    if (cv_engine_due(engine, dial->head_start))
-        start_next_route(dial);
+    tick_heat(dial, &dial->heats[0]);
+    if (dial->reserves_called) {
+        tick_heat(dial, &dial->heats[1]);
+    } else if (dial->heats[1].next < dial->count) {
+        if (dial->reserves_at == 0)
+            dial->reserves_at = cv_deadline(engine->now, first_heat_time(dial));
+        if (first_heat_is_lost(dial) || cv_engine_due(engine, dial->reserves_at))
+            call_reserves(dial);
+    }
 }
 
 void cv_dials_tick(cv_engine *engine)

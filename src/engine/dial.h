@@ -1,6 +1,7 @@
 /*
  * Races the routes to one process. Each route gets a head start over the next, loses it by failing,
- * and is then tried again with back-off. The dial's owner decides when to stop.
+ * and is then tried again with back-off. Routes in reserve run a heat of their own, which starts
+ * when all the others have failed or have had their time. The dial's owner decides when to stop.
  */
 #ifndef CV_ENGINE_DIAL_H
 #define CV_ENGINE_DIAL_H
@@ -30,6 +31,12 @@ typedef struct cv_dial_ops {
     void (*failed)(cv_attempt *attempt);
 } cv_dial_ops;
 
+/* A run of attempts that start one after another. */
+typedef struct cv_heat {
+    int next, end;
+    cv_time next_at; /* 0 until a tick has seen the last start */
+} cv_heat;
+
 struct cv_dial {
     cv_list node;
     cv_engine *engine;
@@ -38,9 +45,11 @@ struct cv_dial {
     cv_lane lane;
     bool paused;  /* starts no further tries */
     bool starved; /* its latest try found no descriptor or memory, which is no fault of the peer */
-    int started;  /* routes whose turn has come */
-    cv_time head_start; /* when the next one's comes; 0 until a tick has seen the last start */
-    char detail[160];   /* the most telling failure so far */
+    cv_time head_start;
+    cv_heat heats[2];
+    bool reserves_called;
+    cv_time reserves_at; /* 0 until a tick has seen the dial */
+    char detail[160];    /* the most telling failure so far */
     int count;
     cv_attempt attempts[];
 };
@@ -61,6 +70,12 @@ void cv_dial_reject(cv_attempt *attempt, cv_close_reason reason, const char *det
 /* Whether the failures show that the process is gone: every link was refused at `known`, an
  * address where it has been seen; or, without one, no route is left that it could be behind. */
 bool cv_dial_refused(const cv_dial *dial, const cv_address *known);
+
+/* Whether every route that is not through relays has failed. */
+bool cv_dial_exhausted(const cv_dial *dial);
+
+/* Whether it has a route through relays that has not failed yet. */
+bool cv_dial_awaits_relay(const cv_dial *dial);
 
 void cv_dials_tick(cv_engine *engine);
 

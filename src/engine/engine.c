@@ -6,6 +6,7 @@
 #include "engine/dial.h"
 #include "engine/group.h"
 #include "engine/peer.h"
+#include "engine/relay.h"
 #include "engine/request.h"
 
 void cv_engine_init(cv_engine *engine, const cv_settings *settings, const cv_log *log,
@@ -37,6 +38,7 @@ void cv_engine_init(cv_engine *engine, const cv_settings *settings, const cv_log
 
 void cv_engine_destroy(cv_engine *engine)
 {
+    cv_relay_destroy(engine);
     for (cv_list *node; (node = cv_list_pop(&engine->peers));)
         cv_peer_destroy(CV_CONTAINER(node, cv_peer, node));
     CV_LIST_EACH (node, &engine->conns)
@@ -195,6 +197,7 @@ static void tick(cv_engine *engine)
     cv_dials_tick(engine);
     CV_LIST_EACH (node, &engine->peers)
         cv_peer_tick(CV_CONTAINER(node, cv_peer, node));
+    cv_relay_tick(engine);
     cv_requests_tick(engine);
     engine->hooks->tick(engine);
 }

@@ -19,6 +19,7 @@ typedef struct cv_conn cv_conn;
 typedef struct cv_engine cv_engine;
 typedef struct cv_group cv_group;
 typedef struct cv_peer cv_peer;
+typedef struct cv_relay cv_relay;
 
 /* How long something that is not urgent may wait for a tick. */
 #define CV_TICK_DELAY (10 * CV_MILLISECOND)
@@ -106,6 +107,7 @@ struct cv_engine {
     cv_list peers;
     cv_list conns, closed_conns;
     cv_list dials;
+    cv_relay *relay; /* NULL until a pipe has to go through other members */
     cv_list flows_to_flush;
     bool links_to_flush;
     cv_list groups;

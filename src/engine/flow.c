@@ -50,9 +50,10 @@ static void flush_soon(cv_flow *flow)
         cv_list_append(&flow->peer->engine->flows_to_flush, &flow->flush_node);
 }
 
-void cv_flow_init(cv_flow *flow, cv_peer *peer, cv_lane lane)
+void cv_flow_init(cv_flow *flow, cv_peer *peer, int number)
 {
-    *flow = (cv_flow){.peer = peer, .lane = lane, .cursor = &flow->parcels};
+    cv_lane lane = number < CV_LANES ? (cv_lane)number : CV_LANE_BULK;
+    *flow = (cv_flow){.peer = peer, .number = number, .lane = lane, .cursor = &flow->parcels};
     cv_list_init(&flow->flush_node);
     cv_list_init(&flow->parcels);
     cv_list_init(&flow->streams);
@@ -60,7 +61,7 @@ void cv_flow_init(cv_flow *flow, cv_peer *peer, cv_lane lane)
 
 void cv_flow_address(const cv_flow *flow, cv_frame *frame)
 {
-    frame->lane = (uint8_t)flow->lane;
+    frame->lane = (uint8_t)flow->number;
     frame->hops = CV_HOP_LIMIT;
     frame->source = flow->peer->engine->self.member;
     frame->destination = flow->peer->card->member;
@@ -69,7 +70,7 @@ void cv_flow_address(const cv_flow *flow, cv_frame *frame)
 
 bool cv_flow_admits(const cv_flow *flow, const cv_frame *frame)
 {
-    return frame->lane == flow->lane && frame->hops > 0 && frame->ack <= flow->serial &&
+    return frame->lane == flow->number && frame->hops > 0 && frame->ack <= flow->serial &&
            cv_member_equal(frame->source, flow->peer->card->member) &&
            cv_member_equal(frame->destination, flow->peer->engine->self.member);
 }
@@ -155,9 +156,35 @@ void cv_flow_send(cv_flow *flow, const cv_frame *frame, const void *payload)
     cv_flow_post(flow, draft);
 }
 
+bool cv_flow_send_pieces(cv_flow *flow, const cv_frame *frame, const struct iovec *pieces,
+                         int count, size_t skip)
+{
+    parcel *item = make_parcel(flow, frame->length);
+    if (!item) {
+        cv_engine_out_of_memory(flow->peer->engine);
+        return false;
+    }
+    item->frame = *frame;
+    size_t filled = 0;
+    for (int i = 0; i < count && filled < frame->length; i++) {
+        size_t skipped = cv_min(skip, pieces[i].iov_len);
+        size_t part = cv_min(pieces[i].iov_len - skipped, frame->length - filled);
+        memcpy(item->payload + filled, (const uint8_t *)pieces[i].iov_base + skipped, part);
+        skip -= skipped;
+        filled += part;
+    }
+    cv_flow_post(flow, &item->frame);
+    return true;
+}
+
 void cv_flow_offer(cv_flow *flow, cv_frame *frame, const void *payload)
 {
-    if (!flow->conn || flow->conn->outbox_used > CV_GREETING_LIMIT)
+    if (flow->conn && (frame->flags & CV_FLAG_ANSWER)) {
+        flow->failover.asked = true;
+        cv_engine_tick_soon(flow->peer->engine);
+    }
+    if (!flow->conn || flow->conn->outbox_used > CV_GREETING_LIMIT ||
+        flow->conn->clear_after_outbox)
         return;
     cv_flow_address(flow, frame);
     cv_conn_queue(flow->conn, frame, payload);
@@ -180,27 +207,44 @@ void cv_flow_stream(cv_flow *flow, cv_transfer *send)
     flush_soon(flow);
 }
 
-static bool can_cut(const cv_flow *flow)
+static cv_flow *bulk_of(const cv_flow *flow)
 {
-    return !cv_list_empty(&flow->streams) && flow->serial - flow->acked < WINDOW_FRAMES;
+    return &flow->peer->flows[CV_LANE_BULK];
 }
 
-static void cut_frame(cv_flow *flow)
+/* DATA is cut as late as possible, so that a later send can still take the next turn. */
+static bool has_room_for_data(const cv_flow *flow)
 {
-    cv_engine *engine = flow->peer->engine;
-    cv_transfer *send = CV_CONTAINER(flow->streams.next, cv_transfer, stream_node);
-    size_t length = cv_min(send->wanted - send->moved, engine->settings->segment);
+    bool written =
+        flow->cursor == &flow->parcels || parcel_at(flow->cursor)->frame.serial > flow->last_cut;
+    return written && flow->serial - flow->acked < WINDOW_FRAMES;
+}
+
+/* Returns whether a flow had room for it. */
+static bool cut_frame(cv_flow *bulk)
+{
+    cv_engine *engine = bulk->peer->engine;
+    size_t most = engine->settings->segment;
+    cv_flow *flow = cv_stripes_choose(bulk, &most);
+    if (!has_room_for_data(flow))
+        return false;
+    cv_transfer *send = CV_CONTAINER(bulk->streams.next, cv_transfer, stream_node);
+    size_t length = cv_min(send->wanted - send->moved, most);
     if (!cv_buffer_ready(&send->buffer, send->moved + length)) {
         cv_list_remove(&send->stream_node); /* its owner streams it again when it is */
-        flush_soon(flow);
-        return;
+        return true;
     }
     covey_piece run = cv_buffer_run(&send->buffer, send->moved);
     bool gathered = run.bytes < cv_min(length, SHORTEST_RUN);
     length = cv_min(length, gathered ? 2 * SHORTEST_RUN : run.bytes);
     bool last = send->moved + length == send->wanted;
+    /* With stripes, any frame may be the last to arrive, and each one's answer measures its path.
+     */
+    bool striped = false;
+    for (int number = CV_LANES; number < CV_FLOWS; number++)
+        striped |= bulk->peer->flows[number].conn != NULL;
     cv_frame frame = {.type = CV_FRAME_DATA,
-                      .flags = last ? CV_FLAG_ANSWER : 0,
+                      .flags = last || striped ? CV_FLAG_ANSWER : 0,
                       .length = (uint32_t)length,
                       .group = send->group->id,
                       .epoch = send->group->epoch,
@@ -209,11 +253,13 @@ static void cut_frame(cv_flow *flow)
     parcel *item = make_parcel(flow, gathered ? length : 0);
     if (!item) {
         cv_engine_out_of_memory(engine);
-        return;
+        return false;
     }
     item->frame = frame;
     item->owner = send;
     append(flow, item);
+    flow->last_cut = flow->serial;
+    cv_meter_sent(flow, length);
     if (gathered)
         cv_buffer_read(&send->buffer, send->moved, item->payload, length);
     else
@@ -221,7 +267,33 @@ static void cut_frame(cv_flow *flow)
     send->moved += length;
     cv_list_remove(&send->stream_node);
     if (!last)
-        await_turn(flow, send);
+        await_turn(bulk, send);
+    if (flow != bulk)
+        flush_soon(flow);
+    return true;
+}
+
+static bool has_frames_out(const cv_peer *peer, const cv_transfer *send)
+{
+    for (int number = CV_LANE_BULK; number < CV_FLOWS; number++) {
+        CV_LIST_EACH (node, &peer->flows[number].parcels) {
+            if (parcel_at(node)->owner == send)
+                return true;
+        }
+    }
+    return false;
+}
+
+CV_APART static void release_data(cv_flow *flow, parcel *item)
+{
+    cv_transfer *send = item->owner;
+    cv_flow *bulk = bulk_of(flow);
+    cv_meter_acknowledged(flow, item->frame.length);
+    free_parcel(flow, item);
+    if (cv_list_empty(&bulk->parcels))
+        bulk->stuck_since = 0;
+    if (send->moved == send->wanted && !has_frames_out(flow->peer, send))
+        cv_send_acknowledged(send);
 }
 
 /* Frees what is acknowledged, up to any frame that is half written. */
@@ -235,10 +307,10 @@ static void release(cv_flow *flow)
         if (at_cursor)
             flow->cursor = item->node.next;
         cv_list_pop(&flow->parcels);
-        cv_transfer *finished = item->frame.flags & CV_FLAG_ANSWER ? item->owner : NULL;
-        free_parcel(flow, item);
-        if (finished)
-            cv_send_acknowledged(finished);
+        if (item->owner)
+            release_data(flow, item);
+        else
+            free_parcel(flow, item);
     }
 }
 
@@ -249,25 +321,34 @@ static void acknowledge(cv_flow *flow, uint64_t ack)
     flow->acked = ack;
     flow->stuck_since = 0;
     release(flow);
-    if (!cv_list_empty(&flow->streams))
-        flush_soon(flow);
+    if (flow->lane == CV_LANE_BULK && !cv_list_empty(&bulk_of(flow)->streams))
+        flush_soon(bulk_of(flow));
 }
 
-void cv_flow_disown(cv_flow *flow, cv_transfer *send)
+/* Returns whether a frame of it was half written. */
+static bool void_frames(cv_flow *flow, const cv_transfer *send)
 {
-    cv_list_remove(&send->stream_node);
-    /* Half a frame cannot be taken back, nor finished without the buffer. */
     bool torn = flow->written > 0 && parcel_at(flow->cursor)->owner == send;
     CV_LIST_EACH (node, &flow->parcels) {
         parcel *item = parcel_at(node);
         if (item->owner == send) {
+            flow->meter.backlog -= item->frame.length;
             item->owner = NULL;
             item->borrowed = NULL;
             item->frame = (cv_frame){.type = CV_FRAME_VOID, .serial = item->frame.serial};
         }
     }
-    if (torn)
-        cv_conn_break(flow->conn, "a send was withdrawn");
+    return torn;
+}
+
+void cv_flow_disown(cv_flow *flow, cv_transfer *send)
+{
+    cv_list_remove(&send->stream_node);
+    for (cv_flow *each = flow; each < flow->peer->flows + CV_FLOWS; each++) {
+        /* Half a frame cannot be taken back, nor finished without the buffer. */
+        if (void_frames(each, send))
+            cv_conn_break(each->conn, "a send was withdrawn");
+    }
 }
 
 uint64_t cv_flow_oldest_collective(const cv_flow *flow, uint64_t group)
@@ -346,9 +427,8 @@ static void loop_back(cv_flow *flow)
 
 void cv_flow_flush(cv_flow *flow)
 {
-    /* DATA is cut as late as possible, so that a later send can still take the next turn. */
-    if (flow->cursor == &flow->parcels && can_cut(flow))
-        cut_frame(flow);
+    if (!cv_list_empty(&flow->streams) && cut_frame(flow) && !cv_list_empty(&flow->streams))
+        flush_soon(flow);
     if (cv_peer_is_self(flow->peer)) {
         loop_back(flow);
         return;
@@ -373,18 +453,19 @@ void cv_flow_flush(cv_flow *flow)
             note_reported(flow);
         }
     }
-    if (flow->cursor != &flow->parcels)
+    if (flow->cursor != &flow->parcels) {
         write_parcels(flow);
-
-    bool more =
-        flow->cursor != &flow->parcels || can_cut(flow) || flow->ack_due || conn->outbox_used > 0;
+        if (flow->lane == CV_LANE_BULK && !conn->blocked && !cv_list_empty(&bulk_of(flow)->streams))
+            flush_soon(bulk_of(flow));
+    }
+    bool more = flow->cursor != &flow->parcels || flow->ack_due || conn->outbox_used > 0;
     if (more && !conn->blocked)
         flush_soon(flow);
 }
 
 /* ---- Reading --------------------------------------------------------------------------------- */
 
-static void acknowledge_now(cv_flow *flow)
+void cv_flow_acknowledge_now(cv_flow *flow)
 {
     flow->ack_due = true;
     flush_soon(flow);
@@ -396,6 +477,20 @@ static uint8_t *on_place(cv_conn *conn, const cv_frame *frame, const void **owne
     if (!cv_frame_has_serial(frame) || frame->serial != flow->delivered + 1)
         return NULL;
     return cv_receive_place(flow->peer, frame, owner);
+}
+
+/* Returns whether the frame is the flow's own business. */
+CV_APART static bool take_unnumbered(cv_flow *flow, const cv_frame *frame)
+{
+    if (frame->type != CV_FRAME_ACK && frame->type != CV_FRAME_CALL_BACK)
+        return false;
+    if (frame->flags & CV_FLAG_ANSWER)
+        cv_flow_acknowledge_now(flow);
+    if (frame->type == CV_FRAME_CALL_BACK && !cv_failover_on_call_back(flow->peer, frame))
+        cv_peer_unreachable(flow->peer, "asked for a flow that does not exist");
+    else if (frame->type == CV_FRAME_ACK && frame->offset != 0 && flow->conn)
+        flow->conn->round_trip = cv_min(frame->offset, CV_ANSWER_LIMIT);
+    return true;
 }
 
 static void on_arrived(cv_conn *conn, cv_arrival *arrival)
@@ -418,12 +513,13 @@ static void on_arrived(cv_conn *conn, cv_arrival *arrival)
         flow->unreported_bytes += frame->length;
         if ((frame->flags & CV_FLAG_ANSWER) || flow->unreported_bytes >= ACK_BYTES ||
             flow->delivered - flow->reported >= ACK_FRAMES)
-            acknowledge_now(flow);
+            cv_flow_acknowledge_now(flow);
         else
             cv_engine_tick_soon(peer->engine);
+    } else if (take_unnumbered(flow, frame)) {
+        return;
     }
-    if (frame->type != CV_FRAME_ACK)
-        cv_peer_deliver(peer, arrival);
+    cv_peer_deliver(peer, arrival);
 }
 
 /* ---- Connections ----------------------------------------------------------------------------- */
@@ -435,6 +531,7 @@ static void detach(cv_flow *flow)
     flow->conn = NULL;
     flow->cursor = flow->parcels.next;
     flow->written = 0;
+    flow->failover.stalled = false;
 }
 
 static void on_writable(cv_conn *conn)
@@ -442,15 +539,19 @@ static void on_writable(cv_conn *conn)
     flush_soon(conn->user);
 }
 
-/* Dials again even with nothing to send: a refusal is how an exit is noticed. */
+/* Dials again even with nothing to send, since a refusal is how an exit is noticed; but that takes
+ * no stripe, and a relay cannot show it. */
 static void on_closed(cv_conn *conn, cv_close_reason reason, const char *detail)
 {
     cv_flow *flow = conn->user;
     (void)reason;
-    cv_debug(conn->engine->log, "lane %d to rank %u closed: %s", flow->lane,
-             flow->peer->card->member.index, detail);
+    cv_debug(conn->engine->log, "lane %d to rank %d closed: %s", flow->number,
+             flow->peer->card->rank, detail);
     detach(flow);
-    cv_connect_dial(flow);
+    if (!cv_flow_drained(flow) || flow->failover.redials)
+        cv_connect_dial(flow);
+    else
+        cv_engine_tick_soon(conn->engine);
 }
 
 void cv_flow_attach(cv_flow *flow, cv_conn *conn, uint64_t ack)
@@ -461,6 +562,8 @@ void cv_flow_attach(cv_flow *flow, cv_conn *conn, uint64_t ack)
     flow->conn = conn;
     conn->payload_limit = CV_SEGMENT_MAX;
     cv_conn_assign(conn, &ops, flow);
+    if (flow->lane == CV_LANE_BULK)
+        cv_meter_reset(flow);
     flow->acked = cv_max(flow->acked, ack);
     release(flow);
     /* It tells the other end that this one has taken the connection. */
@@ -474,13 +577,25 @@ void cv_flow_abandon(cv_flow *flow, uint64_t ack)
         detach(flow);
     flow->acked = cv_max(flow->acked, cv_min(ack, flow->serial));
     release(flow);
-    for (cv_list *node; (node = cv_list_pop(&flow->parcels));)
+    for (cv_list *node; (node = cv_list_pop(&flow->parcels));) {
+        /* Its send has failed, whatever becomes of that one's frames on other stripes. */
+        const cv_transfer *send = parcel_at(node)->owner;
+        for (cv_flow *each = bulk_of(flow); send && each < flow->peer->flows + CV_FLOWS; each++) {
+            if (void_frames(each, send))
+                detach(each);
+        }
         free_parcel(flow, parcel_at(node));
+    }
     while (cv_list_pop(&flow->streams))
         continue;
     flow->cursor = &flow->parcels;
     cv_dial_destroy(flow->dial);
     flow->dial = NULL;
+}
+
+void cv_flow_hang_up(cv_flow *flow)
+{
+    detach(flow);
 }
 
 void cv_flow_disconnect(cv_flow *flow)
@@ -494,8 +609,14 @@ void cv_flow_tick(cv_flow *flow)
     cv_peer *peer = flow->peer;
     cv_engine *engine = peer->engine;
     if (flow->conn && flow->reported < flow->delivered)
-        acknowledge_now(flow);
-    if (cv_flow_drained(flow) && (flow->conn || !flow->dial)) {
+        cv_flow_acknowledge_now(flow);
+    cv_failover_tick(flow);
+    if (flow->number == CV_LANE_BULK)
+        cv_stripes_tick(flow);
+    if (!cv_list_empty(&flow->streams))
+        flush_soon(flow); /* the stripe that they were waiting for may be gone */
+    bool connecting = !flow->conn && flow->dial && flow->failover.purpose == CV_DIAL_TO_CONNECT;
+    if (cv_flow_drained(flow) && !connecting) {
         flow->stuck_since = 0;
         return;
     }
@@ -509,7 +630,12 @@ void cv_flow_tick(cv_flow *flow)
         return;
 
     double waited = cv_seconds(engine->now - flow->stuck_since);
-    if (flow->conn || !flow->dial)
+    if (flow->conn && flow->failover.escapes > 1)
+        cv_peer_unreachable(peer,
+                            "has taken no data for %.1f s, though it answers new connections; the "
+                            "path may drop large packets, so check its MTU",
+                            waited);
+    else if (flow->conn || !flow->dial)
         cv_peer_unreachable(peer, "has taken no data for %.1f s", waited);
     else
         cv_peer_unreachable(peer, "could not be reached for %.1f s (%s)", waited,

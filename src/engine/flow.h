@@ -9,11 +9,16 @@
 
 #include "engine/buffer.h"
 #include "engine/dial.h"
+#include "engine/stripe.h"
+
+/* A peer has a flow for each lane, and then the stripes of its bulk lane. */
+#define CV_FLOWS (CV_LANES + 3)
 
 typedef struct cv_transfer cv_transfer;
 
-typedef struct cv_flow {
+struct cv_flow {
     cv_peer *peer;
+    int number; /* among its peer's */
     cv_lane lane;
     cv_conn *conn;       /* NULL while there is none */
     cv_dial *dial;       /* NULL unless dialling */
@@ -26,7 +31,8 @@ typedef struct cv_flow {
     size_t written;  /* of that one */
     uint64_t serial; /* the last one given out */
     uint64_t acked;
-    cv_list streams;     /* accepted sends that are still being cut into frames */
+    uint64_t last_cut;   /* the serial of the latest DATA */
+    cv_list streams;     /* accepted sends that are still being cut into frames; none on a stripe */
     cv_time stuck_since; /* 0 unless a tick has found it waiting for its peer */
 
     /* Inward. */
@@ -34,9 +40,12 @@ typedef struct cv_flow {
     uint64_t reported; /* the last acknowledgement written to `conn` */
     size_t unreported_bytes;
     bool ack_due;
-} cv_flow;
 
-void cv_flow_init(cv_flow *flow, cv_peer *peer, cv_lane lane);
+    cv_failover failover;
+    cv_meter meter;
+};
+
+void cv_flow_init(cv_flow *flow, cv_peer *peer, int number);
 
 /* Fills in a frame's source, destination, lane and acknowledgement. */
 void cv_flow_address(const cv_flow *flow, cv_frame *frame);
@@ -53,6 +62,10 @@ uint64_t cv_flow_post(cv_flow *flow, cv_frame *draft);
 
 /* Both, for a frame without which the protocol cannot go on. */
 void cv_flow_send(cv_flow *flow, const cv_frame *frame, const void *payload);
+
+/* The same, with a payload that starts `skip` bytes into `pieces`. False if it was not sent. */
+bool cv_flow_send_pieces(cv_flow *flow, const cv_frame *frame, const struct iovec *pieces,
+                         int count, size_t skip);
 
 /* Sends a frame without a serial number, unless there is no connection or it is backed up. */
 void cv_flow_offer(cv_flow *flow, cv_frame *frame, const void *payload);
@@ -73,6 +86,10 @@ void cv_flow_abandon(cv_flow *flow, uint64_t ack);
 /* The earliest collective of `group` of which a message is unacknowledged; UINT64_MAX if none. */
 uint64_t cv_flow_oldest_collective(const cv_flow *flow, uint64_t group);
 
+/* Closes a connection that is not needed. The flow dials again when it has something to send. */
+void cv_flow_hang_up(cv_flow *flow);
+
+void cv_flow_acknowledge_now(cv_flow *flow);
 void cv_flow_disconnect(cv_flow *flow);
 void cv_flow_flush(cv_flow *flow);
 void cv_flow_tick(cv_flow *flow);
@@ -80,6 +97,11 @@ void cv_flow_tick(cv_flow *flow);
 static inline bool cv_flow_drained(const cv_flow *flow)
 {
     return cv_list_empty(&flow->parcels) && cv_list_empty(&flow->streams);
+}
+
+static inline bool cv_flow_is_relayed(const cv_flow *flow)
+{
+    return flow->conn && flow->conn->pipe && flow->conn->pipe->link->kind == CV_LINK_RELAY;
 }
 
 #endif

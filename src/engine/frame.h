@@ -17,12 +17,13 @@ typedef enum cv_frame_type {
     CV_FRAME_HELLO = 1, /* opens a flow */
     CV_FRAME_WELCOME = 2,
     CV_FRAME_REFUSE = 3, /* payload: an error */
-    CV_FRAME_ACK = 4,    /* only its `ack` matters */
+    CV_FRAME_ACK = 4,    /* `offset`, if not 0, is the connection's round trip */
     CV_FRAME_HEARTBEAT = 5,
-    CV_FRAME_JOIN = 6,     /* to the seed: a card */
-    CV_FRAME_SHARE = 7,    /* to the seed: a rank's part of a later round */
-    CV_FRAME_WAITING = 8,  /* from the seed: who is missing, in words */
-    CV_FRAME_GATHERED = 9, /* from the seed: every rank's part */
+    CV_FRAME_JOIN = 6,       /* to the seed: a card */
+    CV_FRAME_SHARE = 7,      /* to the seed: a rank's part of a later round */
+    CV_FRAME_WAITING = 8,    /* from the seed: who is missing, in words */
+    CV_FRAME_GATHERED = 9,   /* from the seed: every rank's part */
+    CV_FRAME_CALL_BACK = 26, /* the sender cannot open flow `tag` from its side */
 
     /* So do these, of founding. */
     CV_FRAME_ASK = 20,    /* to a listed seed */
@@ -45,7 +46,15 @@ typedef enum cv_frame_type {
     CV_FRAME_NEWS = 48,   /* payload: a report */
     CV_FRAME_ABORT = 49,  /* payload: an error */
     CV_FRAME_CLOSED = 50, /* payload: the last report, if the sender still has it */
-    CV_FRAME_OFFER = 51   /* call number `offset` would form the subgroup `tag` */
+    CV_FRAME_OFFER = 51,  /* call number `offset` would form the subgroup `tag` */
+
+    /* These are about circuit number `tag` of the member `group`; the detail is in
+     * `signature.count`. */
+    CV_FRAME_RELAY_OPEN = 64,  /* payload: the members along it */
+    CV_FRAME_RELAY_BYTES = 65, /* detail: whether to answer with ROOM */
+    CV_FRAME_RELAY_ROOM = 66, /* the end has taken `offset` bytes; detail: how many more may come */
+    CV_FRAME_RELAY_CUT = 67,  /* between the two members in `offset`; detail: the cause */
+    CV_FRAME_RELAY_NOTICE = 68 /* the relay `offset` is leaving */
 } cv_frame_type;
 
 enum {
@@ -66,7 +75,7 @@ typedef struct cv_member {
 typedef struct cv_frame {
     uint8_t type;
     uint8_t flags;
-    uint8_t lane;
+    uint8_t lane; /* the number of its flow: a lane, or above those a stripe */
     uint8_t hops; /* that it may still make */
     uint32_t length;
     cv_member source, destination;

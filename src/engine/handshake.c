@@ -18,7 +18,7 @@ static covey_status read_hello(cv_conn *conn, const cv_arrival *hello, cv_error 
         return cv_fail(why, COVEY_ERR_CONFIG, "another job listens there");
     if (!cv_member_equal(frame->destination, engine->self.member))
         return cv_fail(why, COVEY_ERR_CONFIG, "another rank listens there");
-    if (frame->lane >= CV_LANES || frame->source.index >= engine->size ||
+    if (frame->lane >= CV_FLOWS || frame->source.index >= engine->size ||
         frame->source.index == engine->self.member.index ||
         !cv_member_equal(frame->source, engine->roster[frame->source.index].member))
         return cv_fail(why, COVEY_ERR_CONFIG, "it does not know this rank");

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "engine/relay.h"
 #include "engine/transfer.h"
 
 /* How long a wait lasts before the rank that it waits for is asked how it is. */
@@ -16,8 +17,8 @@ cv_peer *cv_peer_create(cv_engine *engine, uint32_t index)
         return NULL;
     peer->engine = engine;
     peer->card = &engine->roster[index];
-    for (int lane = 0; lane < CV_LANES; lane++)
-        cv_flow_init(&peer->flows[lane], peer, (cv_lane)lane);
+    for (int lane = 0; lane < CV_FLOWS; lane++)
+        cv_flow_init(&peer->flows[lane], peer, lane);
     for (int traffic = 0; traffic < CV_TRAFFICS; traffic++) {
         cv_list_init(&peer->exchanges[traffic].waiting);
         cv_list_init(&peer->exchanges[traffic].posted);
@@ -37,7 +38,7 @@ cv_peer *cv_peer_create(cv_engine *engine, uint32_t index)
 
 void cv_peer_destroy(cv_peer *peer)
 {
-    for (int lane = 0; lane < CV_LANES; lane++) {
+    for (int lane = 0; lane < CV_FLOWS; lane++) {
         cv_flow_disconnect(&peer->flows[lane]);
         cv_flow_abandon(&peer->flows[lane], 0);
     }
@@ -51,7 +52,7 @@ void cv_peer_drop(cv_peer *peer, cv_peer_state state, const cv_error *why)
         return;
     peer->state = state;
     peer->fate = *why;
-    for (int lane = 0; lane < CV_LANES; lane++) {
+    for (int lane = 0; lane < CV_FLOWS; lane++) {
         /* One that leaves keeps its connections, to hear that its goodbye has arrived. */
         if (state == CV_PEER_LOST)
             cv_flow_disconnect(&peer->flows[lane]);
@@ -67,7 +68,7 @@ void cv_peer_drop(cv_peer *peer, cv_peer_state state, const cv_error *why)
 static bool take_the_blame(cv_peer *peer)
 {
     cv_engine *engine = peer->engine;
-    for (int lane = 0; lane < CV_LANES; lane++) {
+    for (int lane = 0; lane < CV_FLOWS; lane++) {
         const cv_flow *flow = &peer->flows[lane];
         if (flow->conn || !flow->dial || !flow->dial->starved)
             continue;
@@ -114,6 +115,12 @@ static bool dispatch(cv_peer *peer, cv_arrival *arrival)
         return cv_send_on_credit(peer, &arrival->frame);
     case CV_FRAME_VOID:
         return true;
+    case CV_FRAME_RELAY_OPEN:
+    case CV_FRAME_RELAY_BYTES:
+    case CV_FRAME_RELAY_ROOM:
+    case CV_FRAME_RELAY_CUT:
+    case CV_FRAME_RELAY_NOTICE:
+        return cv_relay_on_frame(peer, arrival);
     default:
         return peer->engine->hooks->notice(peer->engine, peer, arrival);
     }
@@ -143,6 +150,6 @@ void cv_peer_describe_health(const cv_peer *peer, char *text, size_t capacity)
 
 void cv_peer_tick(cv_peer *peer)
 {
-    for (int lane = 0; lane < CV_LANES; lane++)
+    for (int lane = 0; lane < CV_FLOWS; lane++)
         cv_flow_tick(&peer->flows[lane]);
 }

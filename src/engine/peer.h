@@ -36,8 +36,9 @@ struct cv_peer {
     cv_address seen_at;
     bool connected; /* a flow has been open at this end, so this rank owes it a goodbye */
     bool met;       /* and at its end too, so it owes this rank one */
+    bool retiring;  /* it is leaving, and would rather not relay */
 
-    cv_flow flows[CV_LANES];
+    cv_flow flows[CV_FLOWS];
     cv_exchange exchanges[CV_TRAFFICS];
     cv_list sending;   /* announced, until acknowledged */
     cv_list receiving; /* accepted, until whole */

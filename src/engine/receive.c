@@ -115,7 +115,7 @@ static void stop_landing(cv_transfer *receive)
         return; /* nothing lands in it before then */
     if (receive->direct)
         cv_direct_revoke(receive);
-    for (int lane = 0; lane < CV_LANES; lane++) {
+    for (int lane = 0; lane < CV_FLOWS; lane++) {
         cv_conn *conn = receive->peer->flows[lane].conn;
         if (conn)
             cv_conn_revoke(conn, receive);

@@ -33,6 +33,7 @@ void cv_job_write_card(cv_card *card, const cv_job_config *config)
                   .segment = (uint32_t)settings->segment,
                   .job = cv_hash_bytes(0, settings->job, strlen(settings->job)),
                   .algorithm = cv_hash_bytes(0, settings->algorithm, strlen(settings->algorithm)),
+                  .topology = settings->topology,
                   .reproducible = settings->reproducible,
                   .min_size = (uint32_t)settings->min_size,
                   .max_size = (uint32_t)settings->max_size,

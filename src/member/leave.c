@@ -1,11 +1,12 @@
 #include "member/leave.h"
 
 #include "engine/peer.h"
+#include "engine/relay.h"
 #include "member/news.h"
 
 static bool is_drained(const cv_peer *peer)
 {
-    for (int lane = 0; lane < CV_LANES; lane++) {
+    for (int lane = 0; lane < CV_FLOWS; lane++) {
         if (!cv_flow_drained(&peer->flows[lane]))
             return false;
     }
@@ -14,10 +15,10 @@ static bool is_drained(const cv_peer *peer)
 
 static void say_goodbye(cv_job *job, cv_peer *peer)
 {
-    uint8_t payload[CV_LANES * sizeof(uint64_t) + CV_NEWS_BYTES];
+    uint8_t payload[CV_FLOWS * sizeof(uint64_t) + CV_NEWS_BYTES];
     cv_writer writer = cv_writer_of(payload, sizeof payload);
     cv_flow *flow = &peer->flows[CV_LANE_CONTROL];
-    for (int lane = 0; lane < CV_LANES; lane++) {
+    for (int lane = 0; lane < CV_FLOWS; lane++) {
         cv_put_u64(&writer, peer->flows[lane].delivered);
         if (!flow->conn && peer->flows[lane].conn)
             flow = &peer->flows[lane];
@@ -33,8 +34,8 @@ bool cv_leave_on_goodbye(cv_job *job, cv_peer *peer, const cv_arrival *goodbye)
 {
     int rank = peer->card->rank;
     cv_reader reader = cv_arrival_reader(goodbye);
-    uint64_t acks[CV_LANES];
-    for (int lane = 0; lane < CV_LANES; lane++)
+    uint64_t acks[CV_FLOWS];
+    for (int lane = 0; lane < CV_FLOWS; lane++)
         acks[lane] = cv_get_u64(&reader);
 
     cv_error left;
@@ -42,7 +43,7 @@ bool cv_leave_on_goodbye(cv_job *job, cv_peer *peer, const cv_arrival *goodbye)
                  cv_card_name(peer->card).text);
     if (reader.failed || !cv_news_take_last(job, peer, &reader, &left))
         return false;
-    for (int lane = 0; lane < CV_LANES; lane++)
+    for (int lane = 0; lane < CV_FLOWS; lane++)
         cv_flow_abandon(&peer->flows[lane], acks[lane]);
     cv_peer_drop(peer, CV_PEER_LEFT, &left);
     return true;
@@ -58,12 +59,13 @@ static void end(cv_job *job)
 static bool advance(cv_task *task)
 {
     cv_job *job = CV_CONTAINER(task, cv_job, leave_task);
-    bool moved = false, waiting = false;
+    bool detained = cv_relay_detains(&job->engine), moved = false, waiting = detained;
     CV_LIST_EACH (node, &job->engine.peers) {
         cv_peer *peer = CV_CONTAINER(node, cv_peer, node);
         if (peer->state != CV_PEER_PRESENT)
             continue;
-        if (peer->connected && !peer->bidden_farewell && is_drained(peer)) {
+        if (peer->connected && !peer->bidden_farewell && is_drained(peer) &&
+            !(detained && cv_route_is_direct(peer))) {
             say_goodbye(job, peer);
             moved = true;
         }

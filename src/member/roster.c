@@ -33,6 +33,11 @@ covey_status cv_roster_compare(const cv_card *first, const cv_card *other, cv_er
                         cv_card_name(other).text, b->reproducible ? "on" : "off",
                         cv_card_name(first).text, a->reproducible ? "on" : "off");
     }
+    if (a->topology.shape != b->topology.shape || a->topology.degree != b->topology.degree) {
+        return cv_blame(error, COVEY_ERR_CONFIG, rank,
+                        "the ranks disagree on `topology`: %s and %s differ",
+                        cv_card_name(other).text, cv_card_name(first).text);
+    }
     if (a->job != b->job || a->algorithm != b->algorithm) {
         return cv_blame(error, COVEY_ERR_CONFIG, rank,
                         "the ranks disagree on `%s`: %s and %s differ",

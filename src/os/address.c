@@ -83,7 +83,7 @@ covey_status cv_address_resolve(const char *host, uint16_t port, cv_address *fou
     return COVEY_OK;
 }
 
-static bool is_ipv6_link_local(const cv_address *address)
+bool cv_address_is_link_local(const cv_address *address)
 {
     return address->family == CV_FAMILY_IPV6 && address->bytes[0] == 0xfe &&
            (address->bytes[1] & 0xc0) == 0x80;
@@ -103,7 +103,7 @@ size_t cv_address_list_own(cv_address *found, size_t capacity)
                 continue;
             cv_address address = cv_sockaddr_to(each->ifa_addr);
             if (address.family == families[i] && !cv_address_is_loopback(&address) &&
-                !is_ipv6_link_local(&address))
+                !cv_address_is_link_local(&address))
                 count = append_if_new(found, count, capacity, address);
         }
     }

@@ -31,6 +31,7 @@ cv_address_text cv_address_format(const cv_address *address);
 /* Compares all but the port. */
 bool cv_address_same_host(const cv_address *a, const cv_address *b);
 bool cv_address_is_loopback(const cv_address *address);
+bool cv_address_is_link_local(const cv_address *address); /* of IPv6 */
 cv_address cv_address_loopback(cv_family family, uint16_t port);
 
 /* Looks `host` up, and may block. A name that does not resolve is COVEY_ERR_CONFIG. */

@@ -3,7 +3,7 @@
 import unittest
 
 from support import hosts
-from support.ranks import BRIEF, LARGE, Job, all_do, exercise, has_quic
+from support.ranks import LARGE, Job, all_do, exercise, has_quic
 
 
 class Firewalls(unittest.TestCase):
@@ -64,15 +64,11 @@ class Advertise(unittest.TestCase):
             ranks = [job.start(n, h.prefix, advertise=f"{h.name}:9000") for n, h in enumerate(lan)]
             exercise(job.form(*ranks))
 
-    def test_without_it_the_error_names_the_address(self):
+    def test_without_it_the_seed_relays(self):
         with hosts.network(3) as lan, self.forward_ports(lan) as job:
-            seed = job.start(0, lan[0].prefix)
-            ranks = {n: job.start(n, lan[n].prefix, timeout=BRIEF) for n in (1, 2)}
-            seed.joins()
-            for own, other in ((1, 2), (2, 1)):
-                cause = f"{ranks[other].name} could not be reached.* to {lan[other].name}:7000"
-                ranks[own].fails("PEER_LOST", cause, other)
-            seed.kill()
+            ranks = job.form(*hosts.place(job, lan, dead_after=5))
+            exercise(ranks)
+            self.assertEqual([ranks[1].do(f"link {n}") for n in (0, 2)], ["tcp", "relay"])
 
 
 if __name__ == "__main__":

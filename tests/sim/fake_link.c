@@ -188,6 +188,9 @@ static void pick_fate(connection *both)
     sim_world *world = both->world;
     both->delay = sim_up_to(world, world->weather.longest_delay);
     both->capacity = cv_max(SIM_PICK(world, capacities), world->settings.segment / 8);
+    /* The least of these is too slow for the heartbeats of all who are relayed over it. */
+    if (world->settings.topology.shape != CV_SHAPE_MESH)
+        both->capacity = cv_max(both->capacity, capacities[1]);
     both->reset_at = both->reset_after = CV_NEVER;
     if (!sim_one_in(world, world->weather.doomed))
         return;

@@ -85,6 +85,10 @@ static void pick_settings(sim_world *world)
         world->processes[sim_below(world, (uint64_t)world->size)].cannot_map = true;
     else if (world->hosts == 1 && sim_one_in(world, 4))
         settings->links = SHM;
+    static const cv_topology sparse[] = {
+        {CV_SHAPE_CIRCLE, 2}, {CV_SHAPE_CIRCLE, 2}, {CV_SHAPE_CIRCLE, 3}, {CV_SHAPE_HYPERCUBE, 0}};
+    if (sim_one_in(world, 3))
+        settings->topology = SIM_PICK(world, sparse);
     force_algorithms(world);
 }
 
@@ -145,6 +149,8 @@ void sim_world_describe(const sim_world *world)
                 world->processes[rank].cannot_map ? "(cannot map)" : "");
     fprintf(stderr, "; links %#x, segment %zu, algorithm \"%s\", culprit %d\n", settings->links,
             settings->segment, settings->algorithm, world->culprit);
+    fprintf(stderr, "  topology %u of degree %u\n", settings->topology.shape,
+            settings->topology.degree);
 }
 
 static void on_log(void *context, covey_log_level level, const char *line)
