@@ -51,6 +51,7 @@ lint_clang_format() {
 lint_clang_tidy() {
     local skip='^bench/adapter_mpi\.c$|_macos\.c$'
     present ngtcp2 || skip+='|quic'
+    grep -q cuda/nccl.c $LINT_FOLDER/compile_commands.json || skip+='|/cuda/|/fake_(cuda|nccl)'
     sources -name '*.c' | grep -vE "$skip" | tidy -p $LINT_FOLDER
 }
 

@@ -35,6 +35,8 @@ else()
   list(APPEND sources link/rdma/absent.c link/rdma/cabling.c)
 endif()
 
+include(device/cuda/cuda.cmake)
+
 add_library(covey_objects OBJECT ${sources})
 set_target_properties(covey_objects PROPERTIES POSITION_INDEPENDENT_CODE ON
                                                C_VISIBILITY_PRESET hidden)

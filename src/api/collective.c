@@ -4,6 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "api/device.h"
+#include "coll/device_call.h"
+#include "coll/training.h"
+
 bool cv_draft_reject(const cv_draft *draft, const char *format, ...)
 {
     char text[CV_ERROR_CAPACITY];
@@ -112,26 +116,90 @@ covey_status cv_draft_refuse(cv_draft *draft)
     return cv_call_give_up(comm);
 }
 
-covey_status cv_draft_run(cv_draft *draft)
+/* After cv_call_enter has failed. */
+static covey_status forfeit(cv_draft *draft)
 {
-    covey_comm *comm = draft->comm;
-    struct {
-        covey_request handle;
-        cv_collective collective;
-    } on_stack, *operation = cv_call_enter(comm, &on_stack, sizeof on_stack, draft->request);
-    if (!operation) {
-        free(draft->data);
-        CV_TRY(cv_runtime_refuse_inherited(comm->runtime));
-        cv_collective_forfeit(comm->runner, cv_last_error());
-        return cv_call_give_up(comm);
-    }
-    cv_collective *call = &operation->collective;
+    free(draft->data);
+    CV_TRY(cv_runtime_refuse_inherited(draft->comm->runtime));
+    cv_collective_forfeit(draft->comm->runner, cv_last_error());
+    return cv_call_give_up(draft->comm);
+}
+
+static inline covey_status start(const cv_draft *draft, covey_request *handle, cv_collective *call,
+                                 cv_device_call *device)
+{
     call->signature = draft->signature;
     call->send = draft->send;
     call->recv = draft->recv;
     call->user_op = draft->user_op;
     call->in_place = draft->in_place;
     call->data = draft->data;
-    cv_collective_start(call, comm->runner);
-    return cv_call_finish(&operation->handle, &call->request, draft->request);
+    call->device = device;
+    cv_collective_start(call, draft->comm->runner);
+    return cv_call_finish(handle, &call->request, draft->request);
+}
+
+static inline covey_status run_on_host(cv_draft *draft)
+{
+    struct {
+        covey_request handle;
+        cv_collective collective;
+    } on_stack, *operation = cv_call_enter(draft->comm, &on_stack, sizeof on_stack, draft->request);
+    if (!operation)
+        return forfeit(draft);
+    return start(draft, &operation->handle, &operation->collective, NULL);
+}
+
+/* Fills in the caller's part of `own`. `*ordered` is whether the call has to wait for a stream. */
+static covey_status survey(const cv_draft *draft, cv_device_call *own, bool *ordered)
+{
+    unsigned kind = draft->signature.kind;
+    const char *name = cv_collective_name(kind);
+    const char *recv_name = kind == CV_ALLREDUCE_MANY ? "tensors" : "recv";
+    cv_buffer send = draft->send, residual = cv_buffer_plain(NULL, 0);
+    if (kind == CV_ALLREDUCE_COMPRESSED) {
+        const cv_compressed *job = draft->data;
+        send = cv_buffer_plain(job->send, send.bytes);
+        residual = cv_buffer_plain(job->residual, job->residual ? send.bytes : 0);
+    }
+    CV_TRY(cv_call_locate(own->device, name, kind == CV_BROADCAST ? "data" : recv_name,
+                          &draft->recv, &own->recv_on_device));
+    own->send_on_device = own->recv_on_device;
+    if (kind != CV_ALLREDUCE_MANY)
+        CV_TRY(cv_call_locate(own->device, name, "send", &send, &own->send_on_device));
+    CV_TRY(cv_call_locate(own->device, name, "residual", &residual, &own->residual_on_device));
+    *ordered = own->send_on_device || own->recv_on_device || own->residual_on_device ||
+               (own->device && kind == CV_BARRIER);
+    return *ordered ? cv_call_mark_stream(own->device, name, &own->stream) : COVEY_OK;
+}
+
+CV_APART static covey_status run_minding_devices(cv_draft *draft)
+{
+    covey_comm *comm = draft->comm;
+    cv_device_call own = {.device = cv_comm_device(comm)};
+    bool ordered;
+    if (survey(draft, &own, &ordered) != COVEY_OK)
+        return cv_draft_refuse(draft);
+    if (comm->runtime->options.settings.nccl &&
+        cv_runner_may_use_fabric(comm->runner, &draft->signature))
+        draft->signature.root |= CV_ROOT_VOTES;
+    else if (!ordered)
+        return run_on_host(draft);
+
+    struct {
+        covey_request handle;
+        cv_collective collective;
+        cv_device_call own;
+    } on_stack, *operation = cv_call_enter(comm, &on_stack, sizeof on_stack, draft->request);
+    if (!operation) {
+        cv_mark_forget(own.device, &own.stream);
+        return forfeit(draft);
+    }
+    operation->own = own;
+    return start(draft, &operation->handle, &operation->collective, &operation->own);
+}
+
+covey_status cv_draft_run(cv_draft *draft)
+{
+    return cv_comm_minds_devices(draft->comm) ? run_minding_devices(draft) : run_on_host(draft);
 }

@@ -2,8 +2,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "api/device.h"
 #include "api/request.h"
-#include "engine/swap.h"
+#include "engine/shipment.h"
 
 /* What a call names its arguments, for errors. */
 typedef struct names {
@@ -39,6 +40,62 @@ static void clear(covey_request **request)
         *request = NULL;
 }
 
+/* ---- Device memory --------------------------------------------------------------------------- */
+
+/* A call's halves, once it has been found where their buffers are. */
+typedef struct manifest {
+    cv_consignment out, in;
+    cv_mark stream;
+} manifest;
+
+static covey_status declare(const covey_comm *comm, const names *say, const cv_errand *errand,
+                            manifest *goods)
+{
+    cv_consignment *half = errand->kind == CV_MESSAGE_SEND ? &goods->out : &goods->in;
+    half->errand = *errand;
+    if (errand->rank == COVEY_NO_PEER)
+        return COVEY_OK;
+    return cv_call_locate(cv_comm_device(comm), say->call + strlen("covey_"), say->data,
+                          &errand->buffer, &half->on_device);
+}
+
+/* Returns false, having done nothing, if the buffers are on the host. Otherwise it runs the call,
+ * and frees `data` when that ends. `second` may be NULL. */
+CV_APART static bool shipped(covey_comm *comm, const names *const say[], const cv_errand *first,
+                             const cv_errand *second, void *data, covey_request **request,
+                             covey_status *status)
+{
+    manifest goods = {.out.errand = {.kind = CV_MESSAGE_SEND, .rank = COVEY_NO_PEER},
+                      .in.errand = {.kind = CV_MESSAGE_RECEIVE, .rank = COVEY_NO_PEER}};
+    cv_device *device = cv_comm_device(comm);
+    *status = declare(comm, say[0], first, &goods);
+    if (*status == COVEY_OK && second)
+        *status = declare(comm, say[1], second, &goods);
+    if (*status == COVEY_OK && !goods.out.on_device && !goods.in.on_device)
+        return false;
+    if (*status == COVEY_OK)
+        *status = cv_call_mark_stream(device, say[0]->call + strlen("covey_"), &goods.stream);
+    if (*status != COVEY_OK) {
+        free(data);
+        return true;
+    }
+
+    struct {
+        covey_request handle;
+        cv_shipment shipment;
+    } on_stack, *operation = cv_call_enter(comm, &on_stack, sizeof on_stack, request);
+    if (!operation) {
+        free(data);
+        cv_mark_forget(device, &goods.stream);
+        *status = cv_call_give_up(comm);
+        return true;
+    }
+    cv_shipment *shipment = &operation->shipment;
+    cv_shipment_start(shipment, comm->group, device, goods.stream, &goods.out, &goods.in, data);
+    *status = cv_call_finish(&operation->handle, &shipment->request, request);
+    return true;
+}
+
 /* ---- Plain memory ---------------------------------------------------------------------------- */
 
 static inline covey_status run(covey_comm *comm, const names *say, const cv_errand *errand,
@@ -46,6 +103,9 @@ static inline covey_status run(covey_comm *comm, const names *say, const cv_erra
 {
     clear(request);
     CV_TRY(check(comm, say, errand));
+    covey_status status;
+    if (cv_comm_minds_devices(comm) && shipped(comm, &say, errand, NULL, NULL, request, &status))
+        return status;
     struct {
         covey_request handle;
         cv_message message;
@@ -78,6 +138,8 @@ static cv_errand to_receive(void *data, size_t capacity, int peer, uint64_t tag,
 static bool sent_at_once(covey_comm *comm, const void *data, size_t bytes, int peer, uint64_t tag)
 {
     if (!comm || peer < 0 || peer >= comm->size || !data || tag > COVEY_TAG_MAX)
+        return false;
+    if (cv_comm_minds_devices(comm))
         return false;
     cv_runtime *runtime = comm->runtime;
     if (cv_runtime_is_inherited(runtime))
@@ -159,6 +221,10 @@ covey_status covey_sendrecv(covey_comm *comm, const void *send, size_t bytes, in
     CV_TRY(check(comm, &say_in, &in));
     if (share_memory(&out, &in))
         return cv_bad_argument("covey_sendrecv: send and recv overlap");
+    covey_status status;
+    if (cv_comm_minds_devices(comm) &&
+        shipped(comm, (const names *[]){&say_out, &say_in}, &out, &in, NULL, request, &status))
+        return status;
 
     struct {
         covey_request handle;
@@ -191,9 +257,15 @@ static covey_status run_scattered(covey_comm *comm, const char *call, cv_errand 
     CV_TRY(check(comm, &(names){.call = call, .peer = "peer", .tag = "tag"}, &errand));
     cv_pieces *pieces;
     cv_error error;
-    if (cv_pieces_copy(given, errand.rank == COVEY_NO_PEER ? 0 : count, "pieces", &pieces,
+    bool minds = cv_comm_minds_devices(comm);
+    if (cv_pieces_copy(given, errand.rank == COVEY_NO_PEER ? 0 : count, "pieces", minds, &pieces,
                        &error) != COVEY_OK)
         return cv_fail(cv_last_error(), error.status, "%s: %s", call, error.text);
+    errand.buffer = cv_buffer_scattered(pieces);
+    const names *say = &(names){.call = call, .data = "pieces"};
+    covey_status status;
+    if (minds && shipped(comm, &say, &errand, NULL, pieces, request, &status))
+        return status;
 
     scattered on_stack, *operation = cv_call_enter(comm, &on_stack, sizeof on_stack, request);
     if (!operation) {
@@ -201,7 +273,6 @@ static covey_status run_scattered(covey_comm *comm, const char *call, cv_errand 
         return cv_call_give_up(comm);
     }
     operation->pieces = pieces;
-    errand.buffer = cv_buffer_scattered(pieces);
     errand.hooks = &hooks;
     cv_message_start(&operation->message, comm->group, &errand);
     return cv_call_finish(&operation->handle, &operation->message.request, request);

@@ -7,6 +7,7 @@
 #include "api/placing.h"
 #include "api/side_channel.h"
 #include "coll/select.h"
+#include "device/device.h"
 #include "os/clock.h"
 #include "os/random.h"
 
@@ -109,6 +110,7 @@ void cv_runtime_release(cv_runtime *runtime)
     bool last = --runtime->holds == 0;
     cv_driver_leave(&runtime->driver);
     if (last) {
+        cv_device_destroy(runtime->device);
         cv_driver_destroy(&runtime->driver);
         free(runtime);
     }
@@ -126,6 +128,7 @@ static covey_status try_to_open(const covey_options *options, cv_founder *founde
     runtime->options = *options;
     runtime->founder = *founder;
     runtime->options.log.rank = founder->wants_rank ? -1 : options->settings.rank;
+    runtime->minds_devices = options->settings.nccl;
     cv_driver_init(&runtime->driver);
     cv_notices_init(&runtime->notices);
 

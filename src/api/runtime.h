@@ -34,6 +34,10 @@ typedef struct cv_runtime {
     cv_key key;
     covey_options options;
 
+    /* Set once, and read without the lock. */
+    _Atomic(struct cv_device *) device;
+    atomic_bool minds_devices; /* it has one, or the setting nccl */
+
     /* Added to under the lock, and read without it. */
     atomic_uint user_op_count;
     cv_user_op user_ops[COVEY_LAST_USER_OP - COVEY_FIRST_USER_OP + 1];

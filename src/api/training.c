@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "api/collective.h"
+#include "api/device.h"
 
 /* ---- Many tensors ---------------------------------------------------------------------------- */
 
@@ -47,7 +48,8 @@ static bool take_tensors(cv_draft *draft, const covey_piece *tensors, size_t cou
 {
     cv_pieces *pieces;
     cv_error *error = cv_last_error();
-    covey_status status = cv_pieces_copy(tensors, count, "tensors", &pieces, error);
+    bool apart = cv_comm_minds_devices(draft->comm);
+    covey_status status = cv_pieces_copy(tensors, count, "tensors", apart, &pieces, error);
     if (status != COVEY_OK)
         return status == COVEY_ERR_ARGUMENT && cv_draft_reject(draft, "%s", error->text);
     draft->data = pieces;

@@ -7,6 +7,7 @@
 #include "engine/signature.h"
 #include "reduce/reduce.h"
 
+typedef struct cv_device_call cv_device_call;
 typedef struct cv_runner cv_runner;
 
 #define CV_ELEMENT_MAX 64
@@ -29,6 +30,7 @@ typedef struct cv_collective {
     const cv_user_op *user_op; /* NULL if `signature.op` is built in */
     bool in_place;             /* the result overwrites input */
     void *data;                /* the recipe's; NULL, or a block that is freed when the call ends */
+    cv_device_call *device;    /* NULL unless it has to do with a device */
 
     cv_runner *runner;
     cv_list node;

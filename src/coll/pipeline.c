@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "coll/chore.h"
 #include "coll/dispute.h"
 #include "coll/select.h"
 
@@ -23,8 +24,15 @@ covey_status cv_pipeline_init(cv_pipeline *pipeline, cv_group *group, cv_error *
     return cv_layout_init(&pipeline->site.flat, group, true, error);
 }
 
+void cv_pipeline_close_fabric(cv_pipeline *pipeline)
+{
+    cv_fabric_close(pipeline->fabric);
+    pipeline->fabric = NULL;
+}
+
 void cv_pipeline_free(cv_pipeline *pipeline)
 {
+    cv_pipeline_close_fabric(pipeline);
     cv_layout_free(&pipeline->site.layout);
     cv_layout_free(&pipeline->site.flat);
     cv_schedules_free(&pipeline->schedules);
@@ -49,24 +57,43 @@ static void fail_for_memory(cv_pipeline *pipeline)
     fail(pipeline, &why);
 }
 
-void cv_pipeline_start(cv_pipeline *pipeline, const cv_collective *call)
+void cv_pipeline_fail_here(cv_pipeline *pipeline, const cv_error *why)
+{
+    const cv_group *group = pipeline->group;
+    cv_error blame;
+    cv_error_set(&blame, why->status, cv_group_world_rank(group, group->rank), "on %s, %s",
+                 cv_card_name(cv_group_card(group, group->rank)).text, why->text);
+    fail(pipeline, &blame);
+}
+
+static inline void run(cv_pipeline *pipeline, const cv_schedule *schedule)
+{
+    pipeline->oldest = pipeline->next = 0;
+    memset(pipeline->turn, 0, sizeof pipeline->turn);
+    pipeline->schedule = schedule;
+    if (!schedule) {
+        fail_for_memory(pipeline);
+        return;
+    }
+    pipeline->detour = (schedule->strategy.prepare != NULL) | (pipeline->call->device != NULL);
+    pipeline->window = schedule->strategy.window;
+    pipeline->slice_count = schedule->slice_count;
+}
+
+void cv_pipeline_run(cv_pipeline *pipeline, const cv_schedule *schedule)
+{
+    run(pipeline, schedule);
+}
+
+void cv_pipeline_start(cv_pipeline *pipeline, cv_collective *call)
 {
     pipeline->call = call;
     pipeline->failed = false;
-    pipeline->oldest = pipeline->next = 0;
     pipeline->disputed = NULL;
     pipeline->past = pipeline->group->history;
     if (pipeline->group->board)
         pipeline->group->board->past = pipeline->past;
-    memset(pipeline->turn, 0, sizeof pipeline->turn);
-    pipeline->schedule = cv_schedule_for(&pipeline->schedules, &pipeline->site, call);
-    if (!pipeline->schedule) {
-        fail_for_memory(pipeline);
-        return;
-    }
-    pipeline->preparing = pipeline->schedule->strategy.prepare != NULL;
-    pipeline->window = pipeline->schedule->strategy.window;
-    pipeline->slice_count = pipeline->schedule->slice_count;
+    run(pipeline, cv_schedule_for(&pipeline->schedules, &pipeline->site, call));
 }
 
 /* ---- Steps ----------------------------------------------------------------------------------- */
@@ -270,6 +297,8 @@ static inline bool take_step(cv_pipeline *pipeline, cv_slice *slice, const cv_st
     case CV_STEP_CALL:
         call_function(pipeline, slice, step);
         break;
+    case CV_STEP_CHORE:
+        return cv_chore_take(pipeline, slice, step);
     case CV_STEP_ENTER:
         if (pipeline->turn[step->channel] != slice->index)
             return false;
@@ -335,13 +364,18 @@ static void close_slice(cv_pipeline *pipeline)
             cv_strategy_slices(strategy, strategy->learned_extent(pipeline->call));
 }
 
-bool cv_pipeline_advance(cv_pipeline *pipeline)
+bool cv_pipeline_advance_detour(cv_pipeline *pipeline)
 {
-    if (CV_UNLIKELY(pipeline->preparing) && !pipeline->failed) {
-        pipeline->preparing = !pipeline->schedule->strategy.prepare(pipeline->call);
-        if (pipeline->preparing)
-            return true;
-    }
+    if (pipeline->failed)
+        return false;
+    if (pipeline->call->device)
+        return cv_device_call_advance(pipeline);
+    pipeline->detour = !pipeline->schedule->strategy.prepare(pipeline->call);
+    return pipeline->detour || cv_pipeline_advance_slices(pipeline);
+}
+
+bool cv_pipeline_advance_slices(cv_pipeline *pipeline)
+{
     bool moved = false;
     uint64_t end = cv_min(pipeline->oldest + pipeline->window, pipeline->slice_count);
     for (uint64_t index = pipeline->oldest; index < end && !pipeline->failed; index++) {
@@ -439,6 +473,8 @@ bool cv_pipeline_needs(const cv_pipeline *pipeline, int rank)
 bool cv_pipeline_prepare_sleep(cv_pipeline *pipeline)
 {
     cv_board *board = pipeline->group->board;
+    if (pipeline->call->device && pipeline->call->device->waiting)
+        cv_request_look_again(&pipeline->call->request);
     for (uint64_t index = pipeline->oldest; index < pipeline->next; index++) {
         const cv_slice *slice = &pipeline->slices[index % CV_MAX_WINDOW];
         if (stands_at(slice, CV_STEP_AWAIT) &&

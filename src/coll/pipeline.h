@@ -38,10 +38,10 @@ typedef struct cv_workspace {
 struct cv_pipeline {
     cv_group *group;
     const cv_kernels *kernels;
-    const cv_collective *call;
+    cv_collective *call;
     const cv_schedule *schedule;
     bool failed; /* the group's cause says why */
-    bool preparing;
+    bool detour; /* the call has more to do than to run its slices */
     unsigned window;
     uint64_t slice_count;
     uint64_t oldest, next; /* the slices in between are running */
@@ -52,6 +52,10 @@ struct cv_pipeline {
     /* A wait on the board that has met another signature, and goes on only to see them all. */
     const cv_step *disputed;
     cv_time disputed_since;
+
+    /* Made by the first call that can use it. */
+    struct cv_fabric *fabric;
+    bool fabric_refused; /* on every rank, and for good */
 
     cv_schedules schedules;
     cv_site site;
@@ -64,10 +68,25 @@ CV_MUST_USE covey_status cv_pipeline_init(cv_pipeline *pipeline, cv_group *group
 void cv_pipeline_free(cv_pipeline *pipeline);
 
 /* The group's history must not include the call yet. */
-void cv_pipeline_start(cv_pipeline *pipeline, const cv_collective *call);
+void cv_pipeline_start(cv_pipeline *pipeline, cv_collective *call);
+
+/* For a call with phases: runs `schedule` next. NULL stands for a lack of memory. */
+void cv_pipeline_run(cv_pipeline *pipeline, const cv_schedule *schedule);
+
+/* Breaks the communicator, and blames this rank. */
+void cv_pipeline_fail_here(cv_pipeline *pipeline, const cv_error *why);
+
+void cv_pipeline_close_fabric(cv_pipeline *pipeline);
+
+bool cv_pipeline_advance_slices(cv_pipeline *pipeline);
+bool cv_pipeline_advance_detour(cv_pipeline *pipeline);
 
 /* Takes each running slice as far as it can go. Returns whether any moved. */
-bool cv_pipeline_advance(cv_pipeline *pipeline);
+static inline bool cv_pipeline_advance(cv_pipeline *pipeline)
+{
+    return CV_UNLIKELY(pipeline->detour) ? cv_pipeline_advance_detour(pipeline)
+                                         : cv_pipeline_advance_slices(pipeline);
+}
 
 /* For each tick. Returns whether a long transfer has moved since the last. */
 bool cv_pipeline_tick(cv_pipeline *pipeline);

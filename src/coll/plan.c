@@ -23,6 +23,14 @@ static bool grow(cv_plan *plan)
     return steps != NULL;
 }
 
+void cv_plan_append(cv_plan *plan, const cv_step *step)
+{
+    if (plan->length == plan->capacity && !grow(plan))
+        plan->failed = true;
+    else
+        plan->steps[plan->length++] = *step;
+}
+
 static inline void add(cv_plan *plan, cv_step step)
 {
     plan->legs += step.kind == CV_STEP_SEND || step.kind == CV_STEP_RECEIVE;

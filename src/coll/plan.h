@@ -43,6 +43,7 @@ typedef enum cv_step_kind {
     CV_STEP_REDUCE,  /* out = a op b */
     CV_STEP_DIVIDE,  /* out /= rank, a number of ranks; 0 stands for all */
     CV_STEP_CALL,    /* runs a function of the recipe */
+    CV_STEP_CHORE,   /* has a device do something: see chore.h */
 
     CV_STEP_ENTER, /* waits until every earlier slice has left `channel` */
     CV_STEP_CLAIM, /* waits until this rank may write its part of the feed's round */
@@ -76,6 +77,7 @@ typedef struct cv_step {
     cv_place out, a, b;
     cv_work_fn *function;
     bool parcel; /* the place of this send or receive holds a cv_parcel */
+    uint8_t chore;
 } cv_step;
 
 /* A message whose length is not known when it is planned. */
@@ -109,6 +111,9 @@ typedef struct cv_range {
 /* Empties a plan, which starts out zeroed, and keeps its memory. */
 void cv_plan_reset(cv_plan *plan, size_t element);
 void cv_plan_free(cv_plan *plan);
+
+/* Adds a step as it is. */
+void cv_plan_append(cv_plan *plan, const cv_step *step);
 
 /* Scratch for `count` elements. Each call gives the same place, until the next reservation. */
 cv_place cv_plan_scratch(cv_plan *plan, size_t count);

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "coll/pipeline.h"
+#include "coll/device_call.h"
 
 #define FIRST_WARNING (30 * CV_SECOND)
 
@@ -37,6 +37,8 @@ static void end_with(cv_collective *call, const cv_error *cause, bool cause_name
 {
     if (call->runner->running == call)
         cv_pipeline_cancel(&call->runner->pipeline);
+    if (call->device)
+        cv_device_call_end(call->device);
     if (cause_names_call)
         call->request.error = *cause;
     else
@@ -177,6 +179,18 @@ static void keep_waiting(cv_collective *call, cv_peer *awaited, bool overdue)
     cv_engine_tick_at(request->engine, request->waiting_since + runner->warn_after);
 }
 
+static void blame_device(cv_collective *call)
+{
+    cv_group *group = call->runner->group;
+    cv_error late;
+    cv_error_set(&late, COVEY_ERR_TIMEOUT, cv_group_world_rank(group, group->rank),
+                 "%s has waited %.3g s on %s for %s", cv_signature_name(&call->signature).text,
+                 cv_request_seconds_waited(&call->request),
+                 cv_card_name(cv_group_card(group, group->rank)).text,
+                 cv_device_call_awaits(call->device));
+    cv_group_break(group, call->signature.sequence, &late);
+}
+
 static void on_tick(cv_request *request)
 {
     cv_collective *call = CV_CONTAINER(request, cv_collective, request);
@@ -195,7 +209,9 @@ static void on_tick(cv_request *request)
         group->laggard.rank = COVEY_NO_PEER;
     group->awaited = rank;
     cv_peer *peer = rank < 0 ? NULL : cv_peer_get(group->engine, group->members[rank]);
-    if (!peer)
+    if (!peer && overdue && call->device)
+        blame_device(call);
+    else if (!peer)
         cv_engine_tick_soon(group->engine); /* it is about to move on, and may then wait again */
     else if (cv_peer_given_up(peer))
         cv_group_break(group, call->signature.sequence, &peer->fate);
@@ -280,6 +296,11 @@ covey_status cv_runner_create(cv_group *group, cv_runner **created, cv_error *er
     else
         cv_runner_destroy(runner);
     return status;
+}
+
+bool cv_runner_may_use_fabric(const cv_runner *runner, const cv_signature *signature)
+{
+    return cv_fabric_may_serve(&runner->pipeline.site, signature);
 }
 
 void cv_runner_destroy(cv_runner *runner)

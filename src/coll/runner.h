@@ -13,6 +13,9 @@ CV_MUST_USE covey_status cv_runner_create(cv_group *group, cv_runner **runner, c
 /* Its collectives must have ended. NULL is a no-op. */
 void cv_runner_destroy(cv_runner *runner);
 
+/* Any thread: whether, with `nccl`, the ranks vote on such a call. It is the same on them all. */
+bool cv_runner_may_use_fabric(const cv_runner *runner, const cv_signature *signature);
+
 /* Starts the request, which may end at once. */
 void cv_collective_start(cv_collective *call, cv_runner *runner);
 

@@ -40,6 +40,17 @@ static inline const cv_schedule *cv_schedule_for(cv_schedules *schedules, const 
     return cv_schedule_make(schedules, site, call);
 }
 
+/* An irregular one, which holds no memory. */
+static inline cv_schedule cv_schedule_of(const cv_recipe *recipe, cv_strategy strategy,
+                                         size_t element)
+{
+    strategy.irregular = true;
+    return (cv_schedule){.recipe = recipe,
+                         .strategy = strategy,
+                         .element = element,
+                         .slice_count = cv_strategy_slices(&strategy, strategy.extent)};
+}
+
 /* Returns false if memory has run out. */
 CV_MUST_USE bool cv_schedule_plan(const cv_schedule *schedule, const cv_collective *call,
                                   uint64_t slice, cv_plan *plan);

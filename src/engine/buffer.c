@@ -8,7 +8,7 @@ typedef struct piece {
     size_t start; /* the bytes in all before it */
 } piece;
 
-/* None is empty, and neighbours in memory are joined. One more at the end holds the total. */
+/* None is empty, and neighbours in memory may be joined. One more at the end holds the total. */
 struct cv_pieces {
     size_t count;
     piece at[];
@@ -35,7 +35,7 @@ static covey_status check(const covey_piece *given, size_t count, const char *na
     return COVEY_OK;
 }
 
-covey_status cv_pieces_copy(const covey_piece *given, size_t count, const char *name,
+covey_status cv_pieces_copy(const covey_piece *given, size_t count, const char *name, bool apart,
                             cv_pieces **pieces, cv_error *error)
 {
     CV_TRY(check(given, count, name, error));
@@ -49,7 +49,7 @@ covey_status cv_pieces_copy(const covey_piece *given, size_t count, const char *
     for (size_t i = 0; i < count; i++) {
         if (given[i].bytes == 0)
             continue;
-        if ((uintptr_t)given[i].data != end)
+        if (apart || (uintptr_t)given[i].data != end)
             copy->at[copy->count++] = (piece){given[i].data, total};
         total += given[i].bytes;
         end = (uintptr_t)given[i].data + given[i].bytes;

@@ -39,9 +39,10 @@ typedef struct cv_buffer {
 /* A copy of a caller's list of pieces, indexed by offset. It never changes. */
 typedef struct cv_pieces cv_pieces;
 
-/* Checks and copies the list, which errors call `name`. The copy is given back with free(). */
+/* Checks and copies the list, which errors call `name`. The copy is given back with free(). Pieces
+ * that may be on a device are kept `apart`, since no copy there may span two allocations. */
 CV_MUST_USE covey_status cv_pieces_copy(const covey_piece *given, size_t count, const char *name,
-                                        cv_pieces **pieces, cv_error *error);
+                                        bool apart, cv_pieces **pieces, cv_error *error);
 
 /* The pieces end to end; plain if they do lie so. They must outlast the buffer and its parts. */
 cv_buffer cv_buffer_scattered(cv_pieces *pieces);

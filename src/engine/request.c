@@ -1,5 +1,15 @@
 #include "engine/request.h"
 
+#define SOONEST_LOOK (50 * CV_MICROSECOND)
+#define LATEST_LOOK (500 * CV_MICROSECOND)
+
+void cv_request_look_again(cv_request *request)
+{
+    cv_engine *engine = request->engine;
+    cv_time waited = request->waiting_since ? engine->now - request->waiting_since : 0;
+    cv_engine_tick_at(engine, engine->now + cv_min(SOONEST_LOOK + waited / 16, LATEST_LOOK));
+}
+
 bool cv_request_overdue(cv_request *request)
 {
     if (request->waiting_since == 0)

@@ -76,6 +76,9 @@ static inline void cv_request_cancel(cv_request *request, const cv_error *why)
 /* For use in a tick: whether it has now waited for its whole limit. */
 bool cv_request_overdue(cv_request *request);
 
+/* Before a sleep, for a wait whose end wakes nobody: the longer it has lasted, the later. */
+void cv_request_look_again(cv_request *request);
+
 static inline double cv_request_seconds_waited(const cv_request *request)
 {
     return cv_seconds(request->engine->now - request->waiting_since);

@@ -1,0 +1,58 @@
+# The CUDA adapter needs the toolkit only to build: its headers, and nvcc for the kernels, which go
+# into the library as PTX. The driver and NCCL are loaded at run time.
+option(COVEY_CUDA "Build the CUDA adapter, if the toolkit is found" ON)
+if(COVEY_CUDA)
+  find_program(COVEY_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda
+               PATH_SUFFIXES bin)
+endif()
+if(COVEY_CUDA AND COVEY_NVCC)
+  file(REAL_PATH ${COVEY_NVCC} nvcc)
+  cmake_path(GET nvcc PARENT_PATH nvcc_folder)
+  find_path(COVEY_CUDA_HEADERS cuda.h HINTS ${nvcc_folder}/../include PATHS /usr/local/cuda/include)
+  find_path(COVEY_NCCL_HEADERS nccl.h HINTS ${COVEY_CUDA_HEADERS} $ENV{NCCL_HOME}/include)
+endif()
+
+set(cuda ${CMAKE_CURRENT_LIST_DIR})
+set(ptx ${PROJECT_BINARY_DIR}/cuda/kernels.ptx)
+# No fused multiply-add and no flush to zero, as on the host. Drivers compile PTX for later GPUs.
+set(to_ptx ${COVEY_NVCC} -ptx -arch=compute_75 -fmad=false -ftz=false -prec-div=true
+           -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src -o ${ptx} ${cuda}/kernels.cu)
+if(COVEY_CUDA AND COVEY_CUDA_HEADERS AND NOT COVEY_NVCC_WORKS)
+  # It may refuse the host's compiler, for one. That must not stop the rest from building.
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/cuda)
+  execute_process(COMMAND ${to_ptx} RESULT_VARIABLE nvcc_status ERROR_VARIABLE complaint)
+  if(nvcc_status EQUAL 0)
+    set(COVEY_NVCC_WORKS ON CACHE INTERNAL "")
+  else()
+    message(WARNING "nvcc cannot compile the kernels: ${complaint}")
+  endif()
+endif()
+
+list(FILTER sources EXCLUDE REGEX "/device/cuda/[^/]*$")
+if(COVEY_CUDA AND COVEY_NVCC_WORKS)
+  set(COVEY_HAS_CUDA ON PARENT_SCOPE)
+  set(ptx_source ${PROJECT_BINARY_DIR}/cuda/kernels_ptx.c)
+  add_custom_command(OUTPUT ${ptx_source} COMMAND ${to_ptx}
+    COMMAND ${CMAKE_COMMAND} -DFROM=${ptx} -DTO=${ptx_source} -P ${cuda}/embed.cmake
+    DEPENDS ${cuda}/kernels.cu ${cuda}/arithmetic.h ${cuda}/embed.cmake VERBATIM)
+  set(with_toolkit ${cuda}/adapter.c ${cuda}/driver.c ${cuda}/kernels.c)
+  set(toolkit_flags -isystem${COVEY_CUDA_HEADERS})
+  if(COVEY_NCCL_HEADERS)
+    list(APPEND with_toolkit ${cuda}/nccl.c)
+    if(NOT COVEY_NCCL_HEADERS IN_LIST CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES)
+      list(APPEND toolkit_flags -isystem${COVEY_NCCL_HEADERS})
+    endif()
+  else()
+    message(STATUS "Building without NCCL, whose header was not found")
+    list(APPEND with_toolkit ${cuda}/nccl_absent.c)
+  endif()
+  if(COVEY_CUDA_HEADERS IN_LIST CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES)
+    list(POP_FRONT toolkit_flags)
+  endif()
+  set_source_files_properties(${with_toolkit} PROPERTIES COMPILE_OPTIONS "${toolkit_flags}")
+  list(APPEND sources ${with_toolkit} ${ptx_source})
+  list(APPEND dependencies ${CMAKE_DL_LIBS})
+else()
+  message(STATUS "Building without CUDA; other devices can still be attached")
+  list(APPEND sources ${cuda}/absent.c)
+endif()
