@@ -320,7 +320,7 @@ COVEY_API covey_status covey_subgroup_start(covey_comm *comm, const int *ranks, 
 /** The same on all its ranks, and in every run that derives it by the same calls. 0 for NULL. */
 COVEY_API uint64_t covey_comm_id(const covey_comm *comm);
 
-/** The number that `rank` of `comm` has in the world communicator; -1 if there is no such rank. */
+/** The number that `rank` of `comm` has in the latest world; -1 if it has none. */
 COVEY_API int covey_world_rank(const covey_comm *comm, int rank);
 
 /** Sets `late_timeout` for this rank's later calls on `comm`. 0 means no limit. */
@@ -337,7 +337,7 @@ COVEY_API covey_status covey_set_late_timeout(covey_comm *comm, double seconds);
 
 /**
  * Aborts `comm` and its descendants, whatever broke it, and gives the ranks that remain a new
- * communicator in the same order. If a world would fall below `min_size`, it takes in waiting
+ * communicator in the same order, with no ancestor. If a world would fall below `min_size`, it takes in waiting
  * joiners; with too few, it fails with COVEY_ERR_NO_QUORUM.
  */
 COVEY_API covey_status covey_recover(covey_comm *comm, covey_comm **next);
@@ -350,7 +350,7 @@ COVEY_API covey_status covey_resize(covey_comm *comm, covey_comm **next);
 
 /**
  * As covey_recover, but also without `ranks`, which need not call it, nor be alive. Any that does
- * gets COVEY_LEFT. From the world they are evicted. The others all pass the same list.
+ * gets COVEY_LEFT, and from the world they leave the job. Lists that differ are merged.
  */
 COVEY_API covey_status covey_shrink(covey_comm *comm, const int *ranks, int count,
                                     covey_comm **next);
@@ -876,7 +876,7 @@ COVEY_API covey_status covey_rpc(covey_comm *comm, int peer, uint32_t id, const 
                                  size_t bytes, void *reply, size_t capacity, size_t *reply_bytes,
                                  double timeout, covey_request **request);
 
-/** The same, to any member of the job of `comm`, whatever has become of its communicators. */
+/** The same, to any member of the job, whether or not it is a rank of `comm`. */
 COVEY_API covey_status covey_rpc_member(covey_comm *comm, uint64_t member, uint32_t id,
                                         const void *data, size_t bytes, void *reply,
                                         size_t capacity, size_t *reply_bytes, double timeout,
@@ -889,7 +889,7 @@ COVEY_API uint64_t covey_call_member(const covey_call *call);
 
 /** A place in an exposed region. It is plain data: send it to peers, and add to its offset. */
 typedef struct covey_remote {
-    int64_t rank; /**< The owner, in the world communicator. */
+    uint64_t member; /**< The owner's id: a founder's first rank. */
     uint64_t region;
     uint64_t offset;
     uint64_t reserved; /**< Zero. */

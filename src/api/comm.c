@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "api/launched.h"
+#include "api/membership.h"
 #include "engine/route.h"
 #include "member/news.h"
 
@@ -16,7 +17,7 @@ covey_status cv_comm_create(cv_runtime *runtime, cv_group *group, covey_comm **c
     covey_comm *comm = malloc(sizeof *comm);
     if (!comm)
         return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory");
-    *comm = (covey_comm){runtime, group, NULL, group->rank, group->size};
+    *comm = (covey_comm){.runtime = runtime, .group = group, .rank = group->rank, .size = group->size};
     covey_status status = cv_runner_create(group, &comm->runner, error);
     if (status != COVEY_OK) {
         free(comm);
@@ -28,11 +29,24 @@ covey_status cv_comm_create(cv_runtime *runtime, cv_group *group, covey_comm **c
     return COVEY_OK;
 }
 
+static covey_status open_first(cv_runtime *runtime, covey_comm **world, cv_error *error)
+{
+    cv_job *job = &runtime->job;
+    if (!job->joined) {
+        CV_TRY(cv_comm_create(runtime, &job->world, world, error));
+        (*world)->is_world = true;
+        return COVEY_OK;
+    }
+    cv_group *group = job->arrival, *scaffold = job->scaffold;
+    job->arrival = job->scaffold = NULL;
+    return cv_membership_settle(runtime, group, scaffold, NULL, world, error);
+}
+
 covey_status cv_comm_open_world(const covey_options *options, covey_comm **world, cv_error *error)
 {
     cv_runtime *runtime;
     CV_TRY(cv_runtime_open(options, &runtime, error));
-    covey_status status = cv_comm_create(runtime, &runtime->job.world, world, error);
+    covey_status status = open_first(runtime, world, error);
     cv_error ignored;
     if (status != COVEY_OK)
         cv_runtime_close(runtime, &ignored);
@@ -82,11 +96,9 @@ covey_status covey_close(covey_comm *comm)
         status = cv_runtime_close(runtime, cv_last_error());
     }
     cv_runner_destroy(comm->runner);
-    /* The world's group belongs to the job, whose remote calls go on using it. */
-    if (comm->group != &runtime->job.world) {
-        cv_group_destroy(comm->group);
+    cv_group_destroy(comm->group);
+    if (comm->group != &runtime->job.world)
         free(comm->group);
-    }
     cv_runtime_release(runtime);
     free(comm);
     return status;
@@ -124,11 +136,6 @@ covey_status covey_set_late_timeout(covey_comm *comm, double seconds)
 uint64_t covey_comm_id(const covey_comm *comm)
 {
     return comm ? comm->group->id : 0;
-}
-
-int covey_world_rank(const covey_comm *comm, int rank)
-{
-    return comm && rank >= 0 && rank < comm->size ? cv_group_world_rank(comm->group, rank) : -1;
 }
 
 int covey_rank(const covey_comm *comm)

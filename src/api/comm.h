@@ -11,9 +11,10 @@ struct covey_comm {
     cv_group *group;
     cv_runner *runner;
     int rank, size;
+    bool is_world; /* or has been */
 };
 
-/* Inside the driver. Unless `group` is the world, a success takes it over. */
+/* Inside the driver. Unless `group` is the founders' world, a success takes it over. */
 CV_MUST_USE covey_status cv_comm_create(cv_runtime *runtime, cv_group *group, covey_comm **comm,
                                         cv_error *error);
 

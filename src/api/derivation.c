@@ -41,7 +41,9 @@ static covey_status hand_over(cv_derivation *call)
     stop_mapping(call, !call->objection);
     CV_TRY(cv_comm_create(call->handle.runtime, child, call->created, &call->request.error));
     child->provisional = false;
-    child->title = child->id;
+    if (!call->decreed)
+        child->title = child->id;
+    (*call->created)->is_world = child->title == 0;
     return COVEY_OK;
 }
 
@@ -74,7 +76,8 @@ static covey_status fetch(cv_derivation *call)
 
 static covey_status publish(cv_derivation *call)
 {
-    cv_group *scaffold = &call->scaffold;
+    cv_group *scaffold = call->scaffold;
+    CV_TRY(cv_group_make_room(scaffold, &call->request.error));
     for (int rank = 0; rank < call->child->size; rank++)
         cv_group_add(scaffold, call->child->members[rank]);
     scaffold->unshared = true;
@@ -101,11 +104,16 @@ covey_status cv_derivation_establish(cv_derivation *call)
 
 /* ---- From step to step ----------------------------------------------------------------------- */
 
-static void dismantle(cv_job *job, cv_group *group)
+/* The decree stands whatever follows it, so every rank gets the child, and may recover that. */
+static covey_status hand_over_broken(cv_derivation *call)
 {
-    if (group->engine)
-        cv_job_close_group(job, group);
-    cv_group_destroy(group);
+    const cv_group *scaffold = call->scaffold;
+    bool knows_cause = scaffold->broken_from != CV_UNBROKEN;
+    cv_group_break(call->child, 0, knows_cause ? &scaffold->cause : &call->request.error);
+    cv_group_spread_break(call->child);
+    call->request.error.status = COVEY_OK;
+    call->objection = true;
+    return hand_over(call);
 }
 
 void cv_derivation_proceed(cv_derivation *call, covey_status status)
@@ -113,14 +121,14 @@ void cv_derivation_proceed(cv_derivation *call, covey_status status)
     cv_runtime *runtime = call->handle.runtime;
     if (status == COVEY_OK && call->awaited)
         return;
+    if (status != COVEY_OK && call->decreed && !runtime->closing)
+        status = hand_over_broken(call);
     stop_mapping(call, false);
     if (call->child) {
         runtime->coming_comms--;
-        dismantle(&runtime->job, &call->scaffold);
-        if (status != COVEY_OK) {
-            dismantle(&runtime->job, call->child);
-            free(call->child);
-        }
+        cv_job_discard_group(&runtime->job, call->scaffold);
+        if (status != COVEY_OK)
+            cv_job_discard_group(&runtime->job, call->child);
     }
     free(call->table);
     cv_list_remove(&call->task.node);
@@ -180,12 +188,10 @@ static void on_cancel(cv_request *request, const cv_error *why)
     on_abort(request, why);
 }
 
-covey_status cv_derivation_start(cv_derivation *call, const covey_comm *parent,
-                                 cv_collective_kind kind, bool joins, covey_comm **created)
+static void begin(cv_derivation *call, cv_runtime *runtime, cv_collective_kind kind,
+                  covey_comm **created)
 {
     static const cv_request_ops ops = {.tick = on_tick, .abort = on_abort, .cancel = on_cancel};
-    cv_runtime *runtime = parent->runtime;
-    cv_error *error = &call->request.error;
     *call = (cv_derivation){.handle.runtime = runtime,
                             .task = {.advance = advance, .prepare_sleep = is_waiting},
                             .kind = kind,
@@ -193,6 +199,30 @@ covey_status cv_derivation_start(cv_derivation *call, const covey_comm *parent,
                             .full = COVEY_NO_PEER};
     cv_request_start(&call->request, &runtime->job.engine, &ops, 0);
     cv_list_append(&runtime->job.engine.tasks, &call->task.node);
+}
+
+void cv_derivation_adopt(cv_derivation *call, cv_runtime *runtime, cv_group *child,
+                         cv_group *scaffold, cv_group *predecessor, covey_comm **created)
+{
+    begin(call, runtime, CV_RECOVER, created);
+    call->request.group = predecessor;
+    call->child = child;
+    call->scaffold = scaffold;
+    call->decreed = true;
+    runtime->coming_comms++;
+    covey_status status = runtime->closing ? cv_fail(&call->request.error, COVEY_ERR_ABORTED,
+                                                     "the communicator was closed")
+                          : child->aborted ? fail_with(call, &child->abort_cause)
+                                           : cv_derivation_establish(call);
+    cv_derivation_proceed(call, status);
+}
+
+covey_status cv_derivation_start(cv_derivation *call, const covey_comm *parent,
+                                 cv_collective_kind kind, bool joins, covey_comm **created)
+{
+    cv_runtime *runtime = parent->runtime;
+    cv_error *error = &call->request.error;
+    begin(call, runtime, kind, created);
     if (!joins)
         return COVEY_OK;
 
@@ -202,5 +232,7 @@ covey_status cv_derivation_start(cv_derivation *call, const covey_comm *parent,
     if (runtime->open_comms + runtime->coming_comms++ >= CV_MAX_GROUPS)
         call->full = (int)parent->group->members[parent->rank];
     CV_TRY(cv_group_init_child(call->child, parent->group, error));
-    return cv_group_init_child(&call->scaffold, parent->group, error);
+    if (!(call->scaffold = calloc(1, sizeof *call->scaffold)))
+        return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory");
+    return cv_group_init_child(call->scaffold, parent->group, error);
 }

@@ -25,7 +25,8 @@ struct cv_derivation {
     cv_collective_kind kind;
     covey_comm **created;
     cv_group *child; /* NULL on a rank that opts out */
-    cv_group scaffold;
+    cv_group *scaffold;
+    bool decreed; /* the child is handed over even if its boards fail */
     int full; /* a member that may open no more communicators, or COVEY_NO_PEER */
 
     cv_request *awaited;
@@ -50,6 +51,10 @@ struct cv_derivation {
 CV_MUST_USE covey_status cv_derivation_start(cv_derivation *call, const covey_comm *parent,
                                              cv_collective_kind kind, bool joins,
                                              covey_comm **created);
+
+/* Starts the request for a child that a decree has formed, and takes both groups over. */
+void cv_derivation_adopt(cv_derivation *call, cv_runtime *runtime, cv_group *child,
+                         cv_group *scaffold, cv_group *predecessor, covey_comm **created);
 
 /* Takes the result of a step, and ends the request unless that step awaits something. */
 void cv_derivation_proceed(cv_derivation *call, covey_status status);

@@ -57,7 +57,7 @@ static covey_status share_wishes(cv_derivation *call, covey_comm *parent, int co
         uint64_t id = cv_hash_word(cv_hash_word(parent->group->id, call->merge.signature.sequence),
                                    (uint64_t)color);
         cv_group_list(call->child, id);
-        cv_group_list(&call->scaffold, cv_scaffold_id(id));
+        cv_group_list(call->scaffold, cv_scaffold_id(id));
     }
     return cv_derivation_await(call, &call->merge.request, seat_color);
 }
@@ -160,7 +160,7 @@ static covey_status gather_members(cv_derivation *call, cv_group *parent, const 
 {
     CV_TRY(seat_list(call, parent, ranks, count));
     call->muster =
-        (cv_muster){.child = call->child, .scaffold = &call->scaffold, .full = call->full};
+        (cv_muster){.child = call->child, .scaffold = call->scaffold, .full = call->full};
     cv_muster_start(&call->muster, parent);
     return cv_derivation_await(call, &call->muster.request, after_muster);
 }

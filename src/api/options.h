@@ -2,6 +2,7 @@
 #ifndef CV_API_OPTIONS_H
 #define CV_API_OPTIONS_H
 
+#include "api/changes.h"
 #include "base/settings.h"
 #include "rpc/callee.h"
 
@@ -13,6 +14,7 @@ struct covey_options {
     cv_log log;
     covey_allgather_fn allgather;
     void *allgather_context;
+    cv_listener listener;
     size_t handler_count;
     cv_handler handlers[CV_OPTION_HANDLERS];
 };

@@ -6,10 +6,10 @@
 
 #define ALL_ACCESS (COVEY_REMOTE_READ | COVEY_REMOTE_WRITE)
 
-/* Its rank and size never change, so they are read outside the driver. */
-static const cv_group *world_of(const covey_comm *comm)
+/* It never changes, so it is read outside the driver. */
+static uint64_t own_id(const covey_comm *comm)
 {
-    return &comm->runtime->job.world;
+    return comm->runtime->job.engine.self.member.incarnation;
 }
 
 covey_status covey_expose(covey_comm *comm, void *data, size_t bytes, unsigned access,
@@ -17,7 +17,7 @@ covey_status covey_expose(covey_comm *comm, void *data, size_t bytes, unsigned a
 {
     if (!comm || !start)
         return cv_bad_argument("covey_expose: %s is NULL", comm ? "start" : "comm");
-    *start = (covey_remote){.rank = world_of(comm)->rank};
+    *start = (covey_remote){.member = own_id(comm)};
     CV_TRY(cv_check_bytes(__func__, "data", data, "bytes", bytes, PTRDIFF_MAX));
     if (access == 0 || (access & ~ALL_ACCESS)) {
         return cv_bad_argument(
@@ -35,9 +35,9 @@ covey_status covey_unexpose(covey_comm *comm, const covey_remote *region)
 {
     if (!comm || !region)
         return cv_bad_argument("covey_unexpose: %s is NULL", comm ? "region" : "comm");
-    if (region->rank != world_of(comm)->rank) {
-        return cv_bad_argument("covey_unexpose: region belongs to rank %" PRId64 ", not to rank %d",
-                               region->rank, world_of(comm)->rank);
+    if (region->member != own_id(comm)) {
+        return cv_bad_argument("covey_unexpose: region belongs to member %" PRIu64 ", not to member %" PRIu64,
+                               region->member, own_id(comm));
     }
     CV_TRY(cv_enter_server(comm, __func__));
     bool found = cv_region_unexpose(&comm->runtime->server.rpc, region->region);
@@ -75,18 +75,13 @@ static covey_status start_access(covey_comm *comm, cv_rpc_kind kind, const void 
     if (!comm || !place)
         return cv_bad_argument("%s: %s is NULL", call, comm ? name : "comm");
     CV_TRY(cv_check_bytes(call, "data", data, "bytes", bytes, PTRDIFF_MAX));
-    const cv_group *world = world_of(comm);
-    if (place->rank < 0 || place->rank >= world->size) {
-        return cv_bad_argument("%s: %s->rank is %" PRId64 ", but the world's ranks are 0 to %d",
-                               call, name, place->rank, world->size - 1);
-    }
     if (place->reserved != 0)
         return cv_bad_argument("%s: %s->reserved is not zero", call, name);
-    if (place->rank == world->rank && overlaps(comm, data, bytes, place))
+    if (place->member == own_id(comm) && overlaps(comm, data, bytes, place))
         return cv_bad_argument("%s: data overlaps the bytes that `%s` names", call, name);
 
     cv_query query = {
-        .kind = kind, .rank = (int)place->rank, .target = place->region, .offset = place->offset};
+        .kind = kind, .rank = COVEY_NO_PEER, .member = place->member, .target = place->region, .offset = place->offset};
     *(kind == CV_RPC_PUT ? &query.out : &query.in) = cv_buffer_plain(data, bytes);
     return cv_ask(comm, query, request);
 }

@@ -182,30 +182,58 @@ static cv_time limit_of(double seconds)
     return seconds > 0 ? cv_max((cv_time)nanoseconds, 1) : 0;
 }
 
+static covey_status start_call(const char *name, covey_comm *comm, cv_query query, double timeout,
+                         covey_request **request)
+{
+    if (request)
+        *request = NULL;
+    if (query.reply_bytes)
+        *query.reply_bytes = 0;
+    if (!comm)
+        return cv_bad_argument("%s: comm is NULL", name);
+    CV_TRY(cv_check_bytes(name, "data", query.out.base, "bytes", query.out.bytes, COVEY_CALL_MAX));
+    CV_TRY(cv_check_bytes(name, "reply", query.in.base, "capacity", query.in.bytes, PTRDIFF_MAX));
+    if (!(timeout >= 0))
+        return cv_bad_argument("%s: timeout is %g, not 0 or more seconds", name, timeout);
+    query.kind = CV_RPC_CALL;
+    query.limit = limit_of(timeout);
+    return cv_ask(comm, query, request);
+}
+
 covey_status covey_rpc(covey_comm *comm, int peer, uint32_t id, const void *data, size_t bytes,
                        void *reply, size_t capacity, size_t *reply_bytes, double timeout,
                        covey_request **request)
 {
-    if (request)
-        *request = NULL;
-    if (reply_bytes)
-        *reply_bytes = 0;
-    if (!comm)
-        return cv_bad_argument("covey_rpc: comm is NULL");
-    if (peer < 0 || peer >= comm->size)
+    if (comm && (peer < 0 || peer >= comm->size)) {
+        if (request)
+            *request = NULL;
+        if (reply_bytes)
+            *reply_bytes = 0;
         return cv_bad_argument("covey_rpc: peer is %d, but the ranks are 0 to %d", peer,
                                comm->size - 1);
-    CV_TRY(cv_check_bytes(__func__, "data", data, "bytes", bytes, COVEY_CALL_MAX));
-    CV_TRY(cv_check_bytes(__func__, "reply", reply, "capacity", capacity, PTRDIFF_MAX));
-    if (!(timeout >= 0))
-        return cv_bad_argument("covey_rpc: timeout is %g, not 0 or more seconds", timeout);
-
-    cv_query query = {.kind = CV_RPC_CALL,
-                      .rank = peer,
+    }
+    cv_query query = {.rank = peer,
                       .target = id,
                       .out = cv_buffer_plain(data, bytes),
                       .in = cv_buffer_plain(reply, capacity),
-                      .reply_bytes = reply_bytes,
-                      .limit = limit_of(timeout)};
-    return cv_ask(comm, query, request);
+                      .reply_bytes = reply_bytes};
+    return start_call(__func__, comm, query, timeout, request);
+}
+
+covey_status covey_rpc_member(covey_comm *comm, uint64_t member, uint32_t id, const void *data,
+                              size_t bytes, void *reply, size_t capacity, size_t *reply_bytes,
+                              double timeout, covey_request **request)
+{
+    cv_query query = {.rank = COVEY_NO_PEER,
+                      .member = member,
+                      .target = id,
+                      .out = cv_buffer_plain(data, bytes),
+                      .in = cv_buffer_plain(reply, capacity),
+                      .reply_bytes = reply_bytes};
+    return start_call(__func__, comm, query, timeout, request);
+}
+
+uint64_t covey_call_member(const covey_call *call)
+{
+    return call ? call->caller_id : COVEY_NO_MEMBER;
 }

@@ -49,7 +49,7 @@ covey_status cv_server_start(cv_server *server, cv_runtime *runtime, cv_error *e
     server->idle = true;
     cv_workers_init(&server->workers[CV_SERIAL], "covey-serial", shift_count(CV_SERIAL));
     cv_workers_init(&server->workers[CV_CONCURRENT], "covey-handler", shift_count(CV_CONCURRENT));
-    cv_rpc_start(&server->rpc, &runtime->job.world, on_call_ready);
+    cv_rpc_start(&server->rpc, &runtime->job.engine, on_call_ready);
     for (size_t i = 0; i < options->handler_count; i++)
         CV_TRY(cv_server_set_handler(server, &options->handlers[i], error));
     return COVEY_OK;

@@ -25,6 +25,7 @@ typedef struct cv_runtime {
     size_t coming_comms; /* being derived */
 
     cv_notices notices;
+    cv_listener listener;
     cv_server server;
     cv_message_pool *message_pool; /* NULL until it is needed */
 

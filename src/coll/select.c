@@ -121,6 +121,8 @@ static const collective collectives[CV_COLLECTIVE_KINDS] = {
     [CV_ALLREDUCE_MANY] = {.recipe = &cv_allreduce_many_recipe},
     [CV_ALLREDUCE_COMPRESSED] = {.recipe = &cv_allreduce_compressed_recipe},
     [CV_SUBGROUP] = {&cv_allreduce_recipe, .follows = CV_ALLREDUCE},
+    [CV_RESIZE] = {&cv_allreduce_recipe, .follows = CV_ALLREDUCE},
+    [CV_RECOVER] = {&cv_allreduce_recipe, .follows = CV_ALLREDUCE},
     [CV_ALLREDUCE] = {&cv_allreduce_recipe, .within = within_rules, .across = across_rules},
     [CV_BROADCAST] = {&cv_broadcast_recipe, .within = only_direct, .across = rooted_across},
     [CV_REDUCE] = {&cv_reduce_recipe, .within = reduce_within, .across = rooted_across},

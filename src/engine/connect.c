@@ -117,7 +117,10 @@ static void on_refusal(cv_attempt *attempt, const cv_arrival *answer)
     cv_error why;
     cv_reader reader = cv_arrival_reader(answer);
     cv_error_get(&reader, &why);
-    if (why.status == COVEY_ERR_EVICTED)
+    /* A rank on its way out has no place to lose. */
+    const cv_engine *engine = attempt->dial->engine;
+    if (why.status == COVEY_ERR_EVICTED && !engine->leaving &&
+        engine->self.tenure == CV_TENURE_MEMBER)
         cv_engine_fail(attempt->dial->engine, &why);
     else
         cv_dial_reject(attempt, CV_CLOSE_REFUSED, why.text);

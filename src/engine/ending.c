@@ -51,6 +51,8 @@ static void fail_deserted(cv_list *transfers, bool sending, const cv_peer *peer)
 
 void cv_group_depart(cv_group *group, cv_peer *peer, cv_presence presence)
 {
+    if (peer->card->member.index >= group->slots)
+        return;
     group->standings[peer->card->member.index].presence = presence;
     group->departures++;
 

@@ -65,8 +65,9 @@ covey_status cv_engine_set_roster(cv_engine *engine, cv_card *roster, uint32_t s
     }
     for (uint32_t index = 0; index < size; index++) {
         engine->view[index] = roster[index].place = index;
-        roster[index].in_world = true;
+        roster[index].in_world |= !engine->joining;
     }
+    engine->self.place = engine->self.member.index;
     engine->roster = roster;
     engine->size = engine->view_size = engine->next_id = size;
     engine->job_id = job_id;

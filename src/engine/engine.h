@@ -194,6 +194,12 @@ static inline bool cv_engine_due(cv_engine *engine, cv_time deadline)
     return false;
 }
 
+/* Whether a tick is wanted at once, or a connection is being set up, which takes the poller. */
+static inline bool cv_engine_is_pressed(const cv_engine *engine)
+{
+    return engine->next_tick <= engine->now || !cv_list_empty(&engine->dials);
+}
+
 static inline void cv_task_list(cv_engine *engine, cv_task *task)
 {
     if (cv_list_empty(&task->node))

@@ -19,10 +19,13 @@ typedef enum cv_frame_type {
     CV_FRAME_REFUSE = 3, /* payload: an error */
     CV_FRAME_ACK = 4,    /* `offset`, if not 0, is the connection's round trip */
     CV_FRAME_HEARTBEAT = 5,
-    CV_FRAME_JOIN = 6,       /* to the seed: a card */
-    CV_FRAME_SHARE = 7,      /* to the seed: a rank's part of a later round */
-    CV_FRAME_WAITING = 8,    /* from the seed: who is missing, in words */
-    CV_FRAME_GATHERED = 9,   /* from the seed: every rank's part */
+    CV_FRAME_JOIN = 6,     /* to the seed: a card */
+    CV_FRAME_SHARE = 7,    /* to the seed: a rank's part of a later round */
+    CV_FRAME_WAITING = 8,  /* from the seed: who is missing, in words */
+    CV_FRAME_GATHERED = 9, /* from the seed: every rank's part */
+    CV_FRAME_KNOCK = 10,    /* from a joiner: its card */
+    CV_FRAME_LOBBY = 11,    /* both ways, while it waits */
+    CV_FRAME_ADMITTED = 12, /* to a joiner: the roster */
     CV_FRAME_CALL_BACK = 26, /* the sender cannot open flow `tag` from its side */
 
     /* So do these, of founding. */
@@ -38,13 +41,25 @@ typedef enum cv_frame_type {
     CV_FRAME_WITHDRAW = 36, /* the sender has given up message `tag`; `offset` says why */
     CV_FRAME_VOID = 37,     /* was DATA of a withdrawn message */
     CV_FRAME_CREDIT = 38,   /* the receiver has freed `offset` bytes of credit in all */
-    CV_FRAME_LOST = 39,     /* a verdict on a member */
     CV_FRAME_GOODBYE = 40,
+
+    /* These are the council's: member/council.h. */
+    CV_FRAME_PREPARE = 52,
+    CV_FRAME_PROMISE = 53,
+    CV_FRAME_PROPOSE = 54,
+    CV_FRAME_ACCEPTED = 55,
+    CV_FRAME_OUTBID = 56,
+    CV_FRAME_DECREE = 57,
+    CV_FRAME_BEHIND = 58,
+    CV_FRAME_ROLL_CALL = 59, /* the sender has no quorum */
+
+    /* These are about meeting number `offset` of the communicator `group`. */
+    CV_FRAME_ATTEND = 60,
+    CV_FRAME_ABSENT = 61, /* it waits for the member `tag` */
 
     /* These are about the communicator `group`. With a report, `offset` is the last serial that the
      * sender has given out on the bulk lane. */
     CV_FRAME_NEWS = 48,   /* payload: a report */
-    CV_FRAME_ABORT = 49,  /* payload: an error */
     CV_FRAME_CLOSED = 50, /* payload: the last report, if the sender still has it */
     CV_FRAME_OFFER = 51,  /* call number `offset` would form the subgroup `tag` */
 

@@ -11,7 +11,7 @@ static covey_status init(cv_group *group, cv_engine *engine, size_t most_ranks, 
                          cv_error *error)
 {
     *group = (cv_group){.engine = engine,
-                        .members = malloc(most_ranks * sizeof *group->members),
+                        .members = malloc((most_ranks + 1) * sizeof *group->members),
                         .standings = malloc(engine->size * sizeof *group->standings),
                         .ancestors = malloc((depth + 1) * sizeof *group->ancestors),
                         .slots = engine->size,

@@ -18,40 +18,58 @@ static covey_status read_hello(cv_conn *conn, const cv_arrival *hello, cv_error 
         return cv_fail(why, COVEY_ERR_CONFIG, "another job listens there");
     if (!cv_member_equal(frame->destination, engine->self.member))
         return cv_fail(why, COVEY_ERR_CONFIG, "another rank listens there");
-    if (frame->lane >= CV_FLOWS || frame->source.index >= engine->size ||
-        frame->source.index == engine->self.member.index ||
-        !cv_member_equal(frame->source, engine->roster[frame->source.index].member))
+    if (frame->lane >= CV_FLOWS || cv_member_equal(frame->source, engine->self.member))
         return cv_fail(why, COVEY_ERR_CONFIG, "it does not know this rank");
     if (engine->fatal.status != COVEY_OK)
         return cv_fail(why, COVEY_ERR_PEER_LOST, "%s", engine->fatal.text);
     return COVEY_OK;
 }
 
-static covey_status check_standing(const cv_peer *peer, cv_error *why)
+/* Only a decree evicts. */
+static covey_status check_standing(const cv_engine *engine, cv_member caller, cv_error *why)
 {
-    if (peer->state == CV_PEER_LOST) {
-        return cv_blame(why, COVEY_ERR_EVICTED, peer->fate.rank, "this rank was evicted: %s",
-                        peer->fate.text);
+    const cv_card *card = caller.index < engine->size ? &engine->roster[caller.index] : NULL;
+    if (!card || !cv_member_equal(caller, card->member))
+        return cv_fail(why, COVEY_ERR_EVICTED, "this rank was evicted, and another has its place");
+    const cv_peer *peer = engine->peer_at[caller.index];
+    if (card->tenure == CV_TENURE_LOST) {
+        return cv_blame(why, COVEY_ERR_EVICTED, card->rank, "this rank was evicted: %s",
+                        peer ? peer->fate.text : "it was taken for lost");
     }
-    if (peer->state == CV_PEER_LEFT)
+    if (peer && peer->parted)
         return cv_fail(why, COVEY_ERR_PEER_LOST, "it has seen this rank leave");
+    if (card->tenure == CV_TENURE_LEFT && peer && peer->state != CV_PEER_PRESENT)
+        return cv_fail(why, COVEY_ERR_EVICTED, "this rank was evicted: it was taken to have left");
     return COVEY_OK;
+}
+
+/* A joiner may hear of its decree before or after the members do. */
+static bool is_early(const cv_engine *engine, const cv_frame *hello)
+{
+    if (engine->joining)
+        return hello->destination.incarnation >= engine->next_id;
+    return engine->roster && hello->source.incarnation >= engine->next_id &&
+           cv_member_equal(hello->destination, engine->self.member);
 }
 
 static void on_hello(cv_conn *conn, const cv_arrival *hello)
 {
+    cv_engine *engine = conn->engine;
+    const cv_frame *frame = &hello->frame;
     cv_error why;
-    if (read_hello(conn, hello, &why) != COVEY_OK) {
+    covey_status status = read_hello(conn, hello, &why);
+    if (is_early(engine, frame) && (status == COVEY_OK || engine->joining)) {
+        cv_conn_close(conn);
+        return;
+    }
+    if (status != COVEY_OK || check_standing(engine, frame->source, &why) != COVEY_OK) {
         cv_conn_refuse(conn, &why);
         return;
     }
-    cv_peer *peer = cv_peer_get(conn->engine, hello->frame.source.index);
-    if (peer && check_standing(peer, &why) != COVEY_OK) {
-        cv_conn_refuse(conn, &why);
-        return;
-    }
-    if (peer && !conn->engine->left)
-        cv_connect_accept(&peer->flows[hello->frame.lane], conn, &hello->frame);
+    /* To a member that it has given up, this rank is silent: a refusal would read as its exit. */
+    cv_peer *peer = cv_peer_get(engine, frame->source.index);
+    if (peer && peer->state == CV_PEER_PRESENT && !engine->left)
+        cv_connect_accept(&peer->flows[frame->lane], conn, frame);
     else
         cv_conn_close(conn);
 }

@@ -37,6 +37,7 @@ struct cv_peer {
     bool connected; /* a flow has been open at this end, so this rank owes it a goodbye */
     bool met;       /* and at its end too, so it owes this rank one */
     bool retiring;  /* it is leaving, and would rather not relay */
+    bool parted;    /* it has said that goodbye */
 
     cv_flow flows[CV_FLOWS];
     cv_exchange exchanges[CV_TRAFFICS];

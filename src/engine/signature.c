@@ -23,6 +23,8 @@ const char *cv_collective_name(unsigned kind)
         [CV_SPLIT] = "split",
         [CV_DUPLICATE] = "duplicate",
         [CV_SUBGROUP] = "subgroup",
+        [CV_RESIZE] = "resize",
+        [CV_RECOVER] = "recover",
         [CV_BROADCAST] = "broadcast",
         [CV_REDUCE] = "reduce",
         [CV_SCAN] = "scan",

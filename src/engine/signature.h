@@ -29,6 +29,8 @@ typedef enum cv_collective_kind {
     CV_SCATTERV,
     CV_ALLREDUCE_MANY,
     CV_ALLREDUCE_COMPRESSED, /* its `root` is the compressor's fingerprint */
+    CV_RESIZE,               /* these two run as an allreduce does */
+    CV_RECOVER,
     CV_COLLECTIVE_KINDS
 } cv_collective_kind;
 

@@ -7,6 +7,7 @@
 
 #include "engine/group.h"
 #include "engine/request.h"
+#include "member/council.h"
 #include "member/formation.h"
 
 /* All that a job takes from the outside world. What it points to outlives the job. */
@@ -18,6 +19,14 @@ struct cv_job_config {
     uint64_t nonce;                /* random */
     cv_host host;
     const char *key_origin; /* for errors */
+
+    /* Optional: whether the process with that id on this host has exited. */
+    bool (*has_exited)(uint32_t pid);
+
+    /* Optional: told of each change, with the id of the world that a new one replaces; and that the
+     * view is new. Neither may call the job. */
+    void (*on_change)(cv_job *job, const covey_change *change, uint64_t group);
+    void (*on_view)(cv_job *job);
 
     /* This rank's addresses, best first, with their ports. */
     const cv_address *addresses;
@@ -33,15 +42,56 @@ struct cv_job_config {
     cv_founder *founder;
 };
 
-typedef struct cv_job {
+typedef struct cv_joiner cv_joiner;
+
+typedef struct cv_suspicion {
+    cv_time propose_at;  /* when this rank's turn comes to remove the absent, as of this tick */
+    cv_time short_since; /* 0 while it is in touch with a quorum */
+    cv_error stranded;   /* set once that has lasted */
+    bool announced, roll_called;
+    cv_time healed_at;
+    bool healing;
+    cv_time frozen_for, drowsy_until;
+    bool accused;          /* a report has called this rank lost */
+    cv_time accused_since; /* 0 until a tick has followed */
+} cv_suspicion;
+
+struct cv_job {
     cv_engine engine;
-    cv_group world; /* ready when `formation.request` has succeeded */
     cv_formation formation;
+
+    /* When `formation.request` has succeeded, a founder has the first of these. A joiner has the
+     * other two, as from a meeting, and its driver takes them over. */
+    cv_group world;
+    cv_group *arrival, *scaffold;
+    cv_joiner *joiner;
+    bool joined;
+
+    /* Agreed, like the engine's roster and view. */
+    uint64_t epoch;
+    uint64_t world_id;
+    uint32_t world_meetings;
+
+    cv_council council;
+    cv_suspicion suspicion;
+    cv_list meetings;
+    struct {
+        cv_list visitors;
+        uint32_t count;
+    } door;
+    bool wants_to_leave;
+    bool told_of_end;
+    cv_error doom; /* why everything has aborted, or COVEY_OK */
+
+    bool (*has_exited)(uint32_t pid);
+    void (*on_change)(cv_job *job, const covey_change *change, uint64_t group);
+    void (*on_view)(cv_job *job);
+
     cv_list musters, mappings; /* of the communicators that are being derived */
 
     cv_request leave;
     cv_task leave_task;
-} cv_job;
+};
 
 /* Starts formation, which `job->formation.request` ends. The job must not move afterwards. */
 void cv_job_start(cv_job *job, const cv_job_config *config);
@@ -60,6 +110,39 @@ bool cv_job_is_crowded(const cv_job *job);
 
 /* Whether some rank is reached other than through shared memory. */
 bool cv_job_spans_hosts(const cv_job *job);
+
+/* These three tell the driver. */
+void cv_job_report(cv_job *job, covey_change_kind kind, const cv_card *about, const char *reason);
+void cv_job_report_successor(cv_job *job, const cv_group *old_world);
+void cv_job_report_view(cv_job *job);
+
+/* The latest world, unless this rank has closed it or is not in it. */
+static inline cv_group *cv_job_world(const cv_job *job)
+{
+    cv_group *world = cv_group_find(&job->engine, job->world_id);
+    return world && world->state == CV_GROUP_OPEN ? world : NULL;
+}
+
+static inline bool cv_job_has_formed(const cv_job *job)
+{
+    return job->formation.request.error.status == COVEY_OK &&
+           (job->joined || job->formation.request.done);
+}
+
+/* Whether this rank still has a part in decrees. */
+static inline bool cv_job_votes(const cv_job *job)
+{
+    const cv_engine *engine = &job->engine;
+    return engine->roster && engine->self.tenure == CV_TENURE_MEMBER && !engine->leaving &&
+           !engine->starved && engine->fatal.status == COVEY_OK &&
+           job->formation.request.error.status == COVEY_OK;
+}
+
+/* Asks for a tick at once. */
+static inline void cv_job_stir(cv_job *job)
+{
+    cv_engine_tick_at(&job->engine, job->engine.now);
+}
 
 static inline cv_job *cv_job_of(cv_engine *engine)
 {

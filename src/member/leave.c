@@ -3,6 +3,10 @@
 #include "engine/peer.h"
 #include "engine/relay.h"
 #include "member/news.h"
+#include "member/suspicion.h"
+
+/* A goodbye passes on others, so that the last ranks of a job can tell them from losses. */
+#define MOST_TESTIMONY 256
 
 static bool is_drained(const cv_peer *peer)
 {
@@ -15,7 +19,7 @@ static bool is_drained(const cv_peer *peer)
 
 static void say_goodbye(cv_job *job, cv_peer *peer)
 {
-    uint8_t payload[CV_FLOWS * sizeof(uint64_t) + CV_NEWS_BYTES];
+    uint8_t payload[CV_FLOWS * sizeof(uint64_t) + CV_TESTIMONY_BYTES(MOST_TESTIMONY) + CV_NEWS_BYTES];
     cv_writer writer = cv_writer_of(payload, sizeof payload);
     cv_flow *flow = &peer->flows[CV_LANE_CONTROL];
     for (int lane = 0; lane < CV_FLOWS; lane++) {
@@ -23,6 +27,7 @@ static void say_goodbye(cv_job *job, cv_peer *peer)
         if (!flow->conn && peer->flows[lane].conn)
             flow = &peer->flows[lane];
     }
+    cv_testimony_put(job, &writer, MOST_TESTIMONY);
     cv_news_put_last(job, peer, &writer);
     cv_frame frame = {
         .type = CV_FRAME_GOODBYE, .flags = CV_FLAG_ANSWER, .length = (uint32_t)writer.used};
@@ -41,10 +46,12 @@ bool cv_leave_on_goodbye(cv_job *job, cv_peer *peer, const cv_arrival *goodbye)
     cv_error left;
     cv_error_set(&left, COVEY_ERR_PEER_LOST, rank, "%s has closed and left the job",
                  cv_card_name(peer->card).text);
-    if (reader.failed || !cv_news_take_last(job, peer, &reader, &left))
+    if (!cv_testimony_take(job, &reader) || !cv_news_take_last(job, peer, &reader, &left))
         return false;
     for (int lane = 0; lane < CV_FLOWS; lane++)
         cv_flow_abandon(&peer->flows[lane], acks[lane]);
+    peer->parted = true;
+    peer->testimony |= CV_TESTIMONY_GOODBYE;
     cv_peer_drop(peer, CV_PEER_LEFT, &left);
     return true;
 }

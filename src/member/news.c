@@ -1,9 +1,13 @@
 #include "member/news.h"
 
+#include <stdlib.h>
+
 #include "engine/conn.h"
 #include "engine/ending.h"
+#include "member/meeting.h"
 #include "member/muster.h"
 #include "member/report.h"
+#include "member/suspicion.h"
 
 /* As with monitors: with two on each side, news still gets past a rank that is gone. */
 #define NEIGHBOURS_PER_SIDE 2
@@ -25,9 +29,9 @@ static bool has_room(const cv_writer *writer)
 
 /* ---- Telling --------------------------------------------------------------------------------- */
 
-static void tell(const cv_group *group, cv_peer *peer, cv_frame_type type)
+static void send_report(const cv_group *group, cv_peer *peer, cv_frame_type type, cv_lane lane)
 {
-    if (!concerns(group, peer) || cv_peer_is_self(peer) || peer->bidden_farewell)
+    if (cv_peer_is_self(peer) || peer->bidden_farewell)
         return;
     uint8_t payload[CV_REPORT_BYTES];
     cv_writer writer = cv_writer_of(payload, sizeof payload);
@@ -36,7 +40,24 @@ static void tell(const cv_group *group, cv_peer *peer, cv_frame_type type)
                       .length = (uint32_t)writer.used,
                       .group = group->id,
                       .offset = peer->flows[CV_LANE_BULK].serial};
-    cv_flow_send(&peer->flows[CV_LANE_URGENT], &frame, payload);
+    cv_flow_send(&peer->flows[lane], &frame, payload);
+}
+
+static void tell(const cv_group *group, cv_peer *peer, cv_frame_type type)
+{
+    if (concerns(group, peer))
+        send_report(group, peer, type, CV_LANE_URGENT);
+}
+
+void cv_news_tell_all(const cv_group *group, cv_lane lane)
+{
+    for (int rank = 0; rank < group->size; rank++) {
+        cv_peer *peer = cv_peer_get(group->engine, group->members[rank]);
+        if (peer)
+            send_report(group, peer, CV_FRAME_NEWS, lane);
+        else
+            cv_engine_out_of_memory(group->engine);
+    }
 }
 
 static void tell_rank(const cv_group *group, int rank)
@@ -93,58 +114,61 @@ static void seal(cv_group *group, const cv_error *why)
     cv_group_break(group, 0, why);
 }
 
-/* Each rank passes an abort on before it withdraws its transfers, so that no peer blames it. */
-static void abort_family(cv_engine *engine, uint64_t id, const cv_error *why)
+static cv_group *find_unaborted(cv_engine *engine, const uint64_t *family)
 {
     CV_LIST_EACH (node, &engine->groups) {
         cv_group *group = cv_group_at(node);
-        if (group->aborted || (group->id != id && !cv_group_descends_from(group, id)))
-            continue;
+        if (!group->aborted &&
+            (!family || group->id == *family || cv_group_descends_from(group, *family)))
+            return group;
+    }
+    return NULL;
+}
+
+/* Each rank passes an abort on before it withdraws its transfers, so that no peer blames it. The
+ * search starts afresh each time, because ending a request may close a group. */
+static void abort_family(cv_engine *engine, const uint64_t *family, const cv_error *why)
+{
+    for (cv_group *group; (group = find_unaborted(engine, family));) {
         seal(group, why);
         tell_acquaintances(group, CV_FRAME_NEWS);
         cv_group_end_all(group, why);
+        cv_engine_tick_at(engine, engine->now);
     }
+}
+
+void cv_job_revoke_group(cv_job *job, cv_group *group, const cv_error *why)
+{
+    uint64_t id = group->id;
+    abort_family(&job->engine, &id, why);
+}
+
+void cv_job_abort_all(cv_job *job, const cv_error *why)
+{
+    abort_family(&job->engine, NULL, why);
 }
 
 void cv_job_abort_group(cv_job *job, cv_group *group)
 {
     cv_engine *engine = &job->engine;
-    if (group->aborted)
-        return;
-    /* This rank tells them all itself: even one that has closed it may hold a descendant. */
     cv_error why;
     cv_error_set(&why, COVEY_ERR_ABORTED, engine->self.rank, "%s called covey_abort",
                  cv_card_name(&engine->self).text);
-    for (int rank = 0; rank < group->size; rank++) {
-        cv_peer *peer = cv_peer_get(engine, group->members[rank]);
-        if (!peer) {
-            cv_engine_out_of_memory(engine);
-        } else if (rank != group->rank) {
-            uint8_t payload[CV_ERROR_BYTES];
-            cv_writer writer = cv_writer_of(payload, sizeof payload);
-            cv_error_put(&writer, &why);
-            cv_frame frame = {
-                .type = CV_FRAME_ABORT, .length = (uint32_t)writer.used, .group = group->id};
-            cv_flow_send(&peer->flows[CV_LANE_URGENT], &frame, payload);
-        }
+    if (!group->aborted) {
+        seal(group, &why);
+        cv_news_tell_all(group, CV_LANE_URGENT);
+        cv_job_revoke_group(job, group, &why);
     }
-    abort_family(engine, group->id, &why);
-}
-
-bool cv_news_on_abort(cv_job *job, const cv_arrival *order)
-{
-    cv_reader reader = cv_arrival_reader(order);
-    cv_error why;
-    cv_error_get(&reader, &why);
-    if (!reader.failed)
-        abort_family(&job->engine, order->frame.group, &why);
-    return !reader.failed;
+    /* A recovery goes on through every other abort. */
+    cv_meeting_interrupt(group, &why);
+    cv_group_end_all(group, &why);
 }
 
 void cv_job_stop_group(cv_job *job, cv_group *group)
 {
     cv_error why;
     cv_error_set(&why, COVEY_ERR_ABORTED, COVEY_NO_PEER, "the communicator was closed");
+    cv_meeting_forget(group);
     cv_group_end_all(group, &why);
     CV_LIST_EACH (node, &job->engine.groups) {
         cv_group *child = cv_group_at(node);
@@ -162,6 +186,15 @@ void cv_job_close_group(cv_job *job, cv_group *group)
     if (!cv_list_empty(&group->node))
         cv_job_stop_group(job, group);
     cv_group_retire(group);
+}
+
+void cv_job_discard_group(cv_job *job, cv_group *group)
+{
+    if (group && group->engine) {
+        cv_job_close_group(job, group);
+        cv_group_destroy(group);
+    }
+    free(group);
 }
 
 void cv_news_of_loss(cv_job *job, uint32_t index, const cv_error *why)
@@ -183,11 +216,14 @@ static cv_group *take(cv_job *job, const cv_peer *peer, const cv_report *said)
     cv_group *group = cv_group_find(&job->engine, said->id);
     if (group && group->epoch != said->epoch)
         return NULL;
-    if (said->aborted && !(group && group->aborted))
-        abort_family(&job->engine, said->id, &said->cause);
+    if (said->broken_from != CV_UNBROKEN && cv_suspicion_awaits_verdict(job, &said->cause))
+        return group;
+    /* First, so that a break which led to the abort stays the first cause. */
     if (group)
         cv_report_take(said, group, peer->card->member.index);
-    return group;
+    if (said->aborted && !(group && group->aborted))
+        abort_family(&job->engine, &said->id, &said->abort_cause);
+    return cv_group_find(&job->engine, said->id);
 }
 
 bool cv_news_take(cv_job *job, cv_peer *peer, cv_reader *reader, cv_writer *answer)
@@ -246,7 +282,7 @@ static size_t put_busy(cv_job *job, const cv_peer *peer, size_t first, size_t en
     size_t number = 0;
     CV_LIST_EACH (node, &job->engine.groups) {
         const cv_group *group = cv_group_at(node);
-        if (group == &job->world || !group->busy || !concerns(group, peer) || number++ < first)
+        if (group->id == job->world_id || !group->busy || !concerns(group, peer) || number++ < first)
             continue;
         if (number > end || !has_room(writer))
             return number - 1;
@@ -257,8 +293,9 @@ static size_t put_busy(cv_job *job, const cv_peer *peer, size_t first, size_t en
 
 void cv_news_put(cv_job *job, cv_peer *peer, cv_writer *writer)
 {
-    if (concerns(&job->world, peer))
-        cv_report_put(writer, &job->world);
+    const cv_group *world = cv_job_world(job);
+    if (world && concerns(world, peer))
+        cv_report_put(writer, world);
     size_t next = put_busy(job, peer, peer->next_report, SIZE_MAX, writer);
     if (next == SIZE_MAX)
         next = put_busy(job, peer, 0, peer->next_report, writer);
@@ -335,7 +372,7 @@ void cv_news_tick(cv_job *job)
         cv_group *group = cv_group_at(node);
         group->busy = false;
         check_awaited(group);
-        if (group != &job->world && group->state == CV_GROUP_OPEN && !engine->leaving)
+        if (group->id != job->world_id && group->state == CV_GROUP_OPEN && !engine->leaving)
             keep_neighbours_informed(group);
     }
     CV_LIST_EACH (node, &engine->requests) {

@@ -25,7 +25,6 @@ CV_MUST_USE bool cv_news_take_last(cv_job *job, cv_peer *peer, cv_reader *reader
                                    const cv_error *left);
 
 bool cv_news_on_frame(cv_job *job, cv_peer *peer, const cv_arrival *news);
-bool cv_news_on_abort(cv_job *job, const cv_arrival *order);
 bool cv_news_on_closed(cv_job *job, cv_peer *peer, const cv_arrival *closed);
 
 /* Tells `peer`, which has spoken of the communicator `id`, that this rank has closed it. */
@@ -43,10 +42,22 @@ void cv_job_open_group(cv_group *group);
 /* Fails all that is pending on it and on its descendants, on every rank. */
 void cv_job_abort_group(cv_job *job, cv_group *group);
 
+/* The same for `why`, but tells only the ranks that this one knows: the chair tells the rest. */
+void cv_job_revoke_group(cv_job *job, cv_group *group, const cv_error *why);
+
+/* The same for every communicator. */
+void cv_job_abort_all(cv_job *job, const cv_error *why);
+
+/* Reports on it to all its ranks: even one that has closed it may hold a descendant. */
+void cv_news_tell_all(const cv_group *group, cv_lane lane);
+
 /* Ends its requests, and the calls that are deriving others from it. */
 void cv_job_stop_group(cv_job *job, cv_group *group);
 
 /* Tells its other ranks, stops it and retires it. It must not be the job's last. */
 void cv_job_close_group(cv_job *job, cv_group *group);
+
+/* Closes and frees one that no communicator has taken over. NULL is a no-op. */
+void cv_job_discard_group(cv_job *job, cv_group *group);
 
 #endif

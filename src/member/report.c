@@ -1,7 +1,6 @@
 #include "member/report.h"
 
 #include "engine/peer.h"
-#include "member/liveness.h"
 
 static uint64_t last_delivered(const cv_group *group)
 {
@@ -27,7 +26,9 @@ void cv_report_put(cv_writer *writer, const cv_group *group)
     cv_put_u64(writer, group->broken_from);
     cv_put_u8(writer, group->aborted);
     if (group->broken_from != CV_UNBROKEN)
-        cv_error_put(writer, group->aborted ? &group->abort_cause : &group->cause);
+        cv_error_put(writer, &group->cause);
+    if (group->aborted)
+        cv_error_put(writer, &group->abort_cause);
 }
 
 bool cv_report_get(cv_reader *reader, cv_report *said)
@@ -45,6 +46,8 @@ bool cv_report_get(cv_reader *reader, cv_report *said)
     said->aborted = cv_get_u8(reader) != 0;
     if (said->broken_from != CV_UNBROKEN)
         cv_error_get(reader, &said->cause);
+    if (said->aborted)
+        cv_error_get(reader, &said->abort_cause);
     return !reader->failed && said->finished.sequence < CV_UNBROKEN - 1 &&
            (!said->aborted || said->broken_from != CV_UNBROKEN);
 }
@@ -54,7 +57,7 @@ static void compare_calls(cv_group *group, int them, const cv_report *said)
     const cv_signature *mine = &group->started;
     if (said->started.sequence != mine->sequence || said->history == group->history)
         return;
-    int me = (int)group->engine->self.member.index;
+    int me = group->engine->self.rank;
     cv_error mismatch;
     if (cv_signature_equal(mine, &said->started)) {
         cv_error_set(&mismatch, COVEY_ERR_MISMATCH, them,
@@ -66,23 +69,12 @@ static void compare_calls(cv_group *group, int them, const cv_report *said)
     cv_group_break(group, mine->sequence, &mismatch);
 }
 
-/* The break that a verdict causes can travel ahead of the verdict. */
-static bool says_this_rank_is_lost(const cv_report *said, const cv_engine *engine)
-{
-    return said->broken_from != CV_UNBROKEN && said->cause.status == COVEY_ERR_PEER_LOST &&
-           said->cause.rank == (int)engine->self.member.index && !engine->leaving;
-}
-
 void cv_report_take(const cv_report *said, cv_group *group, uint32_t index)
 {
-    if (says_this_rank_is_lost(said, group->engine)) {
-        cv_liveness_accept_eviction(group->engine, &said->cause);
-        return;
-    }
     uint64_t broken_from = group->broken_from;
     if (said->broken_from != CV_UNBROKEN)
         cv_group_break(group, said->broken_from, &said->cause);
-    compare_calls(group, (int)index, said);
+    compare_calls(group, group->engine->roster[index].rank, said);
     if (group->broken_from != broken_from)
         cv_group_spread_break(group);
 

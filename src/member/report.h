@@ -8,7 +8,7 @@
 
 #include "engine/group.h"
 
-#define CV_REPORT_BYTES (121 + CV_ERROR_BYTES)
+#define CV_REPORT_BYTES (121 + 2 * CV_ERROR_BYTES)
 
 typedef struct cv_report {
     uint64_t id;
@@ -19,7 +19,7 @@ typedef struct cv_report {
     cv_laggard laggard;
     uint64_t broken_from;
     bool aborted;
-    cv_error cause; /* of the abort, or else of any break */
+    cv_error cause, abort_cause;
 } cv_report;
 
 void cv_report_put(cv_writer *writer, const cv_group *group);

@@ -97,7 +97,7 @@ bool cv_roster_take_rank(cv_engine *engine, const uint8_t *cards, uint32_t count
     return false;
 }
 
-static bool could_share(const cv_card *a, const cv_card *b)
+bool cv_roster_could_share(const cv_card *a, const cv_card *b)
 {
     return (a->links & b->links & CV_LINK_BIT(CV_LINK_SHM)) && a->host.network == b->host.network &&
            a->host.user == b->host.user;
@@ -109,7 +109,7 @@ uint32_t cv_roster_neighbourhood(const cv_engine *engine, int *count)
     *count = 1;
     for (uint32_t index = 0; index < engine->size; index++) {
         if (index != engine->self.member.index &&
-            could_share(&engine->self, &engine->roster[index])) {
+            cv_roster_could_share(&engine->self, &engine->roster[index])) {
             lowest = (uint32_t)cv_min(lowest, index);
             ++*count;
         }
@@ -142,7 +142,7 @@ covey_status cv_roster_place(cv_engine *engine, const uint8_t *leaders, cv_error
     for (uint32_t index = 0; index < engine->size; index++) {
         uint32_t leader = cv_get_u32(&reader);
         bool sound = leader == index || (leader < index && roster[leader].leader == leader &&
-                                         could_share(&roster[leader], &roster[index]));
+                                         cv_roster_could_share(&roster[leader], &roster[index]));
         if (!sound)
             return cv_fail(error, COVEY_ERR_SYSTEM, "rank %u's placement arrived garbled", index);
         roster[index].leader = leader;

@@ -17,6 +17,7 @@ CV_MUST_USE covey_status cv_roster_install(cv_engine *engine, const uint8_t *car
 
 /* Finds this process among `count` encoded cards, and makes its rank and the size its own. */
 CV_MUST_USE bool cv_roster_take_rank(cv_engine *engine, const uint8_t *cards, uint32_t count);
+bool cv_roster_could_share(const cv_card *a, const cv_card *b);
 
 /* The ranks that look as if they could share memory with this one, itself included: the lowest,
  * and how many there are. */

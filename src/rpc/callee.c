@@ -82,6 +82,7 @@ void cv_callee_on_call(cv_partner *partner, const cv_frame *frame)
     }
     call->partner = partner;
     call->caller = cv_partner_rank(partner);
+    call->caller_id = partner->peer->card->member.incarnation;
     call->ticket = frame->serial;
     call->id = handler->id;
     if (handler->manner == CV_SERIAL)
@@ -154,6 +155,10 @@ covey_call *cv_callee_take(cv_rpc *rpc, cv_manner manner, cv_handler *handler)
 
 static covey_status check_caller(const covey_call *call, cv_error *error)
 {
+    if (call->orphaned) {
+        return cv_fail(error, COVEY_ERR_PEER_LOST, "reply to rank %d failed: it is long gone",
+                       call->caller);
+    }
     if (!call->partner) {
         return cv_fail(error, COVEY_ERR_ABORTED, "reply to rank %d failed: the job was closed",
                        call->caller);
@@ -209,6 +214,21 @@ void cv_callee_refuse_waiting(cv_rpc *rpc)
         covey_call *call = CV_CONTAINER(node, covey_call, node);
         if (!call->taken)
             refuse(call, "it is closing");
+    }
+}
+
+void cv_callee_forget(const cv_partner *partner)
+{
+    CV_LIST_EACH (node, &partner->rpc->calls) {
+        covey_call *call = CV_CONTAINER(node, covey_call, node);
+        if (call->partner != partner)
+            continue;
+        call->partner = NULL;
+        call->orphaned = true;
+        if (!call->taken) {
+            cv_receive_cancel(&call->receive);
+            destroy(call);
+        }
     }
 }
 

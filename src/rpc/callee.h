@@ -15,11 +15,13 @@ struct covey_call {
     cv_list node;       /* among all calls */
     cv_list queue_node; /* among its caller's arrivals, and then in a queue */
     cv_rpc *rpc;
-    cv_partner *partner; /* NULL once this rank has closed */
+    cv_partner *partner; /* NULL once this rank has closed, or the caller is long gone */
     uint64_t ticket, id;
     cv_transfer receive;
     bool whole, taken;
     int caller;
+    uint32_t caller_id;
+    bool orphaned; /* the latter */
     size_t bytes;
     _Alignas(max_align_t) uint8_t argument[];
 };
@@ -40,6 +42,7 @@ covey_status cv_callee_fail(covey_call *call, const char *reason, cv_error *erro
 void cv_callee_on_call(cv_partner *partner, const cv_frame *frame);
 void cv_callee_queue_arrivals(cv_partner *partner);
 void cv_callee_refuse_waiting(cv_rpc *rpc);
+void cv_callee_forget(const cv_partner *partner);
 void cv_callee_disown(cv_rpc *rpc);
 
 #endif

@@ -1,6 +1,7 @@
 #include "rpc/question.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 /* How far a failed question is known to have got. */
 typedef enum effect {
@@ -20,16 +21,21 @@ static void describe(const cv_query *query, const cv_error *cause, effect known,
 {
     static const char *const of_call[] = {"the handler did not run", "the handler may have run",
                                           "the handler ran"};
+    char whom[32];
+    if (query->rank == COVEY_NO_PEER)
+        snprintf(whom, sizeof whom, "member %" PRIu64, query->member);
+    else
+        snprintf(whom, sizeof whom, "rank %d", query->rank);
     if (query->kind == CV_RPC_CALL) {
         cv_error_set(error, cause->status, cause->rank,
-                     "call of handler %" PRIu64 " on rank %d failed: %.400s; %s", query->target,
-                     query->rank, cause->text, of_call[known]);
+                     "call of handler %" PRIu64 " on %s failed: %.400s; %s", query->target,
+                     whom, cause->text, of_call[known]);
     } else if (query->kind == CV_RPC_PUT) {
-        cv_error_set(error, cause->status, cause->rank, "put to rank %d failed: %.400s; %s",
-                     query->rank, cause->text,
+        cv_error_set(error, cause->status, cause->rank, "put to %s failed: %.400s; %s",
+                     whom, cause->text,
                      known == NO_EFFECT ? "nothing was written" : "some of it may be written");
     } else {
-        cv_error_set(error, cause->status, cause->rank, "get from rank %d failed: %s", query->rank,
+        cv_error_set(error, cause->status, cause->rank, "get from %s failed: %s", whom,
                      cause->text);
     }
 }
@@ -224,24 +230,40 @@ static uint64_t send_aim(cv_question *question)
     return number;
 }
 
+static covey_status find_partner(cv_question *question, cv_rpc *rpc, cv_error *error)
+{
+    const cv_query *query = &question->query;
+    const cv_engine *engine = rpc->engine;
+    bool by_rank = query->rank != COVEY_NO_PEER;
+    uint32_t index =
+        by_rank ? query->group->members[query->rank] : cv_engine_find(engine, query->member);
+    if (index == CV_NO_INDEX && query->member >= engine->next_id)
+        return cv_fail(error, COVEY_ERR_ARGUMENT, "the job has had no such member");
+    if (index == CV_NO_INDEX ||
+        (engine->roster[index].tenure == CV_TENURE_LOST && !engine->peer_at[index]))
+        return cv_fail(error, COVEY_ERR_PEER_LOST, "it is long gone");
+    if (!(question->partner = cv_partner_get(rpc, index)))
+        return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory");
+    if (cv_partner_present(question->partner))
+        return COVEY_OK;
+    *error = question->partner->peer->fate;
+    return error->status;
+}
+
 void cv_question_ask(cv_question *question, cv_rpc *rpc, const cv_query *query)
 {
     static const cv_request_ops ops = {.tick = on_tick, .abort = on_abort};
     bool calling = query->kind == CV_RPC_CALL;
-    const cv_group *numbering = calling ? query->group : rpc->world;
-    cv_partner *partner = cv_partner_get(rpc, numbering->members[query->rank]);
-    *question = (cv_question){.partner = partner, .query = *query};
+    *question = (cv_question){.query = *query};
     cv_request_start(&question->request, rpc->engine, &ops, query->limit);
     question->request.group = query->group;
-    if (!partner || !cv_partner_present(partner)) {
-        cv_error starved;
-        cv_error_set(&starved, COVEY_ERR_RESOURCE, COVEY_NO_PEER, "out of memory");
-        describe(query, partner ? &partner->peer->fate : &starved, NO_EFFECT,
-                 &question->request.error);
+    if (find_partner(question, rpc, &question->request.error) != COVEY_OK) {
+        cv_query_blame(query, &question->request.error);
         cv_request_end(&question->request);
         return;
     }
 
+    cv_partner *partner = question->partner;
     cv_list_append(&partner->questions, &question->node);
     uint64_t number = calling ? query->target : send_aim(question);
     question->send =

@@ -7,7 +7,8 @@
 typedef struct cv_query {
     cv_rpc_kind kind; /* CALL, PUT or GET */
     cv_group *group;  /* whose abort or close ends it */
-    int rank;         /* of a call, in `group`; of an access, in the world */
+    int rank;         /* in `group`; or COVEY_NO_PEER, and then: */
+    uint64_t member;
     uint64_t target;  /* the handler or the region */
     uint64_t offset;
     cv_buffer out, in;
@@ -28,7 +29,7 @@ typedef struct cv_question {
     uint8_t reason[CV_REASON_BYTES];
 } cv_question;
 
-/* Starts the request, which may end at once. The rank is in range. */
+/* Starts the request, which may end at once. A rank is in range. */
 void cv_question_ask(cv_question *question, cv_rpc *rpc, const cv_query *query);
 
 /* Words `error` as the failure of a query that never started. */

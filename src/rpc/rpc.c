@@ -22,9 +22,20 @@ void cv_partner_wake(cv_partner *partner)
     cv_task_list(rpc->engine, &rpc->task);
 }
 
+static bool make_slots(cv_rpc *rpc)
+{
+    cv_partner **slots = realloc(rpc->partner_at, rpc->engine->size * sizeof(cv_partner *));
+    if (!slots)
+        return false;
+    rpc->partner_at = slots;
+    while (rpc->partner_slots < rpc->engine->size)
+        slots[rpc->partner_slots++] = NULL;
+    return true;
+}
+
 cv_partner *cv_partner_get(cv_rpc *rpc, uint32_t index)
 {
-    if (!rpc->partner_at && !(rpc->partner_at = calloc(rpc->engine->size, sizeof(cv_partner *))))
+    if (index >= rpc->partner_slots && !make_slots(rpc))
         return NULL;
     if (rpc->partner_at[index])
         return rpc->partner_at[index];
@@ -105,8 +116,7 @@ static void take_question(cv_partner *partner, const cv_frame *frame)
 /* Returns whether it was well formed. */
 static bool take(cv_partner *partner, const cv_frame *frame)
 {
-    const cv_group *world = partner->rpc->world;
-    if (frame->group != world->id || frame->epoch != world->epoch)
+    if (frame->group != 0 || frame->epoch != 0)
         return false;
     switch (cv_rpc_tag_kind(frame->tag)) {
     case CV_RPC_AIM:
@@ -164,7 +174,7 @@ static void attend(cv_partner *partner)
 static void finish_close(cv_rpc *rpc)
 {
     rpc->phase = CV_RPC_CLOSED;
-    rpc->engine->on_call = NULL;
+    rpc->engine->on_call = rpc->engine->on_vacate = NULL;
     cv_callee_disown(rpc);
     for (cv_list *node; (node = cv_list_pop(&rpc->partners));)
         destroy_partner(CV_CONTAINER(node, cv_partner, node));
@@ -205,13 +215,28 @@ static void on_call(void *context, cv_peer *peer)
         cv_engine_out_of_memory(peer->engine);
 }
 
+static void on_vacate(void *context, cv_peer *peer)
+{
+    cv_rpc *rpc = context;
+    uint32_t index = peer->card->member.index;
+    cv_partner *partner = index < rpc->partner_slots ? rpc->partner_at[index] : NULL;
+    if (!partner)
+        return;
+    cv_questions_fail(partner);
+    cv_questions_end_settled(partner);
+    cv_callee_forget(partner);
+    cv_region_answer_puts(partner);
+    rpc->partner_at[index] = NULL;
+    cv_list_remove(&partner->node);
+    destroy_partner(partner);
+}
+
 /* ---- Starting and closing -------------------------------------------------------------------- */
 
-void cv_rpc_start(cv_rpc *rpc, cv_group *world, cv_call_ready_fn call_ready)
+void cv_rpc_start(cv_rpc *rpc, cv_engine *engine, cv_call_ready_fn call_ready)
 {
-    cv_engine *engine = world->engine;
     *rpc = (cv_rpc){.engine = engine,
-                    .world = world,
+                    .everyone = {.engine = engine, .state = CV_GROUP_OPEN, .broken_from = CV_UNBROKEN},
                     .call_ready = call_ready,
                     .phase = CV_RPC_SERVING,
                     .task = {.advance = advance, .prepare_sleep = prepare_sleep},
@@ -226,6 +251,7 @@ void cv_rpc_start(cv_rpc *rpc, cv_group *world, cv_call_ready_fn call_ready)
         cv_list_init(&rpc->queues[manner]);
 
     engine->on_call = on_call;
+    engine->on_vacate = on_vacate;
     engine->on_call_context = rpc;
     CV_LIST_EACH (node, &engine->peers) {
         cv_peer *peer = CV_CONTAINER(node, cv_peer, node);

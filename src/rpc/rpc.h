@@ -61,12 +61,13 @@ typedef void (*cv_call_ready_fn)(cv_rpc *rpc, cv_manner manner);
 
 struct cv_rpc {
     cv_engine *engine;
-    cv_group *world;
+    cv_group everyone; /* stands for the job in transfers: it has no ranks, and is never listed */
     cv_call_ready_fn call_ready;
     cv_rpc_phase phase;
 
     cv_task task; /* listed only while there is something to do */
     cv_partner **partner_at;
+    uint32_t partner_slots;
     cv_list partners, due_partners;
 
     cv_table handlers, regions;
@@ -81,7 +82,7 @@ struct cv_rpc {
 };
 
 /* For a job that has formed. What peers have sent already is served from the next turn. */
-void cv_rpc_start(cv_rpc *rpc, cv_group *world, cv_call_ready_fn call_ready);
+void cv_rpc_start(cv_rpc *rpc, cv_engine *engine, cv_call_ready_fn call_ready);
 
 /* Refuses the calls that have not begun and all later questions, and unexposes every region. */
 void cv_rpc_refuse(cv_rpc *rpc);
@@ -105,7 +106,7 @@ static inline cv_transfer cv_partner_transfer(const cv_partner *partner, uint64_
                                               cv_buffer buffer,
                                               void (*ended)(cv_transfer *, const cv_error *))
 {
-    return (cv_transfer){.group = partner->rpc->world,
+    return (cv_transfer){.group = &partner->rpc->everyone,
                          .peer = partner->peer,
                          .traffic = CV_TRAFFIC_CALLS,
                          .tag = tag,
