@@ -337,8 +337,8 @@ COVEY_API covey_status covey_set_late_timeout(covey_comm *comm, double seconds);
 
 /**
  * Aborts `comm` and its descendants, whatever broke it, and gives the ranks that remain a new
- * communicator in the same order, with no ancestor. If a world would fall below `min_size`, it takes in waiting
- * joiners; with too few, it fails with COVEY_ERR_NO_QUORUM.
+ * communicator in the same order, with no ancestor. If a world would fall below `min_size`, it
+ * takes in waiting joiners; with too few, it fails with COVEY_ERR_NO_QUORUM.
  */
 COVEY_API covey_status covey_recover(covey_comm *comm, covey_comm **next);
 

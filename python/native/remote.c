@@ -112,11 +112,11 @@ static PyObject *rpc(PyObject *module, PyObject *arguments)
 static int to_remote(PyObject *object, void *result)
 {
     covey_remote *remote = result;
-    long long rank = 0;
+
     *remote = (covey_remote){0};
-    if (!PyArg_Parse(object, "(LO&O&)", &rank, to_u64, &remote->region, to_u64, &remote->offset))
+    if (!PyArg_Parse(object, "(O&O&O&)", to_u64, &remote->member, to_u64, &remote->region, to_u64,
+                     &remote->offset))
         return reject_because("%s is not a covey.Remote: %S", "the place");
-    remote->rank = rank;
     return true;
 }
 
@@ -141,7 +141,7 @@ static PyObject *expose(PyObject *module, PyObject *arguments)
     handle_leave(on, thread);
     if (status != COVEY_OK)
         return outcome(status);
-    return Py_BuildValue("LKK", (long long)start.rank, (unsigned long long)start.region,
+    return Py_BuildValue("KKK", (unsigned long long)start.member, (unsigned long long)start.region,
                          (unsigned long long)start.offset);
 }
 

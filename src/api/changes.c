@@ -18,7 +18,7 @@ static bool collect_world(letter *news)
 {
     cv_runtime *runtime = news->runtime;
     cv_group *group = cv_group_find(&runtime->job.engine, news->old_world);
-    if (runtime->closing || !group || cv_meeting_pending(group) == CV_PURPOSE_NONE)
+    if (runtime->closing || !group || cv_meeting_pending(group) == CV_AGENDA_NONE)
         return false;
     cv_error error;
     if (cv_membership_recover(runtime, group, &news->change.world, &error) == COVEY_OK)
@@ -60,7 +60,8 @@ void cv_changes_note(cv_job *job, const covey_change *change, uint64_t group)
         cv_engine_out_of_memory(&job->engine);
         return;
     }
-    *news = (letter){.work.run = deliver, .runtime = runtime, .change = *change, .old_world = group};
+    *news =
+        (letter){.work.run = deliver, .runtime = runtime, .change = *change, .old_world = group};
     news->change.reason = memcpy(news->reason, change->reason, length);
     notices->callbacks++;
     notices->idle = false;

@@ -17,7 +17,8 @@ covey_status cv_comm_create(cv_runtime *runtime, cv_group *group, covey_comm **c
     covey_comm *comm = malloc(sizeof *comm);
     if (!comm)
         return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory");
-    *comm = (covey_comm){.runtime = runtime, .group = group, .rank = group->rank, .size = group->size};
+    *comm =
+        (covey_comm){.runtime = runtime, .group = group, .rank = group->rank, .size = group->size};
     covey_status status = cv_runner_create(group, &comm->runner, error);
     if (status != COVEY_OK) {
         free(comm);

@@ -27,7 +27,7 @@ struct cv_derivation {
     cv_group *child; /* NULL on a rank that opts out */
     cv_group *scaffold;
     bool decreed; /* the child is handed over even if its boards fail */
-    int full; /* a member that may open no more communicators, or COVEY_NO_PEER */
+    int full;     /* a member that may open no more communicators, or COVEY_NO_PEER */
 
     cv_request *awaited;
     cv_derivation_step *next;

@@ -175,8 +175,8 @@ static void drive(cv_driver *driver, const bool *done, cv_time deadline, bool re
     for (unsigned turns = 1, spins = 0;; turns++) {
         engine->core = driver->crowded ? cv_thread_core() : 0;
         engine->awaits_other_cores = false;
-        bool chores = driver->uses_sockets || turns % TURNS_PER_CHORE == 0 || idle_for > YIELD_TIME ||
-                      CV_UNLIKELY(cv_engine_is_pressed(engine));
+        bool chores = driver->uses_sockets || turns % TURNS_PER_CHORE == 0 ||
+                      idle_for > YIELD_TIME || CV_UNLIKELY(cv_engine_is_pressed(engine));
         bool moved = chores ? turn_with_chores(driver) : cv_engine_poll(engine);
         if (*done || driver->time >= deadline)
             break;

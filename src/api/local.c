@@ -115,7 +115,8 @@ static covey_status form_all(const covey_options *options, int size, covey_comm 
 static covey_status resolve(const covey_options *options, int size, covey_options *resolved,
                             cv_error *error)
 {
-    static const char *const unused[][2] = {{"seed", "a:1"}, {"port", "0"}, {"advertise", "a"}};
+    static const char *const unused[][2] = {
+        {"seed", "a:1"}, {"port", "0"}, {"advertise", "a"}, {"join", "a:1"}};
     const size_t unused_count = sizeof unused / sizeof *unused;
     cv_settings *settings = &resolved->settings;
     char size_text[16];

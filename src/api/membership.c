@@ -43,7 +43,7 @@ static covey_status meet(cv_runtime *runtime, cv_group *group, cv_attendance *ca
 covey_status cv_membership_recover(cv_runtime *runtime, cv_group *group, covey_comm **next,
                                    cv_error *error)
 {
-    cv_attendance call = {.name = "recover", .purpose = CV_PURPOSE_RECOVER};
+    cv_attendance call = {.name = "recover", .agenda = CV_AGENDA_RECOVER};
     return meet(runtime, group, &call, next, error);
 }
 
@@ -51,7 +51,7 @@ covey_status cv_membership_recover(cv_runtime *runtime, cv_group *group, covey_c
 static bool is_listeners_affair(const covey_comm *comm, const cv_attendance *call)
 {
     const cv_runtime *runtime = comm->runtime;
-    return call->purpose == CV_PURPOSE_RECOVER && call->excluded_count == 0 && comm->is_world &&
+    return call->agenda == CV_AGENDA_RECOVER && call->excluded_count == 0 && comm->is_world &&
            runtime->listener.run && runtime->job.engine.self.terms.on_loss == CV_ON_LOSS_RECOVER;
 }
 
@@ -86,7 +86,7 @@ static covey_status check_pair(const char *call, const covey_comm *comm, covey_c
 covey_status covey_recover(covey_comm *comm, covey_comm **next)
 {
     CV_TRY(check_pair(__func__, comm, next));
-    cv_attendance call = {.name = "recover", .purpose = CV_PURPOSE_RECOVER};
+    cv_attendance call = {.name = "recover", .agenda = CV_AGENDA_RECOVER};
     return enter_and_meet(comm, &call, next);
 }
 
@@ -102,8 +102,10 @@ covey_status covey_shrink(covey_comm *comm, const int *ranks, int count, covey_c
             return cv_bad_argument("covey_shrink: ranks[%d] is %d, but the ranks are 0 to %d", i,
                                    ranks[i], comm->size - 1);
     }
-    cv_attendance call = {
-        .name = "shrink", .purpose = CV_PURPOSE_RECOVER, .excluded = ranks, .excluded_count = count};
+    cv_attendance call = {.name = "shrink",
+                          .agenda = CV_AGENDA_RECOVER,
+                          .excluded = ranks,
+                          .excluded_count = count};
     return enter_and_meet(comm, &call, next);
 }
 
@@ -111,7 +113,7 @@ covey_status covey_agree(covey_comm *comm, uint64_t *flags)
 {
     if (!comm || !flags)
         return cv_bad_argument("covey_agree: %s is NULL", comm ? "flags" : "comm");
-    cv_attendance call = {.name = "agree", .purpose = CV_PURPOSE_AGREE, .flags = *flags};
+    cv_attendance call = {.name = "agree", .agenda = CV_AGENDA_AGREE, .flags = *flags};
     CV_TRY(enter_and_meet(comm, &call, NULL));
     *flags = call.flags;
     return COVEY_OK;
@@ -124,15 +126,15 @@ static covey_status poll_ranks(covey_comm *comm, uint8_t *anyone)
 {
     cv_draft draft;
     cv_draft_begin(&draft, comm, CV_RESIZE, NULL);
-    if (!cv_draft_reduction(&draft, COVEY_U8, COVEY_BOR) || !cv_draft_count(&draft, "count", 1, 1) ||
-        !cv_draft_buffers(&draft, anyone, anyone, 1))
+    if (!cv_draft_reduction(&draft, COVEY_U8, COVEY_BOR) ||
+        !cv_draft_count(&draft, "count", 1, 1) || !cv_draft_buffers(&draft, anyone, anyone, 1))
         return cv_draft_refuse(&draft);
     return cv_draft_run(&draft);
 }
 
 CV_APART static covey_status resize(covey_comm *comm, covey_comm **next)
 {
-    cv_attendance call = {.name = "resize", .purpose = CV_PURPOSE_RESIZE};
+    cv_attendance call = {.name = "resize", .agenda = CV_AGENDA_RESIZE};
     return enter_and_meet(comm, &call, next);
 }
 
@@ -143,11 +145,12 @@ covey_status covey_resize(covey_comm *comm, covey_comm **next)
     const cv_job *job = &runtime->job;
     CV_TRY(cv_runtime_refuse_inherited(runtime));
     cv_driver_enter(&runtime->driver);
-    bool resumed = cv_meeting_pending(comm->group) == CV_PURPOSE_RESIZE;
+    bool resumed = cv_meeting_pending(comm->group) == CV_AGENDA_RESIZE;
     /* An aborted one may have been replaced in the background, and fails for its abort. */
     bool fit = comm->group->id == job->world_id || comm->group->aborted;
-    uint8_t anyone = job->wants_to_leave ||
-                     (job->door.count > 0 && (uint32_t)comm->size < job->engine.self.terms.max_size);
+    uint8_t anyone =
+        job->wants_to_leave ||
+        (job->door.count > 0 && (uint32_t)comm->size < job->engine.self.terms.max_size);
     cv_driver_leave(&runtime->driver);
 
     if (resumed)

@@ -5,9 +5,9 @@
 #include "api/comm.h"
 
 /*
- * Inside the driver. Makes the communicator of a group that a decree has formed, once its ranks have
- * agreed on their boards; if they cannot, it is a broken one. Takes both groups over. An abort or a
- * close of `predecessor`, which may be NULL, cuts the wait short.
+ * Inside the driver. Makes the communicator of a group that a decree has formed, once its ranks
+ * have agreed on their boards; if they cannot, it is a broken one. Takes both groups over. An abort
+ * or a close of `predecessor`, which may be NULL, cuts the wait short.
  */
 CV_MUST_USE covey_status cv_membership_settle(cv_runtime *runtime, cv_group *group,
                                               cv_group *scaffold, cv_group *predecessor,

@@ -23,6 +23,22 @@ void cv_network_close(cv_network *network)
     }
 }
 
+/* A member that is gone may have taken its name with it, so one that is known will do. */
+static covey_status find_members(cv_network *network, const cv_host_list *members, cv_error *error)
+{
+    covey_status status = COVEY_OK;
+    for (int i = 0; i < members->count; i++) {
+        size_t count;
+        status = cv_address_resolve(members->at[i].host, members->at[i].port,
+                                    &network->seeds[network->seed_count], 2, &count, error);
+        network->seed_count += status == COVEY_OK ? count : 0;
+    }
+    if (network->seed_count > 0)
+        return COVEY_OK;
+    return cv_fail(error, status, "cannot find any member that the setting join names: %s",
+                   error->text);
+}
+
 /* Opens TCP and QUIC on one port. Those that are `wanted` but not `needed` may fail. */
 static covey_status listen_on(cv_network *network, cv_link_config config, unsigned wanted,
                               unsigned needed, cv_error *error)
@@ -75,7 +91,8 @@ static covey_status open_ports(cv_network *network, const cv_settings *settings,
         needed &= ~QUIC;
     /* Whatever may carry data, the seed has to be reached, and RDMA set up; and the seed hears any
      * caller, if only to say that their settings differ. */
-    if ((has_seed || (settings->links & CV_LINK_BIT(CV_LINK_RDMA))) && !needed)
+    bool meets = has_seed || settings->join.count > 0 || settings->port != 0;
+    if ((meets || (settings->links & CV_LINK_BIT(CV_LINK_RDMA))) && !needed)
         needed = TCP;
     unsigned wanted = may_be_seed ? TCP | QUIC : needed;
 
@@ -181,6 +198,8 @@ covey_status cv_network_open(cv_network *network, const cv_settings *settings, c
         CV_TRY(cv_seeds_find(founder, settings, config.log, error));
         network->seed_count = cv_seeds_first(founder, settings, network->seeds);
     }
+    if (settings->join.count > 0)
+        CV_TRY(find_members(network, &settings->join, error));
     CV_TRY(open_ports(network, settings, founder, config, error));
 
     covey_status status = list_addresses(network, settings, error);

@@ -7,7 +7,7 @@
 
 typedef struct cv_network {
     cv_link *links[CV_LINK_KINDS];
-    cv_address seeds[CV_SEED_ADDRESSES];
+    cv_address seeds[2 * CV_LIST_HOSTS]; /* or the members that a joiner names */
     size_t seed_count;
     cv_address addresses[CV_CARD_ADDRESSES]; /* best first */
     size_t address_count;

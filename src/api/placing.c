@@ -29,6 +29,8 @@ static covey_status check_fixed_rank(const covey_options *options, cv_error *err
 covey_status cv_placing_check(const covey_options *options, cv_error *error)
 {
     const cv_settings *settings = &options->settings;
+    if (settings->join.count > 0)
+        return COVEY_OK;
     if (!cv_settings_has(settings, CV_SETTING_SIZE) &&
         (cv_settings_has(settings, CV_SETTING_SEED) || options->allgather || settings->rank > 0))
         return cv_fail(error, COVEY_ERR_CONFIG, "the setting size (COVEY_SIZE) is missing");

@@ -36,7 +36,8 @@ covey_status covey_unexpose(covey_comm *comm, const covey_remote *region)
     if (!comm || !region)
         return cv_bad_argument("covey_unexpose: %s is NULL", comm ? "region" : "comm");
     if (region->member != own_id(comm)) {
-        return cv_bad_argument("covey_unexpose: region belongs to member %" PRIu64 ", not to member %" PRIu64,
+        return cv_bad_argument("covey_unexpose: region belongs to member %" PRIu64
+                               ", not to member %" PRIu64,
                                region->member, own_id(comm));
     }
     CV_TRY(cv_enter_server(comm, __func__));
@@ -80,8 +81,11 @@ static covey_status start_access(covey_comm *comm, cv_rpc_kind kind, const void 
     if (place->member == own_id(comm) && overlaps(comm, data, bytes, place))
         return cv_bad_argument("%s: data overlaps the bytes that `%s` names", call, name);
 
-    cv_query query = {
-        .kind = kind, .rank = COVEY_NO_PEER, .member = place->member, .target = place->region, .offset = place->offset};
+    cv_query query = {.kind = kind,
+                      .rank = COVEY_NO_PEER,
+                      .member = place->member,
+                      .target = place->region,
+                      .offset = place->offset};
     *(kind == CV_RPC_PUT ? &query.out : &query.in) = cv_buffer_plain(data, bytes);
     return cv_ask(comm, query, request);
 }

@@ -183,7 +183,7 @@ static cv_time limit_of(double seconds)
 }
 
 static covey_status start_call(const char *name, covey_comm *comm, cv_query query, double timeout,
-                         covey_request **request)
+                               covey_request **request)
 {
     if (request)
         *request = NULL;

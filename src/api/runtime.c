@@ -11,14 +11,32 @@
 #include "os/clock.h"
 #include "os/random.h"
 
+/* A job of one may grow, if it has been told where to listen. */
+static bool is_alone(const cv_settings *settings)
+{
+    return settings->size == 1 && settings->join.count == 0 && settings->port == 0 &&
+           settings->seed.count == 0;
+}
+
+static bool uses_side_channel(const covey_options *options)
+{
+    return options->settings.size > 1 && options->allgather && options->settings.join.count == 0;
+}
+
+static bool uses_seed(const covey_options *options)
+{
+    return options->settings.seed.count > 0 && options->settings.join.count == 0 &&
+           !uses_side_channel(options);
+}
+
 static covey_status get_key(cv_runtime *runtime, cv_error *error)
 {
     covey_options *options = &runtime->options;
     covey_status status = COVEY_OK;
-    if (options->settings.size > 1 && options->allgather) {
+    if (uses_side_channel(options)) {
         status = cv_key_agree(&options->settings, options->allgather, options->allgather_context,
                               &runtime->key, error);
-    } else if (options->settings.size > 1) {
+    } else if (!is_alone(&options->settings)) {
         status = cv_key_load(&options->settings, &runtime->key, error);
     }
     cv_wipe(options->settings.key, sizeof options->settings.key);
@@ -35,10 +53,18 @@ static covey_status get_ready(cv_runtime *runtime, cv_network *network, cv_job_c
     CV_TRY(cv_random(&job->nonce, sizeof job->nonce, error));
     CV_TRY(cv_network_plan_rdma(&runtime->options.settings, error));
     CV_TRY(cv_poller_create(&runtime->poller, error));
-    if (options->settings.size == 1)
+    if (is_alone(&options->settings))
         return COVEY_OK;
     cv_link_config config = {.poller = runtime->poller, .key = &runtime->key, .log = &options->log};
-    return cv_network_open(network, &options->settings, job->founder, config, error);
+    return cv_network_open(network, &options->settings, uses_seed(options) ? &runtime->founder : NULL, config, error);
+}
+
+static void fit_to_view(cv_job *job)
+{
+    cv_runtime *runtime = CV_CONTAINER(job, cv_runtime, job);
+    runtime->options.log.rank = job->engine.self.rank;
+    runtime->driver.crowded = cv_job_is_crowded(job);
+    runtime->driver.uses_sockets = cv_job_spans_hosts(job);
 }
 
 static covey_status start_job(cv_runtime *runtime, cv_error *error)
@@ -47,7 +73,10 @@ static covey_status start_job(cv_runtime *runtime, cv_error *error)
     cv_network network = {0};
     cv_job_config config = {.settings = &options->settings,
                             .log = &options->log,
-                            .has_seed = options->settings.size > 1 && !options->allgather,
+                            .has_seed = options->settings.size > 1 && uses_seed(options),
+                            .has_exited = cv_host_process_exited,
+                            .on_change = cv_changes_note,
+                            .on_view = fit_to_view,
                             .key_origin = runtime->key.origin,
                             .addresses = network.addresses,
                             .seeds = network.seeds};
@@ -55,7 +84,7 @@ static covey_status start_job(cv_runtime *runtime, cv_error *error)
         config.founder = &runtime->founder;
     CV_TRY(get_key(runtime, error));
     covey_status status = get_ready(runtime, &network, &config, error);
-    if (options->settings.size > 1 && options->allgather)
+    if (uses_side_channel(options))
         status = cv_side_channel_ready(options, status, error);
     if (status != COVEY_OK) {
         cv_network_close(&network);
@@ -85,9 +114,7 @@ static covey_status form(cv_runtime *runtime, cv_error *error)
         *error = formation->request.error;
         return error->status;
     }
-    runtime->options.log.rank = runtime->job.engine.self.rank;
-    driver->crowded = cv_job_is_crowded(&runtime->job);
-    driver->uses_sockets = cv_job_spans_hosts(&runtime->job);
+    fit_to_view(&runtime->job);
     return COVEY_OK;
 }
 
@@ -126,8 +153,9 @@ static covey_status try_to_open(const covey_options *options, cv_founder *founde
     runtime->fork_stamp = cv_fork_stamp();
     runtime->holds = 1;
     runtime->options = *options;
+    runtime->listener = options->listener;
     runtime->founder = *founder;
-    runtime->options.log.rank = founder->wants_rank ? -1 : options->settings.rank;
+    runtime->options.log.rank = founder->wants_rank || options->settings.join.count > 0 ? -1 : options->settings.rank;
     runtime->minds_devices = options->settings.nccl;
     cv_driver_init(&runtime->driver);
     cv_notices_init(&runtime->notices);
@@ -140,6 +168,7 @@ static covey_status try_to_open(const covey_options *options, cv_founder *founde
         *founder = runtime->founder;
     }
     if (status != COVEY_OK) {
+        runtime->closing = true;
         cv_notices_close(&runtime->notices, &runtime->driver);
         release_system(runtime);
         cv_runtime_release(runtime);
@@ -159,7 +188,7 @@ static covey_status try_to_open(const covey_options *options, cv_founder *founde
 covey_status cv_runtime_open(const covey_options *options, cv_runtime **opened, cv_error *error)
 {
     CV_TRY(cv_placing_check(options, error));
-    cv_founder founder = {.wants_rank = cv_settings_want_rank(&options->settings)};
+    cv_founder founder = {.wants_rank = options->settings.join.count == 0 && cv_settings_want_rank(&options->settings)};
     for (;;) {
         bool again = false;
         covey_status status = try_to_open(options, &founder, &again, opened, error);

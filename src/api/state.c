@@ -83,7 +83,8 @@ covey_status covey_share_state(covey_comm *comm, void *state, size_t bytes, uint
     void *staged = stages ? malloc(bytes) : NULL;
     if (stages && !staged)
         return starve(comm, bytes);
-    covey_status status = covey_broadcast(comm, stages ? staged : state, bytes, COVEY_U8, source, NULL);
+    covey_status status =
+        covey_broadcast(comm, stages ? staged : state, bytes, COVEY_U8, source, NULL);
     if (status == COVEY_OK) {
         if (stages)
             memcpy(state, staged, bytes);

@@ -53,19 +53,20 @@ static bool make_seats(cv_meeting *meeting)
 static cv_wish *read_wish(cv_reader *reader)
 {
     cv_wish head = {0};
-    uint8_t purpose = cv_get_u8(reader);
-    head.purpose = (cv_purpose)purpose;
+    uint8_t agenda = cv_get_u8(reader);
+    head.agenda = (cv_agenda)agenda;
     head.leaving = cv_get_u8(reader) != 0;
     head.flags = cv_get_u64(reader);
     head.joiner_count = cv_get_u32(reader);
     head.excluded_count = cv_get_u32(reader);
     head.free_bytes = cv_get_u32(reader);
     size_t joiners = head.joiner_count, excluded_bytes = head.excluded_count * sizeof(uint32_t);
-    reader->failed |= purpose == CV_PURPOSE_NONE || purpose > CV_PURPOSE_AGREE ||
+    reader->failed |= agenda == CV_AGENDA_NONE || agenda > CV_AGENDA_AGREE ||
                       joiners * CV_JOINER_BYTES + excluded_bytes + head.free_bytes > reader->left;
-    cv_wish *wish = reader->failed ? NULL
-                                   : malloc(sizeof *wish + joiners * sizeof(cv_card) +
-                                            excluded_bytes + head.free_bytes);
+    cv_wish *wish =
+        reader->failed
+            ? NULL
+            : malloc(sizeof *wish + joiners * sizeof(cv_card) + excluded_bytes + head.free_bytes);
     if (!wish)
         return NULL;
     *wish = head;
@@ -135,7 +136,7 @@ static cv_blob *write_wish(const cv_meeting *meeting)
 {
     const cv_group *group = meeting->group;
     cv_job *job = cv_job_of(group->engine);
-    bool may_grow = group->id == job->world_id && meeting->purpose != CV_PURPOSE_AGREE;
+    bool may_grow = group->id == job->world_id && meeting->agenda != CV_AGENDA_AGREE;
     uint32_t joiners = may_grow ? job->door.count : 0;
     uint32_t free_bytes = may_grow ? job->engine.size / 8 + 1 : 0;
     size_t bytes = HEAD_BYTES + (size_t)joiners * CV_JOINER_BYTES + meeting->excluded->length;
@@ -144,7 +145,7 @@ static cv_blob *write_wish(const cv_meeting *meeting)
         return NULL;
     memset(wish->bytes, 0, wish->length);
     cv_writer writer = cv_writer_of(wish->bytes, wish->length);
-    cv_put_u8(&writer, (uint8_t)meeting->purpose);
+    cv_put_u8(&writer, (uint8_t)meeting->agenda);
     cv_put_u8(&writer, job->wants_to_leave);
     cv_put_u64(&writer, meeting->flags);
     cv_put_u32(&writer, joiners);
@@ -203,24 +204,24 @@ void cv_chair_visit(cv_meeting *meeting)
 
 /* ---- Sitting --------------------------------------------------------------------------------- */
 
-/* Marks the excluded, and returns a bit for each purpose that some rank has come for. */
-static unsigned read_purposes(cv_meeting *meeting)
+/* Marks the excluded, and returns a bit for each agenda that some rank has come for. */
+static unsigned read_agendas(cv_meeting *meeting)
 {
     const cv_group *group = meeting->group;
-    unsigned purposes = 0;
+    unsigned agendas = 0;
     for (uint32_t index = 0; index < meeting->seat_count; index++)
         meeting->seats[index].excluded = false;
     for (int rank = 0; rank < group->size; rank++) {
         const cv_wish *wish = cv_chair_wish(meeting, rank);
         if (!wish)
             continue;
-        purposes |= 1U << wish->purpose;
+        agendas |= 1U << wish->agenda;
         for (uint32_t i = 0; i < wish->excluded_count; i++) {
             if (wish->excluded[i] < meeting->seat_count)
                 meeting->seats[wish->excluded[i]].excluded = true;
         }
     }
-    return purposes;
+    return agendas;
 }
 
 static void name_the_missing(cv_meeting *meeting, uint32_t missing)
@@ -272,8 +273,8 @@ void cv_chair_tick(cv_meeting *meeting)
     meeting->awaited = 0;
     if (meeting->seat_count > 0 && !make_seats(meeting))
         cv_engine_out_of_memory(group->engine);
-    unsigned purposes = meeting->seat_count == group->engine->size ? read_purposes(meeting) : 0;
-    if (!purposes)
+    unsigned agendas = meeting->seat_count == group->engine->size ? read_agendas(meeting) : 0;
+    if (!agendas)
         return;
     if (meeting->sitting_since == 0)
         meeting->sitting_since = group->engine->now;
@@ -282,7 +283,7 @@ void cv_chair_tick(cv_meeting *meeting)
         meeting->abort_sent = true;
         cv_news_tell_all(group, CV_LANE_CONTROL);
     }
-    meeting->purposes = purposes;
+    meeting->agendas = agendas;
     if (!cv_chair_must_fail(meeting))
         await_the_missing(meeting);
     meeting->ripe = meeting->awaited == 0;

@@ -10,7 +10,7 @@
 /* One attendance, as the chair has it. Its arrays lie in the same block. */
 typedef struct cv_wish {
     uint32_t meeting;
-    cv_purpose purpose;
+    cv_agenda agenda;
     bool leaving;
     uint64_t flags;
     uint32_t joiner_count, excluded_count, free_bytes;

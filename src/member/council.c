@@ -14,7 +14,8 @@ static void send_bytes(cv_peer *peer, cv_frame frame, const cv_blob *payload)
 void cv_council_send(cv_job *job, cv_peer *peer, cv_frame_type type, uint64_t ballot,
                      const cv_blob *value)
 {
-    send_bytes(peer, (cv_frame){.type = (uint8_t)type, .tag = ballot, .offset = job->council.number},
+    send_bytes(peer,
+               (cv_frame){.type = (uint8_t)type, .tag = ballot, .offset = job->council.number},
                value);
 }
 

@@ -114,7 +114,8 @@ static covey_status check_card(const cv_job *job, const cv_arrival *knock, cv_ca
 
     const cv_terms *ours = &engine->self.terms, *theirs = &card->terms;
     if (theirs->job != ours->job)
-        return cv_fail(why, COVEY_ERR_CONFIG, "the job there is named \"%s\"", engine->settings->job);
+        return cv_fail(why, COVEY_ERR_CONFIG, "the job there is named \"%s\"",
+                       engine->settings->job);
     const char *differing = theirs->segment != ours->segment             ? "segment"
                             : theirs->algorithm != ours->algorithm       ? "algorithm"
                             : theirs->reproducible != ours->reproducible ? "reproducible"
@@ -172,8 +173,8 @@ static void say_word(const cv_engine *engine, cv_conn *conn)
     cv_put_u32(&writer, engine->next_id);
     for (uint32_t step = 1; step <= CV_DOOR_REFERRALS && step < engine->view_size; step++) {
         uint8_t card[CV_CARD_BYTES];
-        cv_card_encode(&engine->roster[engine->view[(engine->self.place + step) % engine->view_size]],
-                       card);
+        cv_card_encode(
+            &engine->roster[engine->view[(engine->self.place + step) % engine->view_size]], card);
         cv_put_bytes(&writer, card, sizeof card);
     }
     if (cv_conn_drain(conn))

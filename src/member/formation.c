@@ -5,9 +5,11 @@
 #include "link/tls/key.h"
 #include "member/guest.h"
 #include "member/job.h"
+#include "member/joiner.h"
 #include "member/liveness.h"
 #include "member/roster.h"
 #include "member/seed.h"
+#include "member/suspicion.h"
 
 /* How long a seed that has failed goes on telling its guests why. */
 #define FAILURE_LINGER CV_SECOND
@@ -154,6 +156,7 @@ static covey_status take_cards(cv_formation *formation, const uint8_t *cards, cv
     if (formation->guest)
         cv_card_offer_first(&engine->roster[0], cv_guest_seed_address(formation->guest));
     CV_TRY(cv_group_init_world(formation->world, engine, error));
+    cv_job_of(engine)->world_id = formation->world->id;
     map_segment(formation);
     return COVEY_OK;
 }
@@ -186,8 +189,16 @@ static covey_status take_placement(cv_formation *formation, const uint8_t *leade
         cv_guest_take_leave(formation->guest);
     if (formation->founding.founder)
         cv_engine_tick_at(engine, engine->now);
+    cv_formation_connect(formation);
+    return COVEY_OK;
+}
+
+void cv_formation_connect(cv_formation *formation)
+{
+    cv_error error;
     enter(formation, CV_STAGE_CONNECTING);
-    return cv_liveness_start(cv_job_of(engine), error);
+    if (cv_liveness_start(cv_job_of(formation->request.engine), &error) != COVEY_OK)
+        cv_formation_fail(formation, &error);
 }
 
 void cv_formation_gathered(cv_formation *formation, const uint8_t *parts)
@@ -213,7 +224,9 @@ static bool check_monitors(cv_formation *formation)
     CV_LIST_EACH (node, &engine->peers) {
         cv_peer *peer = CV_CONTAINER(node, cv_peer, node);
         monitors += peer->monitored;
-        if (!peer->monitored || peer->connected)
+        /* A joiner is a member already, and meets a loss as any other does. */
+        if (!peer->monitored || peer->connected ||
+            (cv_job_votes(cv_job_of(engine)) && cv_job_of(engine)->joined && cv_peer_absent(peer)))
             continue;
         if (peer->state == CV_PEER_PRESENT) {
             pending++;
@@ -300,11 +313,7 @@ void cv_formation_attend(cv_formation *formation, const cv_routes *routes)
 
 void cv_formation_join(cv_formation *formation, const cv_address *members, int count)
 {
-    cv_error why;
-    cv_error_set(&why, COVEY_ERR_CONFIG, COVEY_NO_PEER,
-                 "the job has already formed, with a member at %s",
-                 cv_address_format(&members[count - 1]).text);
-    cv_formation_fail(formation, &why);
+    cv_joiner_start(cv_job_of(formation->request.engine), members, count);
 }
 
 static void meet_at_seed(cv_formation *formation, const cv_job_config *config)
@@ -334,7 +343,9 @@ void cv_formation_start(cv_formation *formation, cv_engine *engine, cv_group *wo
     if (formation->stage == CV_STAGE_FAILING || cv_founding_wants_rank(&formation->founding))
         return;
 
-    if (config->has_seed) {
+    if (engine->settings->join.count > 0) {
+        cv_formation_join(formation, config->seeds, config->seed_count);
+    } else if (config->has_seed) {
         meet_at_seed(formation, config);
     } else if (engine->self.terms.size > 1) {
         gather(formation, CV_STAGE_CARDS);

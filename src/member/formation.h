@@ -61,6 +61,9 @@ void cv_formation_destroy(cv_formation *formation);
 /* `parts` holds every rank's, in rank order. */
 void cv_formation_gathered(cv_formation *formation, const uint8_t *parts);
 
+/* The last stage, once the roster is settled: meets the monitors. */
+void cv_formation_connect(cv_formation *formation);
+
 /* Harmless once it has failed or ended. */
 void cv_formation_fail(cv_formation *formation, const cv_error *why);
 

@@ -5,8 +5,8 @@
 #include "member/door.h"
 #include "member/joiner.h"
 #include "member/liveness.h"
-#include "member/meeting.h"
 #include "member/mapping.h"
+#include "member/meeting.h"
 #include "member/muster.h"
 #include "member/news.h"
 #include "member/suspicion.h"
@@ -119,6 +119,31 @@ void cv_job_destroy(cv_job *job)
         cv_group_retire(cv_group_at(node));
     cv_group_destroy(&job->world);
     cv_engine_destroy(&job->engine);
+}
+
+cv_group *cv_job_world(const cv_job *job)
+{
+    cv_group *world = cv_group_find(&job->engine, job->world_id);
+    return world && world->state == CV_GROUP_OPEN ? world : NULL;
+}
+
+bool cv_job_has_formed(const cv_job *job)
+{
+    return job->formation.request.error.status == COVEY_OK &&
+           (job->joined || job->formation.request.done);
+}
+
+bool cv_job_votes(const cv_job *job)
+{
+    const cv_engine *engine = &job->engine;
+    return engine->roster && engine->self.tenure == CV_TENURE_MEMBER && !engine->leaving &&
+           !engine->starved && engine->fatal.status == COVEY_OK &&
+           job->formation.request.error.status == COVEY_OK;
+}
+
+void cv_job_stir(cv_job *job)
+{
+    cv_engine_tick_at(&job->engine, job->engine.now);
 }
 
 static void report(cv_job *job, covey_change change, uint64_t group)

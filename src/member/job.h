@@ -34,7 +34,7 @@ struct cv_job_config {
 
     /* Without a seed, the driver gathers in its place: see cv_formation. Rank 0 is the seed, and
      * needs no addresses for it. */
-    bool has_seed;
+    bool has_seed; /* with the setting `join`, these are the members that it names */
     const cv_address *seeds;
     int seed_count;
 
@@ -117,32 +117,15 @@ void cv_job_report_successor(cv_job *job, const cv_group *old_world);
 void cv_job_report_view(cv_job *job);
 
 /* The latest world, unless this rank has closed it or is not in it. */
-static inline cv_group *cv_job_world(const cv_job *job)
-{
-    cv_group *world = cv_group_find(&job->engine, job->world_id);
-    return world && world->state == CV_GROUP_OPEN ? world : NULL;
-}
+cv_group *cv_job_world(const cv_job *job);
 
-static inline bool cv_job_has_formed(const cv_job *job)
-{
-    return job->formation.request.error.status == COVEY_OK &&
-           (job->joined || job->formation.request.done);
-}
+bool cv_job_has_formed(const cv_job *job);
 
 /* Whether this rank still has a part in decrees. */
-static inline bool cv_job_votes(const cv_job *job)
-{
-    const cv_engine *engine = &job->engine;
-    return engine->roster && engine->self.tenure == CV_TENURE_MEMBER && !engine->leaving &&
-           !engine->starved && engine->fatal.status == COVEY_OK &&
-           job->formation.request.error.status == COVEY_OK;
-}
+bool cv_job_votes(const cv_job *job);
 
 /* Asks for a tick at once. */
-static inline void cv_job_stir(cv_job *job)
-{
-    cv_engine_tick_at(&job->engine, job->engine.now);
-}
+void cv_job_stir(cv_job *job);
 
 static inline cv_job *cv_job_of(cv_engine *engine)
 {

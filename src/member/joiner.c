@@ -19,15 +19,14 @@
 
 struct cv_joiner {
     cv_job *job;
-    const char *key_origin;
     int named, count; /* of `addresses`: those that the user gave, and with the referrals */
     cv_address addresses[MOST_NAMED + CV_DOOR_REFERRALS * ADDRESSES_PER_REFERRAL];
     int first; /* in the next race */
 
     cv_dial *dial;
     cv_conn *conn;
-    int reached;    /* the address of `conn` */
-    bool in_lobby;  /* its member has answered */
+    int reached;     /* the address of `conn` */
+    bool in_lobby;   /* its member has answered */
     char fault[200]; /* why the last try failed */
 
     /* Each is 0 until a tick has followed its event. */
@@ -178,10 +177,7 @@ static void on_failed(cv_attempt *attempt)
     if (attempt->last_failure != CV_CLOSE_WRONG_KEY || address >= joiner->named)
         return;
     cv_error why;
-    cv_error_set(&why, COVEY_ERR_AUTH, COVEY_NO_PEER,
-                 "its key differs from this one (%s); to copy a key, pipe `covey key show` on one "
-                 "host into `covey key import --force` on the other",
-                 joiner->key_origin);
+    cv_formation_blame_key(&joiner->job->formation, COVEY_NO_PEER, attempt->dial->detail, &why);
     fail(joiner, address, &why);
 }
 
@@ -199,17 +195,14 @@ static void race(cv_joiner *joiner)
     cv_engine_tick_soon(engine);
 }
 
-void cv_joiner_start(cv_job *job, const cv_address *members, int count, const char *key_origin)
+void cv_joiner_start(cv_job *job, const cv_address *members, int count)
 {
     cv_joiner *joiner = job->joiner = calloc(1, sizeof *joiner);
     if (!joiner) {
-        cv_error why;
-        cv_error_set(&why, COVEY_ERR_RESOURCE, COVEY_NO_PEER, "out of memory");
-        cv_formation_fail(&job->formation, &why);
+        cv_formation_out_of_memory(&job->formation);
         return;
     }
     joiner->job = job;
-    joiner->key_origin = key_origin;
     joiner->named = joiner->count = count < MOST_NAMED ? count : MOST_NAMED;
     memcpy(joiner->addresses, members, (size_t)joiner->count * sizeof *members);
     job->engine.joining = true;
@@ -218,12 +211,6 @@ void cv_joiner_start(cv_job *job, const cv_address *members, int count, const ch
 }
 
 /* ---- Deadlines ------------------------------------------------------------------------------- */
-
-cv_time cv_joiner_adrift_for(const cv_job *job)
-{
-    return job->joiner && job->joiner->adrift_since ? job->engine.now - job->joiner->adrift_since
-                                                    : 0;
-}
 
 /* Returns whether it has given up. */
 static bool check_limits(cv_joiner *joiner)
@@ -243,7 +230,8 @@ static bool check_limits(cv_joiner *joiner)
                      waited);
     } else {
         cv_error_set(&why, COVEY_ERR_TIMEOUT, COVEY_NO_PEER, "reached no member in %.1f s (%s)",
-                     waited, joiner->fault[0] || !joiner->dial ? joiner->fault : joiner->dial->detail);
+                     waited,
+                     joiner->fault[0] || !joiner->dial ? joiner->fault : joiner->dial->detail);
     }
     fail(joiner, 0, &why);
     return true;

@@ -6,13 +6,10 @@
 
 /* Takes the place of formation's gathers, and ends `job->formation.request` as they would. It keeps
  * its own deadlines: `timeout` to reach a member, and `late_timeout` for a resize. */
-void cv_joiner_start(cv_job *job, const cv_address *members, int count, const char *key_origin);
+void cv_joiner_start(cv_job *job, const cv_address *members, int count);
 
 /* Hangs up, without failing formation. Harmless if there is no joiner. */
 void cv_joiner_stop(cv_job *job);
-
-/* For how long no member has had a place for it; 0 while one has. */
-cv_time cv_joiner_adrift_for(const cv_job *job);
 
 void cv_joiner_tick(cv_job *job);
 

@@ -48,7 +48,7 @@ static void withdraw(cv_meeting *meeting)
     free(meeting->excluded);
     meeting->scaffold = meeting->successor = NULL;
     meeting->excluded = NULL;
-    meeting->purpose = CV_PURPOSE_NONE;
+    meeting->agenda = CV_AGENDA_NONE;
     meeting->concluded = false;
 }
 
@@ -81,13 +81,13 @@ static covey_status list_excluded(cv_meeting *meeting, const cv_attendance *call
 static covey_status enrol(cv_meeting *meeting, const cv_attendance *call, cv_error *error)
 {
     covey_status status = list_excluded(meeting, call, error);
-    if (status == COVEY_OK && call->purpose != CV_PURPOSE_AGREE)
+    if (status == COVEY_OK && call->agenda != CV_AGENDA_AGREE)
         status = list_successor(meeting, error);
     if (status != COVEY_OK) {
         withdraw(meeting);
         return status;
     }
-    meeting->purpose = call->purpose;
+    meeting->agenda = call->agenda;
     meeting->flags = call->flags;
     meeting->chair = meeting->missing = CV_NO_INDEX;
     meeting->since = 0;
@@ -136,7 +136,7 @@ static void pursue(cv_meeting *meeting)
 {
     cv_attendance *call = meeting->call;
     const cv_job *job = job_of(meeting);
-    bool recovering = call->purpose == CV_PURPOSE_RECOVER;
+    bool recovering = call->agenda == CV_AGENDA_RECOVER;
     cv_error why;
     if (job->engine.fatal.status != COVEY_OK) {
         end(call, &job->engine.fatal);
@@ -147,13 +147,13 @@ static void pursue(cv_meeting *meeting)
                      job->engine.self.tenure == CV_TENURE_MEMBER ? "communicator" : "job");
         end(call, &why);
     } else if (meeting->concluded &&
-               (meeting->purpose == call->purpose || (recovering && has_successor(meeting)))) {
+               (meeting->agenda == call->agenda || (recovering && has_successor(meeting)))) {
         collect(meeting);
-    } else if (meeting->purpose == CV_PURPOSE_NONE || (meeting->concluded && recovering)) {
+    } else if (meeting->agenda == CV_AGENDA_NONE || (meeting->concluded && recovering)) {
         withdraw(meeting);
         if (enrol(meeting, call, &why) != COVEY_OK)
             end(call, &why);
-    } else if (!recovering && meeting->purpose != call->purpose) {
+    } else if (!recovering && meeting->agenda != call->agenda) {
         cv_error_set(&why, COVEY_ERR_ARGUMENT, COVEY_NO_PEER,
                      "another call on this communicator timed out, and must be made again first");
         end(call, &why);
@@ -222,9 +222,9 @@ void cv_meeting_attend(cv_attendance *call, cv_group *group)
     }
     call->meeting = meeting;
     meeting->call = call;
-    if (call->purpose == CV_PURPOSE_RECOVER)
+    if (call->agenda == CV_AGENDA_RECOVER)
         revoke(group, call->name);
-    if (call->purpose != CV_PURPOSE_RECOVER && group->aborted && meeting->purpose != call->purpose)
+    if (call->agenda != CV_AGENDA_RECOVER && group->aborted && meeting->agenda != call->agenda)
         end(call, &group->abort_cause);
     else
         pursue(meeting);
@@ -321,10 +321,10 @@ covey_status cv_meeting_conclude(cv_job *job, const cv_decree *decree, bool new_
         (engine->self.tenure != CV_TENURE_MEMBER || omits(decree, engine->self.member.index));
     if (meeting->dismissed) {
         withdraw(meeting);
-    } else if (meeting->purpose == CV_PURPOSE_RECOVER && !meeting->concluded &&
+    } else if (meeting->agenda == CV_AGENDA_RECOVER && !meeting->concluded &&
                outcome >= CV_OUTCOME_BROKEN) {
         CV_TRY(attend_again(meeting, error));
-    } else if (meeting->purpose != CV_PURPOSE_NONE && !meeting->concluded) {
+    } else if (meeting->agenda != CV_AGENDA_NONE && !meeting->concluded) {
         if (outcome == CV_OUTCOME_FORMED && meeting->successor)
             CV_TRY(seat_successor(meeting, decree, new_world, error));
         meeting->concluded = true;
@@ -343,7 +343,8 @@ bool cv_meeting_on_absent(cv_job *job, const cv_arrival *note)
 {
     const cv_frame *frame = &note->frame;
     const cv_group *group = cv_group_find(&job->engine, frame->group);
-    if (group && group->meeting && group->meetings == frame->offset && frame->tag < job->engine.size)
+    if (group && group->meeting && group->meetings == frame->offset &&
+        frame->tag < job->engine.size)
         group->meeting->missing = (uint32_t)frame->tag;
     return true;
 }
@@ -352,9 +353,9 @@ bool cv_meeting_on_absent(cv_job *job, const cv_arrival *note)
 
 static void keep_recovering(cv_meeting *meeting)
 {
-    static const cv_attendance recovery = {.purpose = CV_PURPOSE_RECOVER};
+    static const cv_attendance recovery = {.agenda = CV_AGENDA_RECOVER};
     cv_engine *engine = meeting->group->engine;
-    if (meeting->call || (meeting->purpose != CV_PURPOSE_NONE && !meeting->concluded) ||
+    if (meeting->call || (meeting->agenda != CV_AGENDA_NONE && !meeting->concluded) ||
         !cv_engine_due(engine, meeting->retry_at))
         return;
     meeting->retry_at = engine->now + RETRY_INTERVAL;
@@ -391,7 +392,7 @@ void cv_meetings_tick(cv_job *job)
             continue;
         if (meeting->automatic && !meeting->dismissed)
             keep_recovering(meeting);
-        if (meeting->purpose != CV_PURPOSE_NONE && !meeting->concluded)
+        if (meeting->agenda != CV_AGENDA_NONE && !meeting->concluded)
             cv_chair_visit(meeting);
         cv_chair_tick(meeting);
     }

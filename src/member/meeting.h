@@ -10,18 +10,18 @@
 #include "member/job.h"
 
 /* These values cross the wire. */
-typedef enum cv_purpose {
-    CV_PURPOSE_NONE,
-    CV_PURPOSE_RECOVER,
-    CV_PURPOSE_RESIZE,
-    CV_PURPOSE_AGREE
-} cv_purpose;
+typedef enum cv_agenda {
+    CV_AGENDA_NONE,
+    CV_AGENDA_RECOVER,
+    CV_AGENDA_RESIZE,
+    CV_AGENDA_AGREE
+} cv_agenda;
 
 /* One call. */
 typedef struct cv_attendance {
     /* Set by the caller. */
     const char *name; /* for errors */
-    cv_purpose purpose;
+    cv_agenda agenda;
     uint64_t flags;      /* of an agreement; in the end, its result */
     const int *excluded; /* ranks that a recovery does without */
     int excluded_count;
@@ -44,7 +44,7 @@ struct cv_meeting {
     bool automatic;      /* the library wants it recovered, as a call would */
     cv_time retry_at;    /* and found too few ranks */
 
-    cv_purpose purpose; /* of this rank's attendance, until its outcome is collected */
+    cv_agenda agenda; /* of this rank's attendance, until its outcome is collected */
     uint64_t flags;
     cv_blob *excluded; /* indices in the roster */
     cv_group *successor, *scaffold;
@@ -57,7 +57,7 @@ struct cv_meeting {
     /* The chair's. */
     cv_seat *seats; /* by index in the roster */
     uint32_t seat_count, awaited;
-    unsigned purposes;     /* a bit for each that some rank has come for */
+    unsigned agendas;     /* a bit for each that some rank has come for */
     unsigned notes;        /* rounds of them, on whom it waits for */
     cv_time sitting_since; /* 0 unless a tick has found someone attending */
     bool ripe, abort_sent;
@@ -98,9 +98,9 @@ static inline uint64_t cv_successor_id(uint64_t id, uint32_t meeting)
     return cv_hash_word(cv_hash_word(id, 0), meeting);
 }
 
-static inline cv_purpose cv_meeting_pending(const cv_group *group)
+static inline cv_agenda cv_meeting_pending(const cv_group *group)
 {
-    return group->meeting ? group->meeting->purpose : CV_PURPOSE_NONE;
+    return group->meeting ? group->meeting->agenda : CV_AGENDA_NONE;
 }
 
 #endif

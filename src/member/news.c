@@ -282,7 +282,8 @@ static size_t put_busy(cv_job *job, const cv_peer *peer, size_t first, size_t en
     size_t number = 0;
     CV_LIST_EACH (node, &job->engine.groups) {
         const cv_group *group = cv_group_at(node);
-        if (group->id == job->world_id || !group->busy || !concerns(group, peer) || number++ < first)
+        if (group->id == job->world_id || !group->busy || !concerns(group, peer) ||
+            number++ < first)
             continue;
         if (number > end || !has_room(writer))
             return number - 1;

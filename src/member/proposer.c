@@ -206,7 +206,7 @@ static bool count(cv_job *job)
 {
     const cv_engine *engine = &job->engine;
     cv_ballot *ballot = &job->council.ballot;
-    cv_tally tally = {.size = engine->view_size, .has_first = ballot->votes[0] == AYE};
+    cv_headcount tally = {.size = engine->view_size, .has_first = ballot->votes[0] == AYE};
     bool more_are_excused = false;
     for (uint32_t place = 0; place < engine->view_size; place++) {
         tally.ayes += ballot->votes[place] == AYE;

@@ -4,13 +4,13 @@
 
 #include "base/settings.h"
 
-typedef struct cv_tally {
+typedef struct cv_headcount {
     uint32_t size; /* of the view */
     uint32_t ayes;
     uint32_t excused; /* known to have exited; none of them is among the ayes */
     bool has_first;   /* the view's first member is among the ayes */
-} cv_tally;
+} cv_headcount;
 
-bool cv_quorum_reached(cv_quorum_rule rule, const cv_tally *tally);
+bool cv_quorum_reached(cv_quorum_rule rule, const cv_headcount *tally);
 
 #endif

@@ -33,16 +33,18 @@ covey_status cv_roster_compare(const cv_card *first, const cv_card *other, cv_er
                         cv_card_name(other).text, b->reproducible ? "on" : "off",
                         cv_card_name(first).text, a->reproducible ? "on" : "off");
     }
-    if (a->topology.shape != b->topology.shape || a->topology.degree != b->topology.degree) {
+    bool same_topology = a->topology.shape == b->topology.shape && a->topology.degree == b->topology.degree;
+    const char *differing = !same_topology ? "topology" : a->min_size != b->min_size     ? "min_size"
+                            : a->max_size != b->max_size   ? "max_size"
+                            : a->quorum != b->quorum       ? "quorum"
+                            : a->on_loss != b->on_loss     ? "on_loss"
+                            : a->job != b->job             ? "job"
+                            : a->algorithm != b->algorithm ? "algorithm"
+                                                           : NULL;
+    if (differing) {
         return cv_blame(error, COVEY_ERR_CONFIG, rank,
-                        "the ranks disagree on `topology`: %s and %s differ",
+                        "the ranks disagree on `%s`: %s and %s differ", differing,
                         cv_card_name(other).text, cv_card_name(first).text);
-    }
-    if (a->job != b->job || a->algorithm != b->algorithm) {
-        return cv_blame(error, COVEY_ERR_CONFIG, rank,
-                        "the ranks disagree on `%s`: %s and %s differ",
-                        a->job != b->job ? "job" : "algorithm", cv_card_name(other).text,
-                        cv_card_name(first).text);
     }
     return COVEY_OK;
 }

@@ -4,18 +4,18 @@
 #include "member/chair.h"
 #include "member/suspicion.h"
 
-#define RECOVER (1U << CV_PURPOSE_RECOVER)
-#define RESIZE (1U << CV_PURPOSE_RESIZE)
-#define AGREE (1U << CV_PURPOSE_AGREE)
+#define RECOVER (1U << CV_AGENDA_RECOVER)
+#define RESIZE (1U << CV_AGENDA_RESIZE)
+#define AGREE (1U << CV_AGENDA_AGREE)
 
 bool cv_chair_must_fail(const cv_meeting *meeting)
 {
     const cv_group *group = meeting->group;
     /* A rank that has come to recover has aborted the group. */
-    if (meeting->purposes == RECOVER)
+    if (meeting->agendas == RECOVER)
         return false;
-    return group->aborted || (meeting->purposes != AGREE && meeting->purposes != RESIZE) ||
-           (meeting->purposes == RESIZE && group->broken_from != CV_UNBROKEN);
+    return group->aborted || (meeting->agendas != AGREE && meeting->agendas != RESIZE) ||
+           (meeting->agendas == RESIZE && group->broken_from != CV_UNBROKEN);
 }
 
 void cv_chair_measure(const cv_meeting *meeting, size_t *removals, size_t *omitted, size_t *joiners)
@@ -35,7 +35,7 @@ static void fail(const cv_meeting *meeting, cv_decree *decree)
     decree->outcome = CV_OUTCOME_ABORTED;
     if (group->aborted) {
         decree->failure = group->abort_cause;
-    } else if (meeting->purposes == RESIZE) {
+    } else if (meeting->agendas == RESIZE) {
         decree->outcome = CV_OUTCOME_BROKEN;
         decree->failure = group->cause;
     } else {
@@ -153,7 +153,7 @@ static void form_world(const cv_meeting *meeting, cv_decree *decree)
 {
     const cv_group *group = meeting->group;
     const cv_terms *terms = &group->engine->self.terms;
-    bool resizing = meeting->purposes == RESIZE;
+    bool resizing = meeting->agendas == RESIZE;
     uint32_t size = 0, leavers = 0;
     for (int rank = 0; rank < group->size; rank++) {
         size += stays(meeting, rank);
@@ -205,10 +205,10 @@ void cv_chair_rule(const cv_meeting *meeting, cv_decree *decree)
     decree->outcome = CV_OUTCOME_FORMED;
     if (cv_chair_must_fail(meeting))
         fail(meeting, decree);
-    else if (meeting->purposes == AGREE)
+    else if (meeting->agendas == AGREE)
         agree(meeting, decree);
     else if (group->id != cv_job_of(group->engine)->world_id)
         leave_out(meeting, false, 0, decree);
-    else if (meeting->purposes == RECOVER || !blame_a_loss(group, decree))
+    else if (meeting->agendas == RECOVER || !blame_a_loss(group, decree))
         form_world(meeting, decree);
 }

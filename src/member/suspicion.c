@@ -132,7 +132,7 @@ static void reconsider(cv_peer *peer)
 {
     if (peer->suspect == CV_SILENT) {
         /* The flows must outlast an outage that nobody has the quorum to judge. */
-        for (int lane = 0; lane < CV_LANES; lane++)
+        for (int lane = 0; lane < CV_FLOWS; lane++)
             peer->flows[lane].stuck_since = 0;
     }
     if (!peer->heard || (peer->suspect == CV_REFUSING && is_dialling(peer)))
@@ -185,7 +185,7 @@ static void announce_stranding(cv_job *job)
 }
 
 /* `lost` is a member that counts as lost, or NULL. */
-static void go_without_quorum(cv_job *job, const cv_tally *tally, const cv_peer *lost)
+static void go_without_quorum(cv_job *job, const cv_headcount *tally, const cv_peer *lost)
 {
     cv_suspicion *state = &job->suspicion;
     if (state->short_since == 0)
@@ -239,7 +239,7 @@ void cv_suspicion_tick(cv_job *job)
     if (!engine->roster)
         return;
 
-    cv_tally tally = {.size = engine->view_size, .ayes = engine->view_size, .has_first = true};
+    cv_headcount tally = {.size = engine->view_size, .ayes = engine->view_size, .has_first = true};
     const cv_peer *lost = NULL;
     CV_LIST_EACH (node, &engine->peers) {
         cv_peer *peer = CV_CONTAINER(node, cv_peer, node);

@@ -243,7 +243,8 @@ static void get_card(cv_reader *reader, uint32_t index, uint32_t size, cv_card *
     card->in_world = cv_get_u8(reader) != 0;
     card->rank = (int)(rank % CV_MAX_RANKS);
     card->tenure = (cv_tenure)tenure;
-    reader->failed |= card->member.index != index || card->leader >= size || tenure > CV_TENURE_LOST;
+    reader->failed |=
+        card->member.index != index || card->leader >= size || tenure > CV_TENURE_LOST;
 }
 
 /* A member may have been lost between the joiner's decree and this copy. */

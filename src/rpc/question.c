@@ -28,11 +28,11 @@ static void describe(const cv_query *query, const cv_error *cause, effect known,
         snprintf(whom, sizeof whom, "rank %d", query->rank);
     if (query->kind == CV_RPC_CALL) {
         cv_error_set(error, cause->status, cause->rank,
-                     "call of handler %" PRIu64 " on %s failed: %.400s; %s", query->target,
-                     whom, cause->text, of_call[known]);
+                     "call of handler %" PRIu64 " on %s failed: %.400s; %s", query->target, whom,
+                     cause->text, of_call[known]);
     } else if (query->kind == CV_RPC_PUT) {
-        cv_error_set(error, cause->status, cause->rank, "put to %s failed: %.400s; %s",
-                     whom, cause->text,
+        cv_error_set(error, cause->status, cause->rank, "put to %s failed: %.400s; %s", whom,
+                     cause->text,
                      known == NO_EFFECT ? "nothing was written" : "some of it may be written");
     } else {
         cv_error_set(error, cause->status, cause->rank, "get from %s failed: %s", whom,

@@ -9,7 +9,7 @@ typedef struct cv_query {
     cv_group *group;  /* whose abort or close ends it */
     int rank;         /* in `group`; or COVEY_NO_PEER, and then: */
     uint64_t member;
-    uint64_t target;  /* the handler or the region */
+    uint64_t target; /* the handler or the region */
     uint64_t offset;
     cv_buffer out, in;
     size_t *reply_bytes; /* may be NULL */

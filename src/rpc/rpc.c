@@ -235,14 +235,15 @@ static void on_vacate(void *context, cv_peer *peer)
 
 void cv_rpc_start(cv_rpc *rpc, cv_engine *engine, cv_call_ready_fn call_ready)
 {
-    *rpc = (cv_rpc){.engine = engine,
-                    .everyone = {.engine = engine, .state = CV_GROUP_OPEN, .broken_from = CV_UNBROKEN},
-                    .call_ready = call_ready,
-                    .phase = CV_RPC_SERVING,
-                    .task = {.advance = advance, .prepare_sleep = prepare_sleep},
-                    .handlers = {.name = "handlers", .stride = sizeof(cv_handler)},
-                    .regions = {.name = "regions", .stride = sizeof(cv_region)},
-                    .limits = {MOST_CALLS, COVEY_CALL_MAX, COVEY_CALL_MAX}};
+    *rpc =
+        (cv_rpc){.engine = engine,
+                 .everyone = {.engine = engine, .state = CV_GROUP_OPEN, .broken_from = CV_UNBROKEN},
+                 .call_ready = call_ready,
+                 .phase = CV_RPC_SERVING,
+                 .task = {.advance = advance, .prepare_sleep = prepare_sleep},
+                 .handlers = {.name = "handlers", .stride = sizeof(cv_handler)},
+                 .regions = {.name = "regions", .stride = sizeof(cv_region)},
+                 .limits = {MOST_CALLS, COVEY_CALL_MAX, COVEY_CALL_MAX}};
     cv_list_init(&rpc->task.node);
     cv_list_init(&rpc->partners);
     cv_list_init(&rpc->due_partners);

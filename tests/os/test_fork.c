@@ -154,7 +154,7 @@ static void use_what_was_inherited(void *context)
     covey_comm *comm = parent->ranks[0], *child;
     int number = 0;
     size_t index;
-    covey_remote region = {.rank = 0};
+    covey_remote region = {.member = 0};
     has_descriptors(&parent->descriptors);
 
     expect(refused(covey_barrier(comm, NULL)));

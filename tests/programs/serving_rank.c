@@ -74,7 +74,7 @@ static uint8_t *pattern(size_t bytes)
 
 static void ask(const char *verb)
 {
-    covey_remote place = {.rank = (int64_t)next_number(), .region = 1};
+    covey_remote place = {.member = next_number(), .region = 1};
     uint32_t id = strcmp(verb, "call") == 0 ? (uint32_t)next_number() : 0;
     size_t bytes = next_number();
     uint8_t *data = pattern(bytes), *back = pattern(bytes);
@@ -83,11 +83,12 @@ static void ask(const char *verb)
         status = covey_put(world, data, bytes, &place, NULL);
     } else {
         memset(back, 0, bytes);
-        status = id ? covey_rpc(world, (int)place.rank, id, data, bytes, back, bytes, NULL, 0, NULL)
-                    : covey_get(world, back, bytes, &place, NULL);
+        status =
+            id ? covey_rpc(world, (int)place.member, id, data, bytes, back, bytes, NULL, 0, NULL)
+               : covey_get(world, back, bytes, &place, NULL);
     }
     if (status == COVEY_OK && memcmp(data, back, bytes) != 0)
-        printf("= WRONG_DATA %d in %zu bytes\n", (int)place.rank, bytes);
+        printf("= WRONG_DATA %d in %zu bytes\n", (int)place.member, bytes);
     else
         report(status, "");
     free(data);

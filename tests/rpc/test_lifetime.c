@@ -94,7 +94,7 @@ static void calls_end_with_their_communicator_and_handlers_outlive_it(void **sta
     uint32_t word = 5, copy = 0;
     covey_remote place;
     assert_ok(covey_expose(doomed[1], &word, sizeof word, COVEY_REMOTE_READ, &place));
-    assert_int_equal(place.rank, 1);
+    assert_int_equal(place.member, 1);
     assert_ok(covey_set_handler(doomed[1], OWN, say_word, &word, 0));
 
     errand aborted, closed, spared, next;

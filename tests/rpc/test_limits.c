@@ -74,8 +74,9 @@ static void bad_accesses_are_refused(void **state)
     assert_bad(covey_get(comm, memory, 1, NULL, NULL), "from is NULL");
     assert_bad(covey_get(comm, NULL, 1, &place, NULL), "data is NULL");
     assert_bad(covey_put(comm, memory, SIZE_MAX, &place, NULL), "bytes is");
-    assert_bad(covey_put(comm, memory, 1, &(covey_remote){.rank = 2}, NULL), "to->rank is 2");
-    assert_bad(covey_get(comm, memory, 1, &(covey_remote){.rank = -1}, NULL), "from->rank is -1");
+    assert_bad(covey_put(comm, memory, 1, &(covey_remote){.member = 2}, NULL), "no such member");
+    assert_bad(covey_get(comm, memory, 1, &(covey_remote){.member = COVEY_NO_MEMBER}, NULL),
+               "no such member");
     assert_bad(covey_put(comm, memory, 1, &(covey_remote){.reserved = 1}, NULL), "reserved");
     assert_bad(covey_put(comm, memory + 2, 3, &place, NULL), "overlaps");
     assert_ok(covey_put(comm, memory + 3, 3, &place, NULL));

@@ -19,7 +19,7 @@ static void check_against_a_copy(const job *team, size_t size, uint64_t seed)
     uint8_t *memory = noise(size, seed), *copy = noise(size, seed);
     covey_remote start;
     assert_ok(covey_expose(team->ranks[1], memory, size, BOTH, &start));
-    assert_int_equal(start.rank, 1);
+    assert_int_equal(start.member, 1);
     for (unsigned i = 0; i < 36; i++) {
         covey_comm *comm = team->ranks[rng_below(&generator, (uint64_t)team->size)];
         size_t bytes =
@@ -90,7 +90,7 @@ static void assert_refused(covey_comm *comm, covey_remote place, size_t bytes, c
     uint8_t *data = noise(bytes, 4), *before = noise(bytes, 4);
     assert_fails(covey_put(comm, data, bytes, &place, NULL), COVEY_ERR_REMOTE, why);
     assert_contains(covey_last_error(), "nothing was written");
-    assert_int_equal(covey_last_error_rank(), place.rank);
+    assert_int_equal(covey_last_error_rank(), place.member);
     assert_fails(covey_get(comm, data, bytes, &place, NULL), COVEY_ERR_REMOTE, why);
     assert_same_bytes(data, before, bytes, "refused get");
     free(data);
@@ -112,7 +112,7 @@ static void the_owner_checks_every_access(void **state)
         assert_refused(ranks[rank], at(both, UINT64_MAX - 4), 10,
                        "18446744073709551611 do not fit");
         assert_refused(ranks[rank], both, 100 * KIB, "102400 bytes at offset 0 do not fit");
-        assert_refused(ranks[rank], (covey_remote){.rank = 1}, 1,
+        assert_refused(ranks[rank], (covey_remote){.member = 1}, 1,
                        "region 0 has never been exposed");
         assert_fails(covey_put(ranks[rank], &byte, 1, &readable, NULL), COVEY_ERR_REMOTE,
                      "is not exposed for writing");
