@@ -102,10 +102,8 @@ covey_status covey_shrink(covey_comm *comm, const int *ranks, int count, covey_c
             return cv_bad_argument("covey_shrink: ranks[%d] is %d, but the ranks are 0 to %d", i,
                                    ranks[i], comm->size - 1);
     }
-    cv_attendance call = {.name = "shrink",
-                          .agenda = CV_AGENDA_RECOVER,
-                          .excluded = ranks,
-                          .excluded_count = count};
+    cv_attendance call = {
+        .name = "shrink", .agenda = CV_AGENDA_RECOVER, .excluded = ranks, .excluded_count = count};
     return enter_and_meet(comm, &call, next);
 }
 

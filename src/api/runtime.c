@@ -56,7 +56,8 @@ static covey_status get_ready(cv_runtime *runtime, cv_network *network, cv_job_c
     if (is_alone(&options->settings))
         return COVEY_OK;
     cv_link_config config = {.poller = runtime->poller, .key = &runtime->key, .log = &options->log};
-    return cv_network_open(network, &options->settings, uses_seed(options) ? &runtime->founder : NULL, config, error);
+    return cv_network_open(network, &options->settings,
+                           uses_seed(options) ? &runtime->founder : NULL, config, error);
 }
 
 static void fit_to_view(cv_job *job)
@@ -155,7 +156,8 @@ static covey_status try_to_open(const covey_options *options, cv_founder *founde
     runtime->options = *options;
     runtime->listener = options->listener;
     runtime->founder = *founder;
-    runtime->options.log.rank = founder->wants_rank || options->settings.join.count > 0 ? -1 : options->settings.rank;
+    runtime->options.log.rank =
+        founder->wants_rank || options->settings.join.count > 0 ? -1 : options->settings.rank;
     runtime->minds_devices = options->settings.nccl;
     cv_driver_init(&runtime->driver);
     cv_notices_init(&runtime->notices);
@@ -188,7 +190,8 @@ static covey_status try_to_open(const covey_options *options, cv_founder *founde
 covey_status cv_runtime_open(const covey_options *options, cv_runtime **opened, cv_error *error)
 {
     CV_TRY(cv_placing_check(options, error));
-    cv_founder founder = {.wants_rank = options->settings.join.count == 0 && cv_settings_want_rank(&options->settings)};
+    cv_founder founder = {.wants_rank = options->settings.join.count == 0 &&
+                                        cv_settings_want_rank(&options->settings)};
     for (;;) {
         bool again = false;
         covey_status status = try_to_open(options, &founder, &again, opened, error);

@@ -64,7 +64,7 @@ covey_status cv_layout_init(cv_layout *layout, const cv_group *group, bool flat,
                           .by_host = tables + 2 * size,
                           .host_start = tables + 4 * size,
                           .rank = group->rank};
-    cv_topology topology = group->engine->settings->topology;
+    cv_topology topology = group->engine->self.terms.topology;
     if (!cv_topology_is_complete(topology, (uint32_t)size))
         layout->shape = topology.shape;
     take_seats(layout, group, flat, host_at);

@@ -108,7 +108,7 @@ static void step_by_guess(walk *w, uint32_t from)
 
 static void step_from(walk *w, uint32_t from)
 {
-    cv_topology topology = w->engine->settings->topology;
+    cv_topology topology = w->engine->self.terms.topology;
     bool sparse = !cv_topology_is_complete(topology, w->engine->view_size);
     uint32_t neighbours[CV_MAX_NEIGHBOURS];
     uint32_t count =

@@ -197,7 +197,7 @@ static uint32_t read_path(const cv_peer *sender, const cv_arrival *open, cv_path
  * unless some lane is open there. */
 static bool would_reach(cv_engine *engine, uint32_t index)
 {
-    bool sparse = !cv_topology_is_complete(engine->settings->topology, engine->view_size);
+    bool sparse = !cv_topology_is_complete(engine->self.terms.topology, engine->view_size);
     if (sparse && cv_in_view(engine, index) && cv_topology_joins(engine, index))
         return cv_peer_get(engine, index) != NULL;
     return index < engine->size && engine->peer_at[index] &&

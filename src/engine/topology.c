@@ -31,7 +31,7 @@ uint32_t cv_topology_neighbours(cv_topology topology, uint32_t size, uint32_t pl
 
 bool cv_topology_joins(const cv_engine *engine, uint32_t index)
 {
-    cv_topology topology = engine->settings->topology;
+    cv_topology topology = engine->self.terms.topology;
     uint32_t self = engine->self.member.index;
     if (cv_topology_is_complete(topology, engine->view_size) || !cv_in_view(engine, self) ||
         !cv_in_view(engine, index))

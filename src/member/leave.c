@@ -19,7 +19,8 @@ static bool is_drained(const cv_peer *peer)
 
 static void say_goodbye(cv_job *job, cv_peer *peer)
 {
-    uint8_t payload[CV_FLOWS * sizeof(uint64_t) + CV_TESTIMONY_BYTES(MOST_TESTIMONY) + CV_NEWS_BYTES];
+    uint8_t
+        payload[CV_FLOWS * sizeof(uint64_t) + CV_TESTIMONY_BYTES(MOST_TESTIMONY) + CV_NEWS_BYTES];
     cv_writer writer = cv_writer_of(payload, sizeof payload);
     cv_flow *flow = &peer->flows[CV_LANE_CONTROL];
     for (int lane = 0; lane < CV_FLOWS; lane++) {

@@ -57,7 +57,7 @@ struct cv_meeting {
     /* The chair's. */
     cv_seat *seats; /* by index in the roster */
     uint32_t seat_count, awaited;
-    unsigned agendas;     /* a bit for each that some rank has come for */
+    unsigned agendas;      /* a bit for each that some rank has come for */
     unsigned notes;        /* rounds of them, on whom it waits for */
     cv_time sitting_since; /* 0 unless a tick has found someone attending */
     bool ripe, abort_sent;

@@ -33,8 +33,10 @@ covey_status cv_roster_compare(const cv_card *first, const cv_card *other, cv_er
                         cv_card_name(other).text, b->reproducible ? "on" : "off",
                         cv_card_name(first).text, a->reproducible ? "on" : "off");
     }
-    bool same_topology = a->topology.shape == b->topology.shape && a->topology.degree == b->topology.degree;
-    const char *differing = !same_topology ? "topology" : a->min_size != b->min_size     ? "min_size"
+    bool same_topology =
+        a->topology.shape == b->topology.shape && a->topology.degree == b->topology.degree;
+    const char *differing = !same_topology                 ? "topology"
+                            : a->min_size != b->min_size   ? "min_size"
                             : a->max_size != b->max_size   ? "max_size"
                             : a->quorum != b->quorum       ? "quorum"
                             : a->on_loss != b->on_loss     ? "on_loss"

@@ -220,8 +220,7 @@ static bool may_witness(cv_job *job)
     const cv_engine *engine = &job->engine;
     cv_suspicion *state = &job->suspicion;
     cv_time dead_after = engine->settings->dead_after;
-    if (engine->frozen_for - state->frozen_for > dead_after / 4)
-    {
+    if (engine->frozen_for - state->frozen_for > dead_after / 4) {
         state->drowsy_until = engine->now + dead_after / 2;
         state->accused_since = 0;
     }
