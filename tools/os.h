@@ -10,6 +10,12 @@
 /* A pipe whose ends are close-on-exec. */
 int os_pipe(int ends[2]);
 
+/* Closes every descriptor above standard error's but these. */
+void os_close_all_but(const int *kept, size_t count);
+
+/* The process's "NAME=value" strings, then NULL. */
+char *const *os_environment(void);
+
 /* The path of this program. */
 int os_own_path(char *path, size_t capacity);
 
@@ -31,11 +37,11 @@ typedef void (*os_visit_fn)(void *context, pid_t pid, pid_t group);
 void os_each_offspring(pid_t leader, os_visit_fn visit, void *context);
 
 /*
- * A queue that tells in which order pipes lost their last writer, however late it is read. The
+ * A queue that tells in which order sockets lost their other end, however late it is read. The
  * queue is a descriptor, readable when os_hangups_next has an id to return in place of -1.
  */
 int os_hangups_create(void);
-int os_hangups_watch(int queue, int read_end, int id);
+int os_hangups_watch(int queue, int fd, int id);
 int os_hangups_next(int queue);
 
 #endif

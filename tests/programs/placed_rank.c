@@ -1,9 +1,13 @@
 /*
  * Forms a job from its environment alone, as many times as its argument says, and checks a sum.
- * Prints "RANK of SIZE by LINK" with its link to the next rank, or else the error.
+ * Prints "RANK of SIZE by LINK" with its link to the next rank, or else the error. With "die", it is
+ * killed as soon as the job has formed.
  */
+#include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <covey.h>
 
@@ -13,12 +17,14 @@ static int fail(covey_status status)
     return EXIT_FAILURE;
 }
 
-static int take_part(void)
+static int take_part(bool dies)
 {
     covey_comm *world;
     covey_status status = covey_init(NULL, &world);
     if (status != COVEY_OK)
         return fail(status);
+    if (dies)
+        raise(SIGKILL);
     int rank = covey_rank(world), size = covey_size(world), sum = 1 << rank;
     if ((status = covey_allreduce(world, &sum, &sum, 1, COVEY_I32, COVEY_SUM, NULL)) != COVEY_OK)
         return fail(status);
@@ -31,8 +37,10 @@ static int take_part(void)
 
 int main(int argc, char **argv)
 {
+    if (argc > 1 && strcmp(argv[1], "die") == 0)
+        return take_part(true);
     int status = EXIT_SUCCESS;
     for (long jobs = argc > 1 ? strtol(argv[1], NULL, 10) : 1; jobs > 0 && !status; jobs--)
-        status = take_part();
+        status = take_part(false);
     return status;
 }

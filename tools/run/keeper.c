@@ -9,28 +9,26 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "cli.h"
 #include "clock.h"
 #include "os.h"
-#include "run/ranks.h"
-#include "run/relay.h"
+#include "run/crew.h"
+#include "run/elastic.h"
 
 #define NEVER ((double)INFINITY)
 
-/* In seconds. */
-#define KILL_INTERVAL 0.05 /* each round of SIGKILL may uncover more orphans */
-#define KILL_PATIENCE 10.0
-#define OUTPUT_PATIENCE 2.0 /* for a stalled reader, once the user has asked to stop */
+/* Seconds for a stalled reader, once the user has asked to stop. */
+#define OUTPUT_PATIENCE 2.0
 
 typedef struct keeper {
     const launch_plan *plan;
     int control; /* -1 once the launcher has died */
-    rank_set set;
-    relay *out, *err; /* one and the same if both go to one file */
+    crew crew;
+    elastic elastic; /* if the plan is */
+    bool is_ending;  /* it has failed or is over, so no rank starts again */
 
     sigset_t sent; /* the signals to stop that the ranks have had */
     bool asked_to_stop;
@@ -63,8 +61,8 @@ static void signal_to_stop(keeper *self, int number)
     double now = clock_seconds();
     self->signalled_at = fmin(self->signalled_at, now);
     self->kill_at = fmin(self->kill_at, now + self->plan->kill_after);
-    ranks_signal(&self->set, number);
-    ranks_signal(&self->set, SIGCONT); /* a stopped process would not act on it */
+    ranks_signal(&self->crew.set, number);
+    ranks_signal(&self->crew.set, SIGCONT); /* a stopped process would not act on it */
 }
 
 static void obey_launcher(keeper *self)
@@ -77,7 +75,7 @@ static void obey_launcher(keeper *self)
         self->asked_to_stop = true;
         signal_to_stop(self, number);
     } else {
-        ranks_signal(&self->set, number);
+        ranks_signal(&self->crew.set, number);
     }
 }
 
@@ -97,11 +95,11 @@ static double escalate(keeper *self, double now)
 {
     if (now >= self->kill_at) {
         self->signalled_at = fmin(self->signalled_at, now);
-        ranks_signal(&self->set, SIGKILL);
-        return now + KILL_INTERVAL;
+        ranks_signal(&self->crew.set, SIGKILL);
+        return now + RANKS_KILL_INTERVAL;
     }
     /* After the user's own signal, a rank that ends quickly must not hurry the others. */
-    if (self->set.running == 0 || (self->set.failed > 0 && !self->asked_to_stop))
+    if (self->is_ending && (self->crew.set.running == 0 || !self->asked_to_stop))
         self->terminate_at = fmin(self->terminate_at, now + self->plan->grace);
     if (now < self->terminate_at)
         return fmin(self->terminate_at, self->kill_at);
@@ -109,33 +107,73 @@ static double escalate(keeper *self, double now)
     return self->kill_at;
 }
 
+static bool start_rank(keeper *self, int rank)
+{
+    char members[JOIN_CAPACITY] = "";
+    if (self->plan->min_size) {
+        elastic_list_members(&self->elastic, self->crew.seats, members, sizeof members);
+        elastic_note_start(&self->elastic, rank, clock_seconds());
+    }
+    int status = crew_start(&self->crew, rank, members);
+    if (status == EXIT_FAILURE)
+        report(self, status, "cannot start rank %d: %s", rank, strerror(errno));
+    else if (status != 0)
+        report(self, status, "cannot run '%s': %s", self->plan->argv[0], strerror(errno));
+    if (status != 0)
+        self->kill_at = clock_seconds();
+    return status == 0;
+}
+
+/* Starts again what is due, and returns when the next will be. */
+static double replace_failures(keeper *self, double now)
+{
+    char fate[64];
+    int rank;
+    while ((rank = elastic_next_failure(&self->elastic, now, fate, sizeof fate)) >= 0) {
+        bool is_too_late = self->elastic.seats[rank].restart_at && elastic_is_over(&self->elastic);
+        if (!self->is_ending && !is_too_late)
+            crew_say(&self->crew, "%s; %s", crew_describe_end(&self->crew, rank).text, fate);
+    }
+    double due = NEVER;
+    while (!(self->is_ending |= elastic_is_over(&self->elastic)) &&
+           (rank = elastic_next_restart(&self->elastic, &due)) >= 0 && due <= now)
+        self->is_ending = !start_rank(self, rank);
+    return self->is_ending || rank < 0 ? NEVER : due;
+}
+
 /* Returns false if some process could not be ended. */
 static bool supervise(keeper *self)
 {
-    while (ranks_reap(&self->set)) {
-        double now = clock_seconds();
-        if (now > self->kill_at + KILL_PATIENCE)
+    for (;;) {
+        bool has_children = ranks_reap(&self->crew.set);
+        double now = clock_seconds(), restart_at = NEVER;
+        self->is_ending |= self->kill_at != NEVER;
+        if (self->plan->min_size)
+            restart_at = replace_failures(self, now);
+        else
+            self->is_ending |= self->crew.set.running == 0 || self->crew.set.failed > 0;
+        if (self->is_ending && !has_children && self->crew.set.running == 0)
+            return true;
+        if (now > self->kill_at + RANKS_KILL_PATIENCE)
             return false;
-        wait_for(self, self->set.child_alarm, self->set.hangups, escalate(self, now));
+        double deadline = fmin(escalate(self, now), restart_at);
+        wait_for(self, self->crew.set.child_alarm, self->crew.set.hangups, deadline);
     }
-    return true;
 }
 
 static void report_first_failure(keeper *self)
 {
-    int first = ranks_first_failure(&self->set, self->signalled_at);
-    if (first < 0)
+    int first = ranks_first_failure(&self->crew.set, self->signalled_at);
+    if (first < 0 || (self->plan->min_size && elastic_has_succeeded(&self->elastic)))
         return;
-    const rank_process *rank = &self->set.ranks[first];
-    if (WIFEXITED(rank->status)) {
-        int code = WEXITSTATUS(rank->status);
-        report(self, code, "rank %d (pid %d) exited with status %d", first, rank->pid, code);
-        return;
-    }
-    int number = WTERMSIG(rank->status);
-    report(self, 128 + number, "rank %d (pid %d) was killed by signal %d (%s)%s", first, rank->pid,
-           number, strsignal(number),
-           rank->ended_at >= self->kill_at ? ", as it did not stop within --kill-after" : "");
+    const rank_process *rank = &self->crew.set.ranks[first];
+    bool exited = WIFEXITED(rank->status);
+    int status = exited ? WEXITSTATUS(rank->status) : 128 + WTERMSIG(rank->status);
+    if (self->plan->min_size && !self->asked_to_stop)
+        report(self, status, "too few ranks are left for the job to go on");
+    report(self, status, "%s%s", crew_describe_end(&self->crew, first).text,
+           !exited && rank->ended_at >= self->kill_at ? ", as it did not stop within --kill-after"
+                                                      : "");
 }
 
 /* A slow reader, such as a pager, gets all the time it wants unless the user asks to stop. */
@@ -154,72 +192,45 @@ static void await_output(keeper *self, const relay *output)
 
 static void finish_output(keeper *self)
 {
-    relay_finish(self->err, self->report);
-    if (self->out != self->err) {
-        relay_finish(self->out, "");
-        await_output(self, self->out);
+    relay_finish(self->crew.err, self->report);
+    if (self->crew.out != self->crew.err) {
+        relay_finish(self->crew.out, "");
+        await_output(self, self->crew.out);
     }
-    await_output(self, self->err);
+    await_output(self, self->crew.err);
 
-    int error = relay_error(self->out) ? relay_error(self->out) : relay_error(self->err);
+    int error =
+        relay_error(self->crew.out) ? relay_error(self->crew.out) : relay_error(self->crew.err);
     if (!error || self->asked_to_stop || self->control < 0)
         return;
     cli_fail("some of the ranks' output was lost: %s", strerror(error));
     self->status = self->status ? self->status : EXIT_FAILURE;
 }
 
-static bool outputs_are_one_file(void)
+static bool prepare(keeper *self, const seat *seats)
 {
-    struct stat out, err;
-    return fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &err) == 0 &&
-           out.st_dev == err.st_dev && out.st_ino == err.st_ino;
-}
-
-static bool prepare(keeper *self)
-{
-    const launch_plan *plan = self->plan;
     sigemptyset(&self->sent);
     /* The name spares it from a `killall covey`, so that it can clean up after one. */
     os_become_reaper("job-keeper");
-    if (setsid() < 0 || !ranks_init(&self->set, plan->size))
-        return false;
-    /* Two writers to one pipe would mix their long lines. */
-    self->out = relay_create(STDOUT_FILENO, 2 * plan->size, plan->tagged);
-    self->err =
-        outputs_are_one_file() ? self->out : relay_create(STDERR_FILENO, plan->size, plan->tagged);
-    return self->out && self->err;
+    return setsid() >= 0 && crew_init(&self->crew, self->plan, seats) &&
+           (!self->plan->min_size || elastic_init(&self->elastic, self->plan, &self->crew.set));
 }
 
-static void start_rank(keeper *self, int rank)
-{
-    int out = relay_open_source(self->out, rank, isatty(STDOUT_FILENO));
-    int err = out < 0 ? -1 : relay_open_source(self->err, rank, false);
-    int status = err < 0 ? EXIT_FAILURE : ranks_start(&self->set, self->plan->argv, out, err);
-    if (status == EXIT_FAILURE)
-        report(self, status, "cannot start rank %d: %s", rank, strerror(errno));
-    else if (status != 0)
-        report(self, status, "cannot run '%s': %s", self->plan->argv[0], strerror(errno));
-    if (out >= 0)
-        close(out);
-    if (err >= 0)
-        close(err);
-}
-
-/* The relays start last, since a process with threads cannot safely fork. */
+/* The relays start last, since they take no new source once they run. */
 static int run_job(keeper *self)
 {
     for (int rank = 0; rank < self->plan->size && self->status == 0; rank++)
         start_rank(self, rank);
-    bool relaying = relay_start(self->out) && (self->err == self->out || relay_start(self->err));
+    bool relaying = relay_start(self->crew.out) &&
+                    (self->crew.err == self->crew.out || relay_start(self->crew.err));
     int cause = errno;
-    bool began = relaying && self->status == 0;
-    if (!began)
+    if (!relaying)
         self->kill_at = clock_seconds();
 
     bool all_ended = supervise(self);
     if (!relaying)
         return cli_fail("cannot start a thread: %s", strerror(cause));
-    if (began && self->control >= 0)
+    if (self->status == 0 && self->control >= 0)
         report_first_failure(self);
     if (!all_ended)
         report(self, EXIT_FAILURE, "some of the job's processes could not be killed");
@@ -227,15 +238,16 @@ static int run_job(keeper *self)
     return self->status;
 }
 
-void keeper_run(const launch_plan *plan, int control)
+void keeper_run(const launch_plan *plan, const seat *seats, int control)
 {
     keeper self = {.plan = plan,
                    .control = control,
                    .signalled_at = NEVER,
                    .terminate_at = NEVER,
                    .kill_at = NEVER};
-    if (prepare(&self))
+    if (prepare(&self, seats))
         _exit(run_job(&self));
-    const char *advice = errno == EMFILE ? "; each needs 3, so raise `ulimit -n`" : "";
+    const char *advice =
+        errno == EMFILE ? "; each needs 3, or 6 if elastic, so raise `ulimit -n`" : "";
     _exit(cli_fail("cannot start %d ranks: %s%s", plan->size, strerror(errno), advice));
 }

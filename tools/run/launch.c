@@ -17,7 +17,6 @@
 #include "cli.h"
 #include "os.h"
 #include "run/keeper.h"
-#include "run/port.h"
 
 /* Otherwise a pipe could get the number of a standard stream that was closed. */
 static bool open_standard_streams(void)
@@ -44,22 +43,52 @@ static bool is_set(const char *variable)
     return value && *value;
 }
 
-static int export_settings(int size, int port, uint64_t id)
+void launch_forget_place(void)
 {
-    char seed[32], count[16], job[32], key[COVEY_KEY_CAPACITY];
-    snprintf(seed, sizeof seed, "127.0.0.1:%d", port);
-    snprintf(count, sizeof count, "%d", size);
-    snprintf(job, sizeof job, "run-%016" PRIx64, id);
-    bool needs_key = !is_set("COVEY_KEY") && !is_set("COVEY_KEY_FILE");
-    if (needs_key && covey_key_generate(key, sizeof key) != COVEY_OK)
-        return cli_fail("%s", covey_last_error());
+    static const char *const names[] = {"COVEY_SEED", "COVEY_SIZE", "COVEY_RANK",
+                                        "COVEY_JOIN", "COVEY_PORT", "_COVEY_LIFELINE"};
+    for (size_t i = 0; i < CLI_COUNT_OF(names); i++)
+        unsetenv(names[i]);
+}
 
-    /* Ranks of one machine cannot share a port. Python would hold back what it prints to a pipe. */
-    if (setenv("COVEY_SEED", seed, 1) || setenv("COVEY_SIZE", count, 1) || unsetenv("COVEY_PORT") ||
-        setenv("COVEY_JOB", job, !is_set("COVEY_JOB")) || setenv("PYTHONUNBUFFERED", "1", 0) ||
-        (needs_key && setenv("COVEY_KEY", key, 1)))
+bool launch_export(const char *entry)
+{
+    const char *equals = strchr(entry, '=');
+    char *name = equals ? strndup(entry, (size_t)(equals - entry)) : NULL;
+    bool done = name && setenv(name, equals + 1, 1) == 0;
+    free(name);
+    return done;
+}
+
+/* Other hosts get the key itself, since they may lack its file. */
+static int export_key(const launch_plan *plan)
+{
+    char key[COVEY_KEY_CAPACITY];
+    bool is_given = is_set("COVEY_KEY") || is_set("COVEY_KEY_FILE");
+    if (is_given && !plan->hosts)
+        return EXIT_SUCCESS;
+    if ((is_given ? covey_key_read(NULL, key, sizeof key) : covey_key_generate(key, sizeof key)))
+        return cli_fail("%s", covey_last_error());
+    if (setenv("COVEY_KEY", key, 1) || unsetenv("COVEY_KEY_FILE"))
         return cli_fail("cannot set the ranks' environment: %s", strerror(errno));
     return EXIT_SUCCESS;
+}
+
+/* What is the same for every rank. Python would hold back what it prints to a pipe. */
+static int export_settings(const launch_plan *plan, uint64_t id)
+{
+    char job[32], least[32], most[32];
+    snprintf(job, sizeof job, "run-%016" PRIx64, id);
+    snprintf(least, sizeof least, "COVEY_MIN_SIZE=%d", plan->min_size);
+    snprintf(most, sizeof most, "COVEY_MAX_SIZE=%d", plan->max_size);
+    bool done = !plan->min_size || (launch_export(least) && launch_export(most));
+    for (int i = 0; plan->hosts && i < plan->hosts->variable_count; i++)
+        done &= launch_export(plan->hosts->variables[i]);
+    launch_forget_place();
+    if (!done || setenv("COVEY_JOB", job, !is_set("COVEY_JOB")) ||
+        setenv("PYTHONUNBUFFERED", "1", 0))
+        return cli_fail("cannot set the ranks' environment: %s", strerror(errno));
+    return export_key(plan);
 }
 
 /* Both processes keep these blocked. The ranks inherit their default actions. */
@@ -124,7 +153,7 @@ static void kill_member(void *context, pid_t pid, pid_t group)
     kill(pid, SIGKILL);
 }
 
-static int run_keeper(const launch_plan *plan)
+static int run_keeper(const launch_plan *plan, const seat *seats)
 {
     sigset_t taken;
     take_signals(&taken);
@@ -136,7 +165,7 @@ static int run_keeper(const launch_plan *plan)
         return cli_fail("cannot start a process: %s", strerror(errno));
     if (keeper == 0) {
         close(control[1]);
-        keeper_run(plan, control[0]);
+        keeper_run(plan, seats, control[0]);
     }
     close(control[0]);
 
@@ -157,14 +186,14 @@ int launch(const launch_plan *plan)
     uint64_t id;
     if (getentropy(&id, sizeof id) != 0)
         return cli_fail("cannot get random bytes: %s", strerror(errno));
-    int reservation;
-    int port = port_reserve(id, &reservation);
-    if (port < 0)
-        return cli_fail("cannot find a free port: %s", strerror(errno));
+    if (export_settings(plan, id) != EXIT_SUCCESS)
+        return EXIT_FAILURE;
 
-    int status = export_settings(plan->size, port, id);
-    if (status == EXIT_SUCCESS)
-        status = run_keeper(plan);
-    close(reservation);
+    /* Both of these concern the ssh that asks a host for its ports. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+    seat *seats = seats_find(plan, id);
+    int status = seats ? run_keeper(plan, seats) : EXIT_FAILURE;
+    free(seats);
     return status;
 }

@@ -1,7 +1,7 @@
 /*
  * A dying process closes its sockets before its parent hears of it, so the ranks that fail because
- * of it are often reaped first. To learn the true order, each rank inherits the write end of a
- * pipe, its lifeline, under a high number: the kernel releases descriptors from the highest down,
+ * of it are often reaped first. To learn the true order, each rank inherits one end of a
+ * socket, its lifeline, under a high number: the kernel releases descriptors from the highest down,
  * so the lifeline hangs up before any peer can notice.
  */
 #include "run/ranks.h"
@@ -13,6 +13,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -31,7 +33,7 @@
 
 bool ranks_init(rank_set *set, int size)
 {
-    *set = (rank_set){0};
+    *set = (rank_set){.size = size};
     if (getrlimit(RLIMIT_NOFILE, &set->descriptors) != 0)
         return false;
     struct rlimit raised = {set->descriptors.rlim_max, set->descriptors.rlim_max};
@@ -43,6 +45,8 @@ bool ranks_init(rank_set *set, int size)
     set->hangups = os_hangups_create();
     set->child_alarm = os_child_alarm();
     set->ranks = calloc((size_t)size, sizeof *set->ranks);
+    for (int i = 0; set->ranks && i < size; i++)
+        set->ranks[i].lifeline = -1;
     return set->hangups >= 0 && set->child_alarm >= 0 && set->ranks;
 }
 
@@ -64,79 +68,110 @@ static bool is_missing(const char *program)
 }
 
 typedef struct inheritance {
+    const rank_recipe *recipe;
     pid_t keeper;
-    int out, err, lifeline;
+    int lifeline;
 } inheritance;
 
-/* In the child. Returns only if it fails. */
-static void become_rank(const rank_set *set, char *const *argv, const inheritance *from)
+/* With its inode, so that the library can tell if a wrapper has closed it. */
+static bool name_lifeline(int fd)
 {
-    os_die_with_parent();
-    if (getppid() != from->keeper || setpgid(0, 0) != 0)
-        return;
-    if (dup2(from->out, STDOUT_FILENO) < 0 || dup2(from->err, STDERR_FILENO) < 0)
-        return;
-    if (set->started > 0 && (close(STDIN_FILENO) != 0 || open("/dev/null", O_RDONLY) < 0))
-        return;
-    if (fcntl(from->lifeline, F_DUPFD, LIFELINE_FD) < 0)
-        fcntl(from->lifeline, F_SETFD, 0);
+    struct stat about;
+    char text[48];
+    if (fstat(fd, &about) != 0)
+        return false;
+    snprintf(text, sizeof text, "%d %llu", fd, (unsigned long long)about.st_ino);
+    return setenv("_COVEY_LIFELINE", text, 1) == 0;
+}
 
-    char rank[16];
-    snprintf(rank, sizeof rank, "%d", set->started);
-    if (setenv("COVEY_RANK", rank, 1) != 0 || setrlimit(RLIMIT_NOFILE, &set->descriptors) != 0)
+static bool take_streams(const rank_recipe *recipe)
+{
+    if (dup2(recipe->out, STDOUT_FILENO) < 0 || dup2(recipe->err, STDERR_FILENO) < 0)
+        return false;
+    if (recipe->in >= 0)
+        return dup2(recipe->in, STDIN_FILENO) >= 0;
+    return close(STDIN_FILENO) == 0 && open("/dev/null", O_RDONLY) >= 0;
+}
+
+/* In the child. Returns only if it fails. */
+static void become_rank(const rank_set *set, const inheritance *from)
+{
+    const rank_recipe *recipe = from->recipe;
+    os_die_with_parent();
+    if (getppid() != from->keeper || setpgid(0, 0) != 0 || !take_streams(recipe))
+        return;
+    if (recipe->stand_in)
+        recipe->stand_in(recipe->context, from->lifeline);
+
+    int lifeline = fcntl(from->lifeline, F_DUPFD, LIFELINE_FD);
+    if (lifeline < 0)
+        fcntl(lifeline = from->lifeline, F_SETFD, 0);
+    if ((recipe->is_elastic && !name_lifeline(lifeline)) ||
+        setrlimit(RLIMIT_NOFILE, &set->descriptors) != 0)
         return;
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    execvp(argv[0], argv);
+    execvp(recipe->argv[0], recipe->argv);
     if (errno == EACCES)
-        errno = is_missing(argv[0]) ? ENOENT : EACCES;
+        errno = is_missing(recipe->argv[0]) ? ENOENT : EACCES;
 }
 
 /* Waits for the exec, which closes a pipe that otherwise carries its errno. */
-static int spawn(rank_set *set, char *const *argv, const inheritance *from)
+static int spawn(const rank_set *set, const inheritance *from, pid_t *pid)
 {
     int report[2];
     if (os_pipe(report) != 0)
         return EXIT_FAILURE;
-    pid_t pid = fork();
-    if (pid == 0) {
-        become_rank(set, argv, from);
+    *pid = fork();
+    if (*pid == 0) {
+        become_rank(set, from);
         int cause = errno;
         _exit(write(report[1], &cause, sizeof cause) < 0 ? EXIT_FAILURE : 126);
     }
     int cause = errno;
     close(report[1]);
-    bool failed = pid < 0 || read(report[0], &cause, sizeof cause) > 0;
+    bool failed = *pid < 0 || read(report[0], &cause, sizeof cause) > 0;
     close(report[0]);
     errno = cause;
-    if (pid < 0)
+    if (*pid < 0)
         return EXIT_FAILURE;
-    if (failed)
-        return cause == ENOENT || cause == ENOTDIR ? 127 : 126;
-
-    set->ranks[set->started++] = (rank_process){.pid = pid, .running = true};
-    set->running++;
-    return 0;
+    return !failed ? 0 : cause == ENOENT || cause == ENOTDIR ? 127 : 126;
 }
 
-int ranks_start(rank_set *set, char *const *argv, int out, int err)
+int ranks_start(rank_set *set, int rank, const rank_recipe *recipe)
 {
-    int lifeline[2];
-    if (os_pipe(lifeline) != 0)
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
         return EXIT_FAILURE;
+    fcntl(ends[0], F_SETFD, FD_CLOEXEC);
+    fcntl(ends[1], F_SETFD, FD_CLOEXEC);
+    rank_process *process = &set->ranks[rank];
+    if (process->lifeline >= 0)
+        close(process->lifeline);
+    *process = (rank_process){.lifeline = ends[0], .is_stand_in = recipe->stand_in};
+
     int status = EXIT_FAILURE;
-    if (os_hangups_watch(set->hangups, lifeline[0], set->started) == 0)
-        status = spawn(set, argv, &(inheritance){getpid(), out, err, lifeline[1]});
+    if (os_hangups_watch(set->hangups, ends[0], rank) == 0)
+        status = spawn(set, &(inheritance){recipe, getpid(), ends[1]}, &process->pid);
     int cause = errno;
-    close(lifeline[1]);
+    close(ends[1]);
     errno = cause;
+    process->running = status == 0;
+    set->running += process->running;
     return status;
+}
+
+bool ranks_is_member(rank_process *rank)
+{
+    if (!rank->is_member && rank->lifeline >= 0)
+        rank->is_member = recv(rank->lifeline, &(char){0}, 1, MSG_DONTWAIT) == 1;
+    return rank->is_member;
 }
 
 static rank_process *find_running(const rank_set *set, pid_t pid)
 {
-    for (int i = 0; i < set->started; i++)
+    for (int i = 0; i < set->size; i++)
         if (set->ranks[i].running && set->ranks[i].pid == pid)
             return &set->ranks[i];
     return NULL;
@@ -146,6 +181,15 @@ typedef struct delivery {
     const rank_set *set;
     int number;
 } delivery;
+
+/* A stand-in passes signals on itself. Its ssh must not get them, and it must go on beating. */
+static void signal_rank(const rank_process *rank, int number)
+{
+    if (rank->is_stand_in && number != SIGKILL)
+        kill(rank->pid, number == SIGSTOP ? SIGTSTP : number);
+    else
+        kill(-rank->pid, number);
+}
 
 static void signal_stray(void *context, pid_t pid, pid_t group)
 {
@@ -157,9 +201,9 @@ static void signal_stray(void *context, pid_t pid, pid_t group)
 void ranks_signal(const rank_set *set, int number)
 {
     os_each_offspring(getpid(), signal_stray, &(delivery){set, number});
-    for (int i = 0; i < set->started; i++)
+    for (int i = 0; i < set->size; i++)
         if (set->ranks[i].running)
-            kill(-set->ranks[i].pid, number);
+            signal_rank(&set->ranks[i], number);
 }
 
 /* The time, but always later than the last stamp, so that stamps keep their order. */
@@ -215,7 +259,7 @@ int ranks_first_failure(const rank_set *set, double signalled_at)
 {
     int first = -1;
     double first_at = 0;
-    for (int i = 0; i < set->started; i++) {
+    for (int i = 0; i < set->size; i++) {
         const rank_process *rank = &set->ranks[i];
         if (rank->running || rank->status == 0)
             continue;

@@ -6,16 +6,32 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
+/* In seconds. Each round of SIGKILL may uncover more orphans. */
+#define RANKS_KILL_INTERVAL 0.05
+#define RANKS_KILL_PATIENCE 10.0
+
+typedef struct rank_recipe {
+    char *const *argv;
+
+    /* If set, the child calls this in place of running `argv`, and must not return. */
+    void (*stand_in)(const void *context, int lifeline);
+    const void *context;
+
+    int in, out, err; /* `in` may be -1, for /dev/null */
+    bool is_elastic;  /* covey_init is to say when the process has become a member */
+} rank_recipe;
+
 typedef struct rank_process {
     pid_t pid; /* also its process group */
-    bool running;
+    bool running, is_stand_in, is_member;
+    int lifeline;    /* this end of it */
     int status;      /* from waitpid */
     double ended_at; /* when it began to end; 0 until then */
 } rank_process;
 
 typedef struct rank_set {
     rank_process *ranks;
-    int started, running, failed;
+    int size, running, failed;
     int hangups;               /* an os_hangups queue; call ranks_reap when it is readable */
     int child_alarm;           /* likewise */
     struct rlimit descriptors; /* the limit that the ranks get */
@@ -26,10 +42,14 @@ typedef struct rank_set {
 bool ranks_init(rank_set *set, int size);
 
 /*
- * Starts the next rank with the given stdout and stderr. Returns 0, or sets errno and returns an
- * exit status: 127 if there is no such program, 126 if it cannot be run, and otherwise 1.
+ * Starts a rank, or starts it again, in this process's environment. Returns 0, or sets errno and
+ * returns an exit status: 127 if there is no such program, 126 if it cannot be run, and
+ * otherwise 1.
  */
-int ranks_start(rank_set *set, char *const *argv, int out, int err);
+int ranks_start(rank_set *set, int rank, const rank_recipe *recipe);
+
+/* Whether the process's covey_init has succeeded, even if it has ended since. */
+bool ranks_is_member(rank_process *rank);
 
 /* Sends a signal, once, to each rank and to each process that the ranks started. */
 void ranks_signal(const rank_set *set, int number);

@@ -231,7 +231,7 @@ int relay_open_source(relay *self, int rank, bool terminal)
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
     source *added = &self->sources[self->count++];
     *added = (source){.fd = ends[0], .line = line};
-    if (self->tagged)
+    if (self->tagged && rank >= 0)
         snprintf(added->tag, sizeof added->tag, "[%d] ", rank);
     return ends[1];
 }

@@ -13,8 +13,9 @@ typedef struct relay relay;
 relay *relay_create(int destination, int max_sources, bool tagged);
 
 /*
- * Before relay_start: returns a close-on-exec descriptor for `rank` to write to, or -1. With
- * `terminal` it tries a pseudo-terminal, to which stdio sends each line at once.
+ * Before relay_start: returns a close-on-exec descriptor for `rank` to write to, or -1. The lines
+ * of a negative rank get no tag. With `terminal` it tries a pseudo-terminal, to which stdio sends
+ * each line at once.
  */
 int relay_open_source(relay *self, int rank, bool terminal);
 
