@@ -63,6 +63,7 @@ QUIC = Link("quic", "quic", {"COVEY_LINKS": "quic"})
 
 class Covey:
     def __init__(self, build: Path):
+        self.build = build
         self._tool = str(build / "bin" / "covey")
         self._programs = build / "bench"
         self._environment = {k: v for k, v in os.environ.items() if k not in OVERRIDDEN}
@@ -107,7 +108,7 @@ class Covey:
         return parse_figures(output)
 
 
-def _install(package: str) -> Path:
+def install(package: str) -> Path:
     """The package's own conda environment, which is made if need be."""
     # Not under build/: conda's packages cannot live in a path with spaces.
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
@@ -135,7 +136,7 @@ class Mpi:
     """An MPI from conda-forge, with the loop built against it."""
 
     def __init__(self, package: str, build: Path):
-        prefix = _install(package)
+        prefix = install(package)
         records = [json.loads(p.read_text()) for p in prefix.glob(f"conda-meta/{package}-*.json")]
         self.version = str(next(r["version"] for r in records if r["name"] == package))
         self._launcher = str(prefix / "bin" / "mpiexec")
@@ -176,7 +177,7 @@ class Peers:
 
     def __init__(self, build: Path, *, enabled: bool):
         self._build = build
-        self._enabled = enabled
+        self.enabled = enabled
         self._mpis: dict[str, Mpi] = {}
 
     def versions(self) -> dict[str, str]:
@@ -206,5 +207,5 @@ class Peers:
             raise RunError(f"iperf3 gave no rate: {output[-300:]}") from None
 
     def _require_enabled(self) -> None:
-        if not self._enabled:
+        if not self.enabled:
             raise UnavailableError("Peers were left out with --covey-only.")

@@ -10,6 +10,7 @@ from functools import partial
 
 import binding
 import contenders
+import mlx_peer
 from contenders import QUIC, SHM, TCP_CLEAR, TCP_TLS, Covey, Figures, Link, Peers, UnavailableError
 from network import cause_of, shaped_hosts, two_hosts
 from processes import RunError, say
@@ -215,6 +216,27 @@ class Bench:
         binding.add_rows(table, labels, results["C"], results["NumPy"])
         return table
 
+    def mlx(self) -> Table:
+        table = Table("mlx", "all_sum in an MLX program, 2 ranks", "microseconds")
+        sizes = self.sizes or SIZES
+        measure = partial(mlx_peer.measure, self.covey.build, sizes=sizes)
+        runners: dict[str, Runner] = {
+            "Covey": partial(measure, "mpi", {}),
+            "Covey tcp": partial(measure, "mpi", dict(TCP_CLEAR.settings)),
+            "MLX ring": partial(measure, "ring", {}),
+        }
+        if not self.peers.enabled:
+            table.notes.append("MLX was left out with --covey-only.")
+            return table
+        results = interleave(table, runners, self.rounds)
+        for name in mlx_peer.TYPES:
+            for size in sizes:
+                samples = _samples(results, f"{name}:{size}", 1e6)
+                label = f"{name} {size_label(size)}"
+                table.rows.append(Row(label, samples, Target("Covey", ["MLX ring"], 1)))
+        table.notes.append("Covey uses shared memory; the other two, loopback TCP in the clear.")
+        return table
+
     def _sweep(
         self, table: Table, runners: Mapping[str, Runner], target: Callable[[int], Target]
     ) -> Table:
@@ -302,4 +324,5 @@ SCENARIOS: dict[str, Sequence[Callable[[Bench], Table]]] = {
     "memory": [Bench.memory, Bench.scratch],
     "idle": [Bench.idle],
     "numpy": [Bench.numpy],
+    "mlx": [Bench.mlx],
 }

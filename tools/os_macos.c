@@ -104,9 +104,9 @@ int os_hangups_create(void)
     return kqueue();
 }
 
-int os_hangups_watch(int queue, int read_end, int id)
+int os_hangups_watch(int queue, int fd, int id)
 {
-    return add_event(queue, read_end, EVFILT_READ, EV_CLEAR, id);
+    return add_event(queue, fd, EVFILT_READ, EV_CLEAR, id);
 }
 
 int os_hangups_next(int queue)

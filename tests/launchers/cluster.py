@@ -5,6 +5,7 @@ import os
 import shlex
 import sys
 import tempfile
+import time
 import unittest
 from pathlib import Path
 
@@ -48,10 +49,17 @@ class Cluster(unittest.TestCase):
         return (*cls.hosts[number].prefix, *enter)
 
     @classmethod
-    def serve(cls, enter, *command, env=None):
-        """Starts a daemon. It and all that it starts end with the class."""
-        contained = "unshare", "-pf", "--kill-child", "--mount-proc"
-        return cls.stack.enter_context(tool.start(*enter, *contained, *command, env=env))
+    def serve(cls, number, port, *command, files=(), env=None):
+        """Starts a daemon, and waits for its port. It and all that it starts end with the class."""
+        contained = *cls.on(number, *files), "unshare", "-pf", "--kill-child", "--mount-proc"
+        log = cls.stack.enter_context((cls.folder / f"daemon{number}.log").open("w+"))
+        starting = tool.start(*contained, *command, env=env, stdout=log, stderr=log)
+        daemon = cls.stack.enter_context(starting)
+        deadline = time.monotonic() + tool.DEADLINE
+        while not tool.run(*cls.hosts[number].prefix, "ss", "-Hltn", f"sport = {port}").stdout:
+            if daemon.poll() is not None or time.monotonic() > deadline:
+                raise AssertionError(f"{command} did not start: {Path(log.name).read_text()}")
+            time.sleep(0.02)
 
     @classmethod
     def start_sshd(cls):
@@ -73,19 +81,13 @@ class Cluster(unittest.TestCase):
             "Port 2222\nLogLevel ERROR\nHost alias\nHostName node2\n",
         )
         as_guest = "unshare", "-U", "--map-user=1000", "--map-group=1000"
-        sshd = PEERS / "openssh/bin/sshd", "-D", "-f", server, "-E", cls.folder / "sshd.log"
+        sshd = PEERS / "openssh/bin/sshd", "-Def", server
         for number in 2, 3:
-            cls.serve(cls.on(number, "passwd"), *as_guest, *sshd)
-            cls.await_port(number, 2222)
+            cls.serve(number, 2222, *as_guest, *sshd, files=["passwd"])
         ssh = shlex.join(map(str, [PEERS / "openssh/bin/ssh", "-F", client]))
         program = cls.write("ssh", f'#!/bin/sh\nexec {ssh} "$@"\n')
         program.chmod(0o700)
         return program
-
-    @classmethod
-    def await_port(cls, number, port):
-        script = f'until ss -Hltn "sport = {port}" | grep -q .; do sleep 0.02; done'
-        tool.run(*cls.hosts[number].prefix, "sh", "-c", script)
 
     def assert_reports(self, result, expected):
         lines = [line.rpartition("] ")[2] for line in result.stdout.splitlines() if " of " in line]

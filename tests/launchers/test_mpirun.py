@@ -41,12 +41,12 @@ class Mpirun(cluster.Cluster):
 
     def test_pmi_is_left_open_for_the_programs_own_mpi(self):
         script = f"""
-import ctypes
+import ctypes, os
 mpi = ctypes.CDLL("{PEERS}/mpich/lib/libmpi.so", ctypes.RTLD_GLOBAL)
 covey, world = ctypes.CDLL("{tool.BUILD}/lib/libcovey.so"), ctypes.c_void_p()
 for step in lambda: mpi.MPI_Init(None, None), mpi.MPI_Finalize:
     assert covey.covey_init(None, ctypes.byref(world)) == 0
-    print(covey.covey_rank(world), "of", covey.covey_size(world), flush=True)
+    os.write(1, b"%d of %d\\n" % (covey.covey_rank(world), covey.covey_size(world)))
     assert covey.covey_close(world) == 0 and step() == 0
 """
         result = self.mpich_on_two_hosts(sys.executable, self.write("both.py", script))

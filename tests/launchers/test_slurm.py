@@ -1,6 +1,5 @@
 """A real Slurm: the controller on node1, and a slurmd each on node2 and node3."""
 
-import os
 import unittest
 from pathlib import Path
 
@@ -10,7 +9,6 @@ from test_torchrun import TORCHRUN
 
 from support import tool
 
-SLURM = cluster.PEERS / "slurm"
 IS_REALLY_ROOT = Path("/proc/self/setgroups").read_text().strip() == "allow"
 
 # Nothing outside the test's namespaces can reach it, so it does without munge.
@@ -42,14 +40,11 @@ class Slurm(cluster.Cluster):
     def setUpClass(cls):
         super().setUpClass()
         cls.env = {
-            "SLURM_CONF": cls.write("slurm.conf", CONFIGURATION.format(cls.folder)),
-            "PATH": f"{SLURM}/bin:{os.environ['PATH']}",
+            "SLURM_CONF": cls.write("slurm.conf", CONFIGURATION.format(cls.folder))
         }
         daemons = {1: ("slurmctld", 6817), 2: ("slurmd", 6818), 3: ("slurmd", 6818)}
         for number, (name, port) in daemons.items():
-            quietly = "sh", "-c", 'exec "$0" -D 2>/dev/null', name
-            cls.serve(cls.on(number), *quietly, env=cls.env)
-            cls.await_port(number, port)
+            cls.serve(number, port, name, "-D", env=cls.env)
 
     def test_two_jobs_at_once_on_one_node_and_on_two(self):
         for flags, expected in [
@@ -61,12 +56,14 @@ class Slurm(cluster.Cluster):
                 self.assert_reports(result, expected)
 
     def batch(self, *arguments):
-        log = self.folder / "batch.out"
-        log.write_text("")
-        command = *self.on(1), "sbatch", "--wait", "--output", log, *arguments
-        result = tool.run(*command, env=self.env, cwd=self.folder)
-        result.stdout = log.read_text()
-        return result
+        """sbatch --wait would look only after 2, 10 and 42 seconds."""
+        script = """
+job=$(sbatch --parsable --output=batch.out "$@") || exit
+while [ -n "$(squeue -h -j "$job")" ]; do sleep 0.2; done
+cat batch.out; cat batch.out >&2
+scontrol show job "$job" | grep -q JobState=COMPLETED"""
+        command = *self.on(1), "sh", "-c", script, "sh", *arguments
+        return tool.run(*command, env=self.env, cwd=self.folder)
 
     def test_the_example_script(self):
         script = tool.ROOT / "examples/launchers/job.sbatch"
@@ -83,4 +80,4 @@ class Slurm(cluster.Cluster):
 
 
 if __name__ == "__main__":
-    cluster.main(SLURM / "bin/slurmd", TORCHRUN)
+    cluster.main(Path("/usr/sbin/slurmd"), TORCHRUN)

@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -70,7 +71,7 @@ class Ssh(cluster.Cluster):
         key = secrets.token_hex(32)
         command = self.command("--hosts=node2", "sh", "-c", "printenv COVEY_KEY; read -r _")
         keyed = {"COVEY_KEY_FILE": self.write("key", key + "\n")}
-        with tool.start(*command, env=keyed, stdin=-1) as job:
+        with tool.start(*command, env=keyed, stdin=subprocess.PIPE) as job:
             self.assertEqual(job.stdout.readline(), f"[0] {key}\n")
             self.assertEqual(processes_with(key), {})
             self.assertEqual(tool.finish(job, "\n").returncode, 0)

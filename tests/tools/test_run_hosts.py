@@ -64,6 +64,7 @@ class Files(unittest.TestCase):
             ('[{"ssh": "a"},\n\n{"host": "b"}]', "3: expected an object with"),
             ('{"x": [1],\n"hosts": [\n{"ssh": "a"},\n{"ssh": "b", "ips": 7}]}', "4: expected a list"),
             ('{"hosts": [{"ssh": "a"}],\n"envs": ["A"]}', '2: expected "NAME=value"'),
+            ('// lab\n[{"ssh": "a"}]', "1: a host file in JSON can have no comment"),
             ("\n{}", '2: expected this object to have a list under "hosts"'),
         ]:
             with self.subTest(content):

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -110,7 +111,7 @@ static void report_news(agent *self)
         tunnel_send(&self->wire, TUNNEL_MEMBER);
         self->told_member = true;
     }
-    if (!self->told_exit && !rank->running)
+    if (!self->told_exit && !rank->running && !self->abandoned)
         tell_exit(self, WIFEXITED(rank->status) ? WEXITSTATUS(rank->status) : 0,
                   WIFSIGNALED(rank->status) ? WTERMSIG(rank->status) : 0);
 }

@@ -50,6 +50,8 @@ static bool read_lines(const host_file *file)
         if (snprintf(line, sizeof line, "%.*s", length, at) >= (int)sizeof line)
             return fail_at(file, at, "the line is too long");
         const char *fault = length > 0 ? hosts_add_line(file->hosts, line) : NULL;
+        if (fault && strstr(at, "\"ssh\""))
+            fault = "a host file in JSON can have no comment or other text around it";
         if (fault)
             return fail_at(file, at, fault);
     }
