@@ -176,7 +176,7 @@ static covey_status join_round(const host_gatherer *self, const uint8_t *mine, u
 static covey_status host_open(cv_gatherer *gatherer, cv_error *error)
 {
     host_gatherer *self = (host_gatherer *)gatherer;
-    self->fds = malloc((size_t)gatherer->place.size * sizeof *self->fds);
+    self->fds = calloc((size_t)gatherer->place.size, sizeof *self->fds);
     if (!self->fds)
         return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory");
     for (int rank = 0; rank < gatherer->place.size; rank++)

@@ -31,8 +31,8 @@ static const char *place(cv_environment environment)
         [CV_MEET_ON_HOST] = "host", [CV_MEET_BY_PMI] = "pmi", [CV_MEET_BY_PMIX] = "pmix"};
     static char text[512];
     snprintf(text, sizeof text, "%d/%d %s:%u", settings.rank, settings.size,
-             launch.venue == CV_MEET_AT_SEED ? settings.seed.host : venues[launch.venue],
-             settings.seed.port);
+             launch.venue == CV_MEET_AT_SEED ? settings.seed.at[0].host : venues[launch.venue],
+             settings.seed.at[0].port);
     return text;
 }
 
@@ -99,11 +99,17 @@ static void the_users_settings_win(void **state)
 static void slurm_node_lists(void **state)
 {
     (void)state;
-    static const char *const cases[][2] = {
-        {"a", "host:"},     {"n[007]", "host:"},          {"a,b", " a:"},
-        {"n[9-10]", " n9:"}, {"r[1-2]n[03,5]x,b", " r1n03x:"}, {"n[1],m2", " n1:"},
-        {"n[", "bad value"}, {"n[]", "bad value"},        {"n]1", "bad value"},
-        {",a", "not a host"}, {"a b,c", "not a host"}};
+    static const char *const cases[][2] = {{"a", "host:"},
+                                           {"n[007]", "host:"},
+                                           {"a,b", " a:"},
+                                           {"n[9-10]", " n9:"},
+                                           {"r[1-2]n[03,5]x,b", " r1n03x:"},
+                                           {"n[1],m2", " n1:"},
+                                           {"n[", "bad value"},
+                                           {"n[]", "bad value"},
+                                           {"n]1", "bad value"},
+                                           {",a", "not a host"},
+                                           {"a b,c", "not a host"}};
     for (size_t i = 0; i < CV_COUNT_OF(cases); i++) {
         char entry[64];
         snprintf(entry, sizeof entry, "SLURM_STEP_NODELIST=%s", cases[i][0]);

@@ -33,7 +33,8 @@ class OnOneHost(unittest.TestCase):
         for present, missing in ((0, 1), 2), ((1, 2), 0):
             for result in together([slurm(rank, 3, 2, COVEY_TIMEOUT=1) for rank in present]):
                 self.assertRegex(
-                    result.stderr, rf"^COVEY_ERR_TIMEOUT: under Slurm: .* rank {missing} did not come"
+                    result.stderr,
+                    rf"^COVEY_ERR_TIMEOUT: under Slurm: .* rank {missing} did not come",
                 )
 
     def test_a_rank_that_comes_twice(self):

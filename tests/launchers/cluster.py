@@ -52,8 +52,9 @@ class Cluster(unittest.TestCase):
     def serve(cls, number, port, *command, files=(), env=None):
         """Starts a daemon, and waits for its port. It and all that it starts end with the class."""
         contained = *cls.on(number, *files), "unshare", "-pf", "--kill-child", "--mount-proc"
+        reaped = "sh", "-c", '"$@" & wait', "sh"  # Slurm waits for a step's orphans to be gone
         log = cls.stack.enter_context((cls.folder / f"daemon{number}.log").open("w+"))
-        starting = tool.start(*contained, *command, env=env, stdout=log, stderr=log)
+        starting = tool.start(*contained, *reaped, *command, env=env, stdout=log, stderr=log)
         daemon = cls.stack.enter_context(starting)
         deadline = time.monotonic() + tool.DEADLINE
         while not tool.run(*cls.hosts[number].prefix, "ss", "-Hltn", f"sport = {port}").stdout:

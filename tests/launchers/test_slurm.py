@@ -39,9 +39,7 @@ class Slurm(cluster.Cluster):
     @classmethod
     def setUpClass(cls):
         super().setUpClass()
-        cls.env = {
-            "SLURM_CONF": cls.write("slurm.conf", CONFIGURATION.format(cls.folder))
-        }
+        cls.env = {"SLURM_CONF": cls.write("slurm.conf", CONFIGURATION.format(cls.folder))}
         daemons = {1: ("slurmctld", 6817), 2: ("slurmd", 6818), 3: ("slurmd", 6818)}
         for number, (name, port) in daemons.items():
             cls.serve(number, port, name, "-D", env=cls.env)

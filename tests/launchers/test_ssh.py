@@ -65,7 +65,9 @@ class Ssh(cluster.Cluster):
             cwd=folder,
             input="text",
         )
-        self.assertEqual(result.stdout.split("|"), [*words, str(folder), "$1 '", "", "info", "text"])
+        self.assertEqual(
+            result.stdout.split("|"), [*words, str(folder), "$1 '", "", "info", "text"]
+        )
 
     def test_the_key_is_handed_over_but_on_no_command_line(self):
         key = secrets.token_hex(32)

@@ -1,7 +1,7 @@
 /*
  * Forms a job from its environment alone, as many times as its argument says, and checks a sum.
- * Prints "RANK of SIZE by LINK" with its link to the next rank, or else the error. With "die", it is
- * killed as soon as the job has formed.
+ * Prints "RANK of SIZE by LINK" with its link to the next rank, or else the error. With "die", it
+ * is killed as soon as the job has formed.
  */
 #include <signal.h>
 #include <stdbool.h>

@@ -7,8 +7,9 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from support import tool
 from test_run import IDLE, await_state, read_numbers, sh
+
+from support import tool
 
 LINES = "a slots=2\nme@b\n[fd00::1] slots=1\n"
 PLACES = "0 a\n1 a\n2 me@b\n3 fd00::1\n"
@@ -62,7 +63,10 @@ class Files(unittest.TestCase):
             ("a\n".encode("utf-16"), "1: this is UTF-16"),
             ('[{"ssh": "a"},\n{"ssh": "b",}]', "2: string or '}' expected"),
             ('[{"ssh": "a"},\n\n{"host": "b"}]', "3: expected an object with"),
-            ('{"x": [1],\n"hosts": [\n{"ssh": "a"},\n{"ssh": "b", "ips": 7}]}', "4: expected a list"),
+            (
+                '{"x": [1],\n"hosts": [\n{"ssh": "a"},\n{"ssh": "b", "ips": 7}]}',
+                "4: expected a list",
+            ),
             ('{"hosts": [{"ssh": "a"}],\n"envs": ["A"]}', '2: expected "NAME=value"'),
             ('// lab\n[{"ssh": "a"}]', "1: a host file in JSON can have no comment"),
             ("\n{}", '2: expected this object to have a list under "hosts"'),
@@ -108,7 +112,9 @@ class Placement(unittest.TestCase):
 class Agent(unittest.TestCase):
     def test_a_job_forms(self):
         result = tool.covey("run", "--hosts=localhost:2", tool.program("placed_rank"))
-        self.assertCountEqual(result.stdout.splitlines(), [f"[{r}] {r} of 2 by shm" for r in (0, 1)])
+        self.assertCountEqual(
+            result.stdout.splitlines(), [f"[{r}] {r} of 2 by shm" for r in (0, 1)]
+        )
 
     def test_input_and_output_pass_unchanged(self):
         data = os.urandom(3 << 20)

@@ -13,7 +13,7 @@ typedef struct proxy_plan {
     int login_locks; /* a file with a byte to lock for each lane, or -1 */
 } proxy_plan;
 
-/* A rank_recipe's stand_in. The rank gets the part of this process's environment that is sent. */
-_Noreturn void proxy_run(const void *plan, int lifeline);
+/* A rank_recipe's stand_in, given a proxy_plan. The rank gets part of this environment. */
+_Noreturn void proxy_run(const void *context, int lifeline);
 
 #endif
