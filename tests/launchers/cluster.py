@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shlex
 import sys
 import tempfile
@@ -91,7 +92,7 @@ class Cluster(unittest.TestCase):
         return program
 
     def assert_reports(self, result, expected):
-        lines = [line.rpartition("] ")[2] for line in result.stdout.splitlines() if " of " in line]
+        lines = re.findall(r"\d+ of \d+.*", result.stdout)
         self.assertEqual((result.returncode, sorted(lines)), (0, sorted(expected)), result.stderr)
 
     def together(self, *commands, **options):
