@@ -187,6 +187,7 @@ void cv_tell_send(cv_conn *conn, const cv_tell *tell)
     cv_put_u8(&writer, tell->is_member);
     cv_put_u64(&writer, tell->stamp);
     cv_put_u64(&writer, tell->round);
+    cv_put_u32(&writer, tell->seekers);
     put_contact(&writer, &tell->holder);
     put_record(&writer, &tell->record);
     if (!conn->blocked)
@@ -203,6 +204,7 @@ bool cv_tell_read(const cv_arrival *arrival, cv_tell *tell)
     tell->is_member = cv_get_u8(&reader) != 0;
     tell->stamp = cv_get_u64(&reader);
     tell->round = cv_get_u64(&reader);
+    tell->seekers = cv_get_u32(&reader);
     get_contact(&reader, &tell->holder);
     get_record(&reader, &tell->record);
     return !reader.failed && arrival->frame.type == CV_FRAME_TELL &&

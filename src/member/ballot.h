@@ -67,6 +67,7 @@ typedef struct cv_tell {
     bool stands_alone, is_member;
     cv_time stamp;
     uint64_t round; /* the highest that it has promised */
+    uint32_t seekers; /* processes that are asking it for a job */
     cv_contact holder;
     cv_record record;
 } cv_tell;

@@ -24,7 +24,7 @@ cv_seeds_text cv_seeds_name(const cv_settings *settings)
 /* As for data, TCP comes first: it tells at once when the seed is not up yet, or has died. */
 void cv_seed_add_routes(cv_routes *routes, const cv_engine *engine, const cv_address *address)
 {
-    cv_routes_add(routes, engine, address, CV_ALL_LINKS, CV_LANE_URGENT, false);
+    cv_routes_add(routes, engine, address, CV_PRIVATE_LINKS, CV_LANE_URGENT, false);
 }
 
 bool cv_canvass_init(cv_canvass *canvass, cv_engine *engine, const cv_listed_seed *seeds)
@@ -135,6 +135,7 @@ cv_tally cv_canvass_tally(const cv_canvass *canvass)
         if (!tell || line_to(canvass, tell->nonce) != line)
             continue;
         tally.answers++;
+        tally.seekers = (uint32_t)cv_max(tally.seekers, tell->seekers);
         tally.highest_round = cv_max(tally.highest_round, tell->round);
         if (tell->stance >= CV_STANCE_HOLDING) {
             count_record(canvass, line, &tally);

@@ -4,6 +4,10 @@
 #include "member/job.h"
 #include "member/seed.h"
 
+/* In terms: how long a gatherer waits for guests who do not arrive, and then leaves to others. */
+#define LONGEST_STALL 2
+#define STANDS_ASIDE 8
+
 static cv_engine *engine_of(const cv_founding *founding)
 {
     return founding->formation->request.engine;
@@ -122,7 +126,8 @@ static void watch(cv_founding *founding, const cv_tally *tally)
 {
     cv_engine *engine = engine_of(founding);
     cv_canvass *canvass = &founding->canvass;
-    bool may_bid = !tally->holding && tally->free >= cv_canvass_majority(canvass);
+    bool may_bid = !tally->holding && tally->free >= cv_canvass_majority(canvass) &&
+ cv_engine_due(engine, founding->bids_from);
     if (!may_bid)
         founding->upheld_at = engine->now;
     if (!cv_engine_due(engine, founding->rests_until))
@@ -159,6 +164,7 @@ static void keep_bidding(cv_founding *founding, const cv_tally *tally)
     if (!beaten && tally->backers >= cv_canvass_majority(&founding->canvass)) {
         cv_info(engine_of(founding)->log, "this process gathers a new job");
         take_step(founding, CV_FOUNDING_GATHERING, CV_PURPOSE_GATHER);
+        founding->stalled_at = founding->stepped_at;
         cv_formation_host(founding->formation);
     } else if (beaten || tally->outbid) {
         go_back_to_watching(founding, 0);
@@ -167,6 +173,29 @@ static void keep_bidding(cv_founding *founding, const cv_tally *tally)
     } else if (tally->free > 0) {
         raise_ballot(founding, tally);
     }
+}
+
+/* Enough processes have found the seeds, but they do not arrive: it may be behind a NAT. */
+static bool seems_out_of_reach(cv_founding *founding, const cv_tally *tally)
+{
+    cv_engine *engine = engine_of(founding);
+    uint32_t guests = cv_seed_count_guests(founding->formation->seed);
+    uint32_t fewest = (uint32_t)engine->settings->size_from;
+    if (founding->formation->stage > CV_STAGE_CARDS || guests != founding->guests ||
+        1 + guests >= fewest || tally->seekers < fewest)
+        founding->stalled_at = engine->now;
+    founding->guests = guests;
+    return cv_engine_due(engine, founding->stalled_at + LONGEST_STALL * cv_term(engine));
+}
+
+static void stand_aside(cv_founding *founding)
+{
+    cv_engine *engine = engine_of(founding);
+    cv_info(engine->log, "the others do not reach this process, so it lets another gather");
+    cv_seed_destroy(founding->formation->seed);
+    founding->formation->seed = NULL;
+    founding->bids_from = engine->now + STANDS_ASIDE * cv_term(engine);
+    go_back_to_watching(founding, 0);
 }
 
 static void keep_gathering(cv_founding *founding, const cv_tally *tally)
@@ -178,6 +207,8 @@ static void keep_gathering(cv_founding *founding, const cv_tally *tally)
         start_over(founding, "a seed knows of another founding");
     } else if (has_lapsed(founding, tally->backers >= majority)) {
         start_over(founding, "the process that gathered it lost its majority of the seeds");
+    } else if (seems_out_of_reach(founding, tally)) {
+        stand_aside(founding);
     } else if (cv_seed_awaits_commit(seed) && tally->recorders >= majority) {
         cv_seed_conclude(seed);
     } else if (cv_seed_awaits_commit(seed) && canvass->ask.purpose != CV_PURPOSE_COMMIT) {

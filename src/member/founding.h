@@ -44,7 +44,9 @@ typedef struct cv_founding {
     cv_founding_step step;
     cv_time stepped_at;
     cv_time upheld_at; /* when the seeds last bore this step out */
-    cv_time rests_until;
+    cv_time rests_until, bids_from;
+    cv_time stalled_at; /* since when a gatherer has had these guests, though more want to come */
+    uint32_t guests;
     uint64_t subject; /* the gatherer that it follows, or the job at which it knocks */
     bool is_seed, has_lone_seed;
 } cv_founding;

@@ -103,7 +103,7 @@ static bool take_directions(cv_guest *guest, const cv_arrival *arrival)
     if (guest->is_held)
         return true;
     /* Rank 0 hears a caller on either link, if only to say that their `links` differ. */
-    tell.holder.links = CV_ALL_LINKS;
+    tell.holder.links = CV_PRIVATE_LINKS;
     cv_contact_routes(&tell.holder, guest->engine, &routes);
     guest->is_directed = true;
     dial(guest, &routes);

@@ -82,7 +82,9 @@ static void on_failed(cv_attempt *attempt)
     cv_line *line = attempt->dial->owner;
     if (attempt->last_failure == CV_CLOSE_WRONG_KEY) {
         cv_error_set(&line->fault, COVEY_ERR_AUTH, COVEY_NO_PEER, "%s", attempt->dial->detail);
-    } else if (cv_dial_refused(attempt->dial, &line->routes.at[0].address)) {
+    } else if (attempt->last_failure == CV_CLOSE_REFUSED &&
+               cv_address_same_host(&attempt->route.address, &line->routes.at[0].address)) {
+        /* One link's word is enough, because a firewall may drop the other's for ever. */
         line->refused = true;
         line->fault.status = COVEY_OK;
     } else {

@@ -309,6 +309,11 @@ bool cv_seed_has_guests(const cv_seed *seed)
     return (has_failed(seed) ? seed->guests : seed->unsettled) > 0;
 }
 
+uint32_t cv_seed_count_guests(const cv_seed *seed)
+{
+    return seed->guests;
+}
+
 /* Only where ranks are assigned do guests answer, since only there can the job do without one. */
 static void watch(cv_place *at)
 {

@@ -46,6 +46,8 @@ void cv_seed_fail(cv_seed *seed);
 /* Whether some guest may have yet to hear the result, or the failure. */
 bool cv_seed_has_guests(const cv_seed *seed);
 
+uint32_t cv_seed_count_guests(const cv_seed *seed);
+
 void cv_seed_explain_timeout(const cv_seed *seed, double waited, cv_error *error);
 void cv_seed_tick(cv_seed *seed);
 

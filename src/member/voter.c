@@ -96,7 +96,8 @@ static void describe(const cv_voter *voter, cv_tell *tell)
                       .nonce = voter->engine->self.nonce,
                       .stands_alone = voter->stands_alone,
                       .is_member = voter->standing == CV_IS_A_MEMBER,
-                      .round = voter->votes ? voter->votes->round : 0};
+                      .round = voter->votes ? voter->votes->round : 0,
+.seekers = voter->seekers};
     if (voter->holder)
         tell->holder = voter->holder->contact;
     if (tell->is_member)
@@ -335,6 +336,16 @@ static void turn_away_fixed_ranks(cv_voter *voter)
     }
 }
 
+/* A probe does not say who it is. */
+static void count_seekers(cv_voter *voter)
+{
+    voter->seekers = 0;
+    CV_LIST_EACH (node, &voter->callers) {
+        const cv_caller *caller = caller_at(node);
+        voter->seekers += caller->contact.nonce != 0 && caller->purpose <= CV_PURPOSE_GATHER;
+    }
+}
+
 void cv_voter_tick(cv_voter *voter)
 {
     cv_engine *engine = voter->engine;
@@ -351,5 +362,6 @@ void cv_voter_tick(cv_voter *voter)
     if (cv_list_empty(&voter->callers))
         return;
     turn_away_fixed_ranks(voter);
+    count_seekers(voter);
     spread_news(voter);
 }
