@@ -66,7 +66,7 @@ typedef struct cv_tell {
     uint64_t nonce; /* the seed's */
     bool stands_alone, is_member;
     cv_time stamp;
-    uint64_t round; /* the highest that it has promised */
+    uint64_t round;   /* the highest that it has promised */
     uint32_t seekers; /* processes that are asking it for a job */
     cv_contact holder;
     cv_record record;

@@ -24,8 +24,8 @@ typedef struct cv_canvass {
 typedef struct cv_tally {
     int answers, faults;
     int free;
-    int backers;   /* have promised themselves to this process, or hold its record */
-    int recorders; /* hold the record in the ask, as of less than half a term ago */
+    int backers;      /* have promised themselves to this process, or hold its record */
+    int recorders;    /* hold the record in the ask, as of less than half a term ago */
     uint32_t seekers; /* the most that any one has */
     uint64_t highest_round;
     uint64_t round_to_beat;  /* of those that would back this process but for its round */

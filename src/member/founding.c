@@ -127,7 +127,7 @@ static void watch(cv_founding *founding, const cv_tally *tally)
     cv_engine *engine = engine_of(founding);
     cv_canvass *canvass = &founding->canvass;
     bool may_bid = !tally->holding && tally->free >= cv_canvass_majority(canvass) &&
- cv_engine_due(engine, founding->bids_from);
+                   cv_engine_due(engine, founding->bids_from);
     if (!may_bid)
         founding->upheld_at = engine->now;
     if (!cv_engine_due(engine, founding->rests_until))

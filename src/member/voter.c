@@ -97,7 +97,7 @@ static void describe(const cv_voter *voter, cv_tell *tell)
                       .stands_alone = voter->stands_alone,
                       .is_member = voter->standing == CV_IS_A_MEMBER,
                       .round = voter->votes ? voter->votes->round : 0,
-.seekers = voter->seekers};
+                      .seekers = voter->seekers};
     if (voter->holder)
         tell->holder = voter->holder->contact;
     if (tell->is_member)

@@ -33,7 +33,7 @@ typedef struct cv_voter {
     cv_list callers;
     uint64_t asks;     /* counts them, to tell which came first */
     cv_caller *holder; /* of its promise */
-    uint32_t seekers; /* as of the last tick */
+    uint32_t seekers;  /* as of the last tick */
     uint64_t last_news;
 
     bool job_runs;
