@@ -1,12 +1,16 @@
 #include "api/launched.h"
 
+#include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
 #include "api/comm.h"
 #include "launch/gatherer.h"
 #include "launch/launchers.h"
+#include "member/suspicion.h"
 #include "os/host.h"
 #include "os/stream.h"
 
@@ -28,20 +32,55 @@ static covey_status consult_launcher(covey_options *options, cv_gatherer **gathe
 }
 
 /*
- * `covey run --elastic` restarts a rank as a founder or as a joiner, so it must learn when the job
- * has formed. It names a socket by descriptor and inode, since a wrapper may have closed it.
+ * `covey run --elastic` gives each process a socket, its lifeline. A process that has become a
+ * member writes its card's nonce there, as a note of 16 hexadecimal digits. So the launcher knows
+ * whether to start founders or joiners, and when the process exits, it hands the note to the
+ * others.
  */
-static void report_membership(const cv_log *log)
+#define NOTE_BYTES 16
+
+/* It is named by descriptor and inode, since a wrapper may have closed it. */
+static bool find_lifeline(const covey_options *options, int *fd)
 {
-    const char *lifeline = cv_variable(cv_host_environment(), "_COVEY_LIFELINE");
+    const cv_origin *origin = options->settings.origin;
+    const char *name = cv_variable(cv_host_environment(), "_COVEY_LIFELINE");
+    if (!name || options->allgather ||
+        (origin[CV_SETTING_SEED] != CV_FROM_ENVIRONMENT &&
+         origin[CV_SETTING_JOIN] != CV_FROM_ENVIRONMENT))
+        return false; /* some other job than the launcher's */
     char *inode;
-    unsigned long fd = lifeline ? strtoul(lifeline, &inode, 10) : ULONG_MAX;
-    if (fd > INT_MAX)
-        return;
     struct stat about;
-    if (fstat((int)fd, &about) != 0 || about.st_ino != strtoull(inode, NULL, 10) ||
-        cv_stream_write((int)fd, "m", 1, 0) != 0)
-        cv_warn(log, "cannot tell covey run that the job has formed: descriptor %lu is gone", fd);
+    *fd = (int)cv_min(strtoul(name, &inode, 10), INT_MAX);
+    if (fstat(*fd, &about) == 0 && about.st_ino == strtoull(inode, NULL, 10))
+        return true;
+    cv_warn(&options->log, "cannot tell covey run that the job has formed: descriptor %d is gone",
+            *fd);
+    return false;
+}
+
+static void on_note(cv_watch *watch, unsigned events)
+{
+    cv_runtime *runtime = CV_CONTAINER(watch, cv_runtime, lifeline);
+    char note[NOTE_BYTES + 1] = "";
+    (void)events;
+    int code = cv_stream_read(watch->fd, note, NOTE_BYTES, 0);
+    if (code == 0)
+        cv_suspicion_learn_exit(&runtime->job, strtoull(note, NULL, 16));
+    else if (code != ETIMEDOUT)
+        cv_poller_remove(runtime->poller, watch);
+}
+
+static void hold_lifeline(cv_runtime *runtime, int fd)
+{
+    char note[NOTE_BYTES + 1];
+    cv_error error;
+    cv_driver_enter(&runtime->driver);
+    snprintf(note, sizeof note, "%016" PRIx64, runtime->job.engine.self.nonce);
+    runtime->lifeline = (cv_watch){fd, CV_READABLE, on_note};
+    if (cv_stream_write(fd, note, NOTE_BYTES, 0) != 0 ||
+        cv_poller_add(runtime->poller, &runtime->lifeline, &error) != COVEY_OK)
+        cv_warn(&runtime->options.log, "lost touch with covey run");
+    cv_driver_leave(&runtime->driver);
 }
 
 covey_status cv_launched_open_world(covey_options *options, covey_comm **world, cv_error *error)
@@ -50,6 +89,8 @@ covey_status cv_launched_open_world(covey_options *options, covey_comm **world, 
     if (!options->allgather)
         CV_TRY(consult_launcher(options, &gatherer, error));
     CV_TRY(cv_gatherer_close(gatherer, cv_comm_open_world(options, world, error), error));
-    report_membership(&options->log);
+    int lifeline;
+    if (find_lifeline(options, &lifeline))
+        hold_lifeline((*world)->runtime, lifeline);
     return COVEY_OK;
 }

@@ -32,6 +32,7 @@ typedef struct cv_runtime {
     cv_job job;
     cv_founder founder;
     cv_poller *poller;
+    cv_watch lifeline; /* see launched.c */
     cv_key key;
     covey_options options;
 

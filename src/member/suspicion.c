@@ -59,10 +59,9 @@ static bool sees_exit(const cv_job *job, const cv_peer *peer)
            job->has_exited(card->host.pid);
 }
 
-void cv_suspicion_raise(cv_engine *engine, cv_peer *peer, cv_doubt doubt, const cv_error *why)
+static void weigh(cv_job *job, cv_peer *peer, cv_doubt doubt, bool exited, const cv_error *why)
 {
-    cv_job *job = cv_job_of(engine);
-    bool exited = doubt == CV_REFUSING && sees_exit(job, peer);
+    cv_engine *engine = &job->engine;
     if (exited && peer->suspect != CV_SILENT)
         peer->testimony |= CV_TESTIMONY_GLIMPSE;
 
@@ -85,6 +84,33 @@ void cv_suspicion_raise(cv_engine *engine, cv_peer *peer, cv_doubt doubt, const 
         peer->suspect = doubt;
         peer->fate = *why;
         peer->heard = false;
+        cv_job_stir(job);
+    }
+}
+
+void cv_suspicion_raise(cv_engine *engine, cv_peer *peer, cv_doubt doubt, const cv_error *why)
+{
+    cv_job *job = cv_job_of(engine);
+    weigh(job, peer, doubt, doubt == CV_REFUSING && sees_exit(job, peer), why);
+}
+
+void cv_suspicion_learn_exit(cv_job *job, uint64_t nonce)
+{
+    cv_engine *engine = &job->engine;
+    for (uint32_t place = 0; place < engine->view_size && cv_job_votes(job); place++) {
+        const cv_card *card = &engine->roster[engine->view[place]];
+        if (card->nonce != nonce || place == engine->self.place)
+            continue;
+        cv_peer *peer = cv_peer_get(engine, engine->view[place]);
+        if (!peer || cv_peer_excused(peer))
+            return;
+        cv_error why;
+        cv_error_set(&why, COVEY_ERR_PEER_LOST, card->rank, "%s has exited, says its launcher",
+                     cv_card_name(card).text);
+        if (peer->state == CV_PEER_PRESENT)
+            weigh(job, peer, CV_REFUSING, true, &why);
+        else if (peer->suspect != CV_SILENT)
+            peer->testimony |= CV_TESTIMONY_GLIMPSE;
         cv_job_stir(job);
     }
 }

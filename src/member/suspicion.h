@@ -19,6 +19,9 @@ enum {
 /* The engine's hook. */
 void cv_suspicion_raise(cv_engine *engine, cv_peer *peer, cv_doubt doubt, const cv_error *why);
 
+/* The launcher has seen the process with this card exit, on that process's own host. */
+void cv_suspicion_learn_exit(cv_job *job, uint64_t nonce);
+
 /* Drops a member as lost, and breaks the communicators that contain it. */
 void cv_suspicion_confirm(cv_job *job, cv_peer *peer, const cv_error *why);
 

@@ -85,6 +85,27 @@ class Ssh(cluster.Cluster):
         self.assertRegex(result.stderr, r"(?m)^\[0\] .*rank 1 \(node3")
         self.assertIn("covey run: rank 1 (on node3) was killed by signal 9", result.stderr)
 
+    def test_a_lone_survivor_is_told_of_the_exit_and_gets_a_joiner(self):
+        """Half of a job, without its first rank, has no quorum unless the exit was witnessed."""
+        done = self.folder / "done"
+        rank = tool.program("elastic_rank")
+        flags = "--hosts=node2,node3", "--elastic=1:2", "--no-tag"
+        with tool.start(*self.command(*flags, rank, done)) as job:
+            for _ in range(2):
+                self.assertIn(" of 2", job.stdout.readline())
+            [first] = (
+                pid
+                for pid, line in processes_with(f"{rank}\0{done}").items()
+                if line.startswith(bytes(rank))
+                and b"COVEY_RANK=0" in Path(f"/proc/{pid}/environ").read_bytes()
+            )
+            os.kill(first, signal.SIGKILL)
+            worlds = [job.stdout.readline().partition(": ")[2] for _ in range(3)]
+            done.touch()
+            result = tool.finish(job)
+        self.assertCountEqual(worlds, ["0 of 1\n", "0 of 2\n", "1 of 2\n"], result.stderr)
+        self.assertEqual(result.returncode, 0, result.stderr)
+
     def test_a_signal_is_forwarded_and_the_status_returned(self):
         script = "trap 'echo saved; exit 3' INT; echo up; while :; do sleep 1; done"
         with tool.start(*self.command("--hosts=node2", "sh", "-c", script)) as job:

@@ -29,7 +29,7 @@ typedef struct agent {
     double grace, kill_after, patience;
     double terminate_at, kill_at;
     bool abandoned; /* nobody is listening any more */
-    bool told_member, told_exit;
+    bool told_member, told_gone, told_exit;
 } agent;
 
 static void answer_survey(tunnel *wire, tunnel_frame *question)
@@ -104,13 +104,20 @@ static void deliver(const agent *self, double index)
             ranks_signal(&self->set, tunnel_signals[i] == SIGTSTP ? SIGSTOP : tunnel_signals[i]);
 }
 
+static bool pass_note(agent *self, const char *note)
+{
+    tunnel_put(&self->wire, note);
+    tunnel_send(&self->wire, TUNNEL_NOTE);
+    return true;
+}
+
 static void report_news(agent *self)
 {
     rank_process *rank = &self->set.ranks[0];
-    if (!self->told_member && ranks_is_member(rank)) {
-        tunnel_send(&self->wire, TUNNEL_MEMBER);
-        self->told_member = true;
-    }
+    if (ranks_is_member(rank) && !self->told_member)
+        self->told_member = pass_note(self, rank->note);
+    if (self->told_member && !rank->running && rank->is_gone && !self->told_gone)
+        self->told_gone = pass_note(self, RANKS_NOTE_GONE);
     if (!self->told_exit && !rank->running && !self->abandoned)
         tell_exit(self, WIFEXITED(rank->status) ? WEXITSTATUS(rank->status) : 0,
                   WIFSIGNALED(rank->status) ? WTERMSIG(rank->status) : 0);
@@ -138,9 +145,12 @@ static void supervise(agent *self, int caught)
 {
     tunnel *wire = &self->wire;
     for (;;) {
-        for (tunnel_frame frame; tunnel_next(wire, &frame);)
+        for (tunnel_frame frame; tunnel_next(wire, &frame);) {
             if (frame.type == TUNNEL_SIGNAL)
                 deliver(self, tunnel_take_number(&frame));
+            else if (frame.type == TUNNEL_NOTE)
+                ranks_pass_note(self->set.ranks[0].lifeline, tunnel_take(&frame));
+        }
         bool has_children = ranks_reap(&self->set);
         report_news(self);
         double now = clock_seconds(), deadline = escalate(self, now);
@@ -149,7 +159,7 @@ static void supervise(agent *self, int caught)
             return;
 
         const rank_process *rank = &self->set.ranks[0];
-        bool may_speak = !self->told_member && rank->running && rank->ended_at == 0;
+        bool may_speak = !self->told_member && rank->running && !rank->is_gone;
         struct pollfd extra[] = {{.fd = self->abandoned ? -1 : caught},
                                  {.fd = self->set.child_alarm},
                                  {.fd = may_speak ? rank->lifeline : -1}};

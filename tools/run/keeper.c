@@ -130,6 +130,8 @@ static double replace_failures(keeper *self, double now)
     char fate[64];
     int rank;
     while ((rank = elastic_next_failure(&self->elastic, now, fate, sizeof fate)) >= 0) {
+        if (self->plan->hosts) /* on one host, the ranks see for themselves */
+            ranks_announce_exit(&self->crew.set, rank);
         bool is_too_late = self->elastic.seats[rank].restart_at && elastic_is_over(&self->elastic);
         if (!self->is_ending && !is_too_late)
             crew_say(&self->crew, "%s; %s", crew_describe_end(&self->crew, rank).text, fate);

@@ -11,6 +11,7 @@
 #include "cli.h"
 #include "clock.h"
 #include "os.h"
+#include "run/ranks.h"
 #include "run/ssh.h"
 
 #define BEATS_PER_TIMEOUT 5
@@ -18,7 +19,8 @@
 typedef struct proxy {
     const launch_plan *job;
     ssh_session session;
-    int lifeline; /* -1 once the rank has ended */
+    int lifeline;
+    bool has_ended;
     int status, signal;
 } proxy;
 
@@ -73,16 +75,26 @@ static void forward_signal(tunnel *wire, int caught)
     tunnel_send(wire, TUNNEL_SIGNAL);
 }
 
+static void forward_note(proxy *self)
+{
+    char note[RANKS_NOTE_BYTES + 1] = "";
+    if (read(self->lifeline, note, RANKS_NOTE_BYTES) <= 0)
+        _exit(EXIT_FAILURE); /* the keeper has died */
+    tunnel_put(&self->session.tunnel, note);
+    tunnel_send(&self->session.tunnel, TUNNEL_NOTE);
+}
+
 static void obey(proxy *self, tunnel_frame *frame)
 {
-    if (self->lifeline < 0)
+    if (frame->type == TUNNEL_NOTE)
+        ranks_pass_note(self->lifeline, tunnel_take(frame));
+    if (frame->type != TUNNEL_EXIT || self->has_ended)
         return;
-    if (frame->type == TUNNEL_MEMBER && write(self->lifeline, "m", 1) < 0)
-        cli_fail("cannot tell the launcher that the rank has joined: %s", strerror(errno));
-    if (frame->type != TUNNEL_EXIT)
-        return;
+    self->has_ended = true;
     self->status = (int)tunnel_take_number(frame);
     self->signal = (int)tunnel_take_number(frame);
+    if (self->job->min_size)
+        return;            /* a last note may follow */
     close(self->lifeline); /* the keeper takes this for the moment of the rank's end */
     self->lifeline = -1;
 }
@@ -100,10 +112,12 @@ static void serve(proxy *self, int caught)
                 tunnel_send(wire, TUNNEL_HEARTBEAT);
             beat_at = clock_seconds() + self->job->host_timeout / BEATS_PER_TIMEOUT;
         }
-        struct pollfd signals = {.fd = caught};
-        tunnel_wait(wire, &signals, 1, beat_at);
-        if (signals.revents)
+        struct pollfd extra[] = {{.fd = caught}, {.fd = self->lifeline}};
+        tunnel_wait(wire, extra, CLI_COUNT_OF(extra), beat_at);
+        if (extra[0].revents)
             forward_signal(wire, caught);
+        if (extra[1].revents)
+            forward_note(self);
         for (tunnel_frame frame; tunnel_next(wire, &frame);)
             obey(self, &frame);
     }
@@ -154,7 +168,7 @@ void proxy_run(const void *context, int lifeline)
     send_start(&self.session.tunnel, self.job);
     serve(&self, caught);
     ssh_close(&self.session, true);
-    if (self.lifeline < 0)
+    if (self.has_ended)
         end_like_rank(&self);
     cli_fail("lost the connection to %s", plan->seat->host->name);
     _exit(SSH_FAILED);

@@ -164,9 +164,32 @@ int ranks_start(rank_set *set, int rank, const rank_recipe *recipe)
 
 bool ranks_is_member(rank_process *rank)
 {
-    if (!rank->is_member && rank->lifeline >= 0)
-        rank->is_member = recv(rank->lifeline, &(char){0}, 1, MSG_DONTWAIT) == 1;
-    return rank->is_member;
+    while (rank->lifeline >= 0 && !rank->is_gone) {
+        char note[sizeof rank->note] = "";
+        ssize_t got = recv(rank->lifeline, note, RANKS_NOTE_BYTES, MSG_DONTWAIT);
+        if (got <= 0) {
+            rank->is_gone = !rank->is_stand_in && (got == 0 || errno == ECONNRESET);
+            break;
+        }
+        rank->is_gone = strcmp(note, RANKS_NOTE_GONE) == 0;
+        if (!rank->is_gone && !rank->note[0] && strlen(note) == RANKS_NOTE_BYTES)
+            memcpy(rank->note, note, sizeof note);
+    }
+    return rank->note[0];
+}
+
+void ranks_pass_note(int lifeline, const char *note)
+{
+    if (note && strlen(note) == RANKS_NOTE_BYTES)
+        send(lifeline, note, RANKS_NOTE_BYTES, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+void ranks_announce_exit(rank_set *set, int rank)
+{
+    rank_process *ended = &set->ranks[rank];
+    for (int i = 0; i < set->size && ranks_is_member(ended) && ended->is_gone; i++)
+        if (set->ranks[i].running)
+            ranks_pass_note(set->ranks[i].lifeline, ended->note);
 }
 
 static rank_process *find_running(const rank_set *set, pid_t pid)

@@ -10,6 +10,15 @@
 #define RANKS_KILL_INTERVAL 0.05
 #define RANKS_KILL_PATIENCE 10.0
 
+/*
+ * In an elastic job, notes of this length pass over a rank's lifeline. covey_init writes one that
+ * stands for the process, and takes each that it reads as proof that some process has exited.
+ */
+#define RANKS_NOTE_BYTES 16
+
+/* From a stand-in, whose own end proves nothing. */
+#define RANKS_NOTE_GONE "its rank is gone"
+
 typedef struct rank_recipe {
     char *const *argv;
 
@@ -23,7 +32,9 @@ typedef struct rank_recipe {
 
 typedef struct rank_process {
     pid_t pid; /* also its process group */
-    bool running, is_stand_in, is_member;
+    bool running, is_stand_in;
+    bool is_gone; /* so is every process that shared its lifeline */
+    char note[RANKS_NOTE_BYTES + 1];
     int lifeline;    /* this end of it */
     int status;      /* from waitpid */
     double ended_at; /* when it began to end; 0 until then */
@@ -50,6 +61,12 @@ int ranks_start(rank_set *set, int rank, const rank_recipe *recipe);
 
 /* Whether the process's covey_init has succeeded, even if it has ended since. */
 bool ranks_is_member(rank_process *rank);
+
+/* A note that finds no room is dropped. */
+void ranks_pass_note(int lifeline, const char *note);
+
+/* Tells the others, if this rank was a member and has certainly exited. */
+void ranks_announce_exit(rank_set *set, int rank);
 
 /* Sends a signal, once, to each rank and to each process that the ranks started. */
 void ranks_signal(const rank_set *set, int number);

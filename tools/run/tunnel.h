@@ -29,8 +29,8 @@ typedef enum tunnel_type {
     TUNNEL_START,     /* folder, grace, kill-after, patience, is elastic, NAME=value..., "", argv */
     TUNNEL_SIGNAL,    /* its index in tunnel_signals */
 
-    TUNNEL_MEMBER, /* the rank's covey_init has succeeded */
-    TUNNEL_EXIT    /* exit status, signal */
+    TUNNEL_NOTE, /* either way, for the lifeline at the other end */
+    TUNNEL_EXIT  /* exit status, signal */
 } tunnel_type;
 
 /* Signals have other numbers on other systems. It ends with 0. */
