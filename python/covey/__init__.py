@@ -33,7 +33,7 @@ from ._errors import (
 )
 from ._hardware import RdmaDevice, rdma_available, rdma_devices
 from ._init import init, init_local
-from ._job import Call
+from ._job import Call, Change
 from ._keys import (
     certificate_fact,
     create_ca,
@@ -47,7 +47,18 @@ from ._paths import mpi_library
 from ._remote import Remote
 from ._request import Request, wait_all, wait_any
 from ._settings import Setting, settings
-from ._types import ANY_PEER, ANY_TAG, NO_PEER, TAG_MAX, Array, DType, Op, Priority
+from ._types import (
+    ANY_PEER,
+    ANY_TAG,
+    NO_PEER,
+    TAG_MAX,
+    Array,
+    ChangeKind,
+    DType,
+    Health,
+    Op,
+    Priority,
+)
 
 __all__ = [
     "ANY_PEER",
@@ -59,6 +70,8 @@ __all__ = [
     "Array",
     "AuthError",
     "Call",
+    "Change",
+    "ChangeKind",
     "Codec",
     "Comm",
     "Compressor",
@@ -67,6 +80,7 @@ __all__ = [
     "Envelope",
     "Error",
     "EvictedError",
+    "Health",
     "Left",
     "Memory",
     "Message",

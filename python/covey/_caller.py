@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from . import _core
+from ._errors import ArgumentError
 from ._job import Job
 
 Done = TypeVar("Done")
@@ -20,3 +21,9 @@ class Caller:
     _handle: _core.Handle
     _job: Job
     _wrap: Callable[[_core.Operation], object] | None
+
+    def _checked(self, rank: int) -> int:
+        size = self._handle.describe()[1]
+        if not 0 <= rank < size:
+            raise ArgumentError(f"rank is {rank}, but the ranks are 0 to {size - 1}")
+        return rank

@@ -8,10 +8,10 @@ from typing import Optional
 from . import _core
 from ._collectives import Collectives
 from ._core import Envelope, Memory, Message
-from ._errors import ArgumentError
 from ._groups import Groups
 from ._hardware import Hardware
 from ._job import Handler
+from ._membership import Membership
 from ._messages import Messages
 from ._remote import Remote, RemoteCalls
 from ._request import Request
@@ -38,6 +38,7 @@ class Comm(
     Messages[None, Envelope, Message],
     Groups["Comm", Optional["Comm"]],
     RemoteCalls[None, int],
+    Membership,
     Hardware,
 ):
     """A group of ranks that communicate. Any thread may use it; a forked child may not.
@@ -75,6 +76,7 @@ class Comm(
 
         To close it again, or in a forked child, does nothing.
         """
+        self._abandon_meetings()
         self._handle.close()
 
     @property
@@ -159,8 +161,3 @@ class Comm(
         """Fails the accesses in progress. Once it returns, nothing uses the array."""
         _core.unexpose(self._handle, region)
         del self._job.regions[region[1]]
-
-    def _checked(self, rank: int) -> int:
-        if not 0 <= rank < self.size:
-            raise ArgumentError(f"rank is {rank}, but the ranks are 0 to {self.size - 1}")
-        return rank

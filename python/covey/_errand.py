@@ -38,14 +38,13 @@ class Errand(Generic[T]):
 
         threading.Thread(target=run, name="covey-errand", daemon=True).start()
 
-    def wait(self) -> T:
+    def await_end(self) -> None:
         while not self.outcome.done():
             try:
                 chore = self._chores.get(timeout=_SLICE)
             except queue.Empty:
                 continue
             chore()
-        return self.outcome.result()
 
     def ask_waiter(self, function: Callable[[], U]) -> U:
         """From the errand's thread: has the waiting thread run `function`."""

@@ -10,7 +10,7 @@ from . import _core, _log
 from ._comm import Comm
 from ._errand import Errand
 from ._errors import ArgumentError, ConfigError, Error
-from ._job import Handler, Job
+from ._job import Handler, Job, Listener
 from ._settings import Value, make_options
 
 Allgather = Callable[[bytes], Sequence[bytes]]
@@ -45,6 +45,7 @@ def init(
     *,
     allgather: Allgather | None = None,
     handlers: Mapping[int, Handler] | None = None,
+    on_change: Listener | None = None,
     use_logging: bool = False,
     **settings: Value,
 ) -> Comm:
@@ -56,6 +57,7 @@ def init(
         allgather: Forms the job in place of a seed. It is given this rank's bytes, and gives every
             rank's, in order. It must keep its own deadline, and needs `rank` and `size`.
         handlers: For remote calls, by id, if a peer may call as soon as the job has formed.
+        on_change: As `Comm.on_change`, but it misses no change.
         use_logging: Sends the log to `logging.getLogger("covey")` in place of stderr.
         settings: Any of `covey.settings()`, such as `seed="node-a:7420"` or `timeout=10`. What is
             left out comes from the environment.
@@ -65,6 +67,9 @@ def init(
     for id, handler in (handlers or {}).items():
         job.handlers[id] = handler
         _core.options_set_handler(options, id, job.server(id))
+    if on_change is not None:
+        job.listener = on_change
+        _core.options_listen(options, job)
 
     errand: Errand[_core.Handle] = Errand()
     channel = None
@@ -78,7 +83,8 @@ def init(
 
     try:
         errand.start(lambda: _core.init(options, job))
-        return Comm(errand.wait())
+        errand.await_end()
+        return Comm(errand.outcome.result())
     except BaseException as error:
         errand.abandon(_core.Handle.close)
         if isinstance(error, Error) and channel and channel.failure:

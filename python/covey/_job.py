@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _core
+from ._errand import Errand
 from ._errors import ArgumentError, Error
-from ._types import Array
+from ._types import Array, ChangeKind
 
 if TYPE_CHECKING:
     from ._comm import Comm
@@ -49,23 +50,57 @@ class Call:
         self._fail_if_open("the handler dropped the call without an answer")
 
 
+class Change(NamedTuple):
+    """What a listener is told about the job's membership."""
+
+    kind: ChangeKind
+    epoch: int
+    """How many times the membership has changed."""
+    member: int
+    """Whom it is about."""
+    rank: int
+    """That member's number in the last world that it was in."""
+    reason: str
+    world: Comm | None
+    """For ChangeKind.WORLD, the new world."""
+
+
 Handler = Callable[[Call], Array]
+Listener = Callable[[Change], object]
 
 
 class Job:
     """The open handles keep it alive, and the last close waits for running callbacks."""
 
     def __init__(self, comm_type: Callable[[_core.Handle], Comm]) -> None:
-        self._comm_type = comm_type
+        self.comm_type = comm_type
         self._servers: dict[int, Callable[..., None]] = {}
         self.handlers: dict[int, Handler] = {}
         self.op_widths: dict[int, int] = {}
         self.regions: dict[int, _core.Memory] = {}
         self.registered: dict[int, list[_core.Memory]] = {}
+        self.listener: Listener | None = None
+        self.unfinished: dict[tuple[object, ...], Errand[Any]] = {}  # by handle and call
         self.kept: list[object] = []
 
     def adopt(self, handle: _core.Handle | None) -> Comm | None:
-        return None if handle is None else self._comm_type(handle)
+        return None if handle is None else self.comm_type(handle)
+
+    def announce(
+        self, kind: int, epoch: int, member: int, rank: int, why: bytes, world: _core.Handle | None
+    ) -> None:
+        listener, reason = self.listener, why.decode(errors="replace")
+        if listener is not None:
+            listener(Change(ChangeKind(kind), epoch, member, rank, reason, self.adopt(world)))
+        elif world is not None:
+            world.close()
+
+    @staticmethod
+    def blame_all_lost(error: Error, handle: _core.Handle) -> Error:
+        with contextlib.suppress(Error):  # It has been closed.
+            lost = map(handle.world_rank, _core.lost_ranks(handle))
+            error.ranks = tuple(dict.fromkeys((*error.ranks, *lost)))
+        return error
 
     def width_of(self, op: int) -> int:
         if op not in self.op_widths:

@@ -37,6 +37,12 @@ class RemoteCalls(Caller, Generic[Done, Length]):
         """
         return _core.rpc(self._handle, self._wrap, peer, id, data, reply, timeout)
 
+    def rpc_member(
+        self, member: int, id: int, data: Array = None, reply: Array = None, *, timeout: float = 0
+    ) -> Length:
+        """The same, to any member of the job, whatever has become of its communicators."""
+        return _core.rpc_member(self._handle, self._wrap, member, id, data, reply, timeout)
+
     def put(self, data: Array, to: Remote) -> Done:
         """Writes `data` to exposed memory, and ends when it is there."""
         return _core.put(self._handle, self._wrap, data, to)

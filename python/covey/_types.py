@@ -55,3 +55,23 @@ class Priority(IntEnum):
     LOW = -1
     NORMAL = 0
     HIGH = 1
+
+
+class Health(IntEnum):
+    """Of a rank. SUSPECT means that this rank cannot reach it, but the job has no verdict."""
+
+    ALIVE = 0
+    SUSPECT = 1
+    LEFT = 2
+    LOST = 3
+
+
+class ChangeKind(IntEnum):
+    """The first three come in the same order on every member; the last two are about this rank."""
+
+    LOST = 0
+    LEFT = 1
+    JOINED = 2
+    WORLD = 3
+    NO_QUORUM = 4
+    EVICTED = 5

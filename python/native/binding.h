@@ -87,12 +87,10 @@ int to_options(PyObject *capsule, void *options);
 /* Raises, and returns false, in a forked child or within a callback that must not call Covey. */
 bool may_call(unsigned stamp);
 
-/* ---- Callbacks, whose context is a Python function that the job keeps alive ------------------ */
-
-void on_call(void *function, covey_call *call, int caller, const void *data, size_t bytes);
-void on_change(void *function, const covey_change *change);
-
 /* Calls `function` from a thread that holds a job's lock. It has taken the GIL. */
 PyObject *call_under_lock(PyObject *function, PyObject *arguments);
+
+/* A covey_handler_fn whose context is a Python function, which the job keeps alive. */
+void on_call(void *function, covey_call *call, int caller, const void *data, size_t bytes);
 
 #endif

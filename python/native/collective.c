@@ -290,7 +290,7 @@ static PyObject *collective(PyObject *which, PyObject *const *arguments, Py_ssiz
         Py_TYPE(arguments[HANDLE]) != handle_type)
         return PyErr_Format(PyExc_TypeError, "bad call of covey._core.%s", kinds[c.kind].name);
     handle *on = (handle *)arguments[HANDLE];
-    operation *self = operation_new(on, RESULT_NONE);
+    operation *self = operation_new(on, RESULT_COLLECTIVE);
     if (!self)
         return NULL;
     c.rank = on->rank;
@@ -301,7 +301,7 @@ static PyObject *collective(PyObject *which, PyObject *const *arguments, Py_ssiz
         result = START(self, arguments[WRAP], dispatch(on->comm, &c, &self->request));
     } else {
         c.dtype = NO_DTYPE;
-        REFUSE(self, dispatch(on->comm, &c, NULL));
+        REFUSE(on, dispatch(on->comm, &c, NULL));
         result = operation_discard(self);
     }
     if (c.traits & VARIABLE) {
@@ -320,7 +320,7 @@ static PyObject *barrier(PyObject *module, PyObject *arguments)
     PyObject *wrap;
     operation *self;
     if (!PyArg_ParseTuple(arguments, "O!O", handle_type, &on, &wrap) ||
-        !(self = operation_new(on, RESULT_NONE)))
+        !(self = operation_new(on, RESULT_COLLECTIVE)))
         return NULL;
     return START(self, wrap, covey_barrier(on->comm, &self->request));
 }

@@ -1,4 +1,4 @@
-/* What the collectives share with those for training. */
+/* What the collectives share with those for training and for state. */
 #ifndef COLLECTIVE_H
 #define COLLECTIVE_H
 
@@ -11,13 +11,14 @@
 #define NO_DTYPE ((covey_dtype)255)
 #define NO_OP ((covey_op)63)
 
-#define REFUSE(self, call)                                                                         \
+#define REFUSE(on, call)                                                                           \
     do {                                                                                           \
         PyObject *type_, *reason_, *traceback_;                                                    \
         PyErr_Fetch(&type_, &reason_, &traceback_);                                                \
-        if (operation_enter(self)) {                                                               \
+        PyThreadState *thread_ = handle_enter(on);                                                 \
+        if (thread_) {                                                                             \
             (void)(call);                                                                          \
-            handle_leave((self)->on, (self)->starter);                                             \
+            handle_leave(on, thread_);                                                             \
         }                                                                                          \
         PyErr_Restore(type_, reason_, traceback_);                                                 \
     } while (0)

@@ -155,7 +155,8 @@ PyMODINIT_FUNC PyInit__core(void)
     if (module && PyModule_AddStringConstant(module, "version", covey_version()) == 0 &&
         add_memory(module) && add_operations(module) && add_options(module) && add_keys(module) &&
         add_handles(module) && add_collectives(module) && add_training(module) &&
-        add_messages(module) && add_remote(module) && add_hardware(module))
+        add_messages(module) && add_membership(module) && add_remote(module) &&
+        add_hardware(module))
         return module;
     Py_XDECREF(module);
     return NULL;

@@ -94,6 +94,14 @@ PyObject *envelope_new(const covey_envelope *envelope)
                       PyLong_FromSize_t(envelope->bytes));
 }
 
+static PyObject *raise_failure(const operation *self)
+{
+    PyObject *error = new_error(self->status, PyBytes_AsString(self->value), self->blamed);
+    if (error && self->status == COVEY_ERR_PEER_LOST && self->kind == RESULT_COLLECTIVE)
+        error = PyObject_CallMethod(self->on->job, "blame_all_lost", "NO", error, self->on);
+    return raise_error(error);
+}
+
 static PyObject *result_of(operation *self)
 {
     bool has_value =
@@ -101,7 +109,7 @@ static PyObject *result_of(operation *self)
     if (has_value && !self->value)
         return PyErr_NoMemory();
     if (self->status != COVEY_OK)
-        return raise_error(new_error(self->status, PyBytes_AsString(self->value), self->blamed));
+        return raise_failure(self);
     switch (self->kind) {
     case RESULT_ENVELOPE:
         return envelope_new(&self->envelope);

@@ -13,6 +13,7 @@
 
 typedef enum result_kind {
     RESULT_NONE,
+    RESULT_COLLECTIVE, /* none either, but every rank that is lost is at fault */
     RESULT_ENVELOPE,
     RESULT_MESSAGE, /* `pooled`, with its envelope */
     RESULT_LENGTH,

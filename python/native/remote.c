@@ -19,7 +19,8 @@ void on_call(void *function, covey_call *call, int caller, const void *data, siz
     if (self) {
         self->call = call;
         self->stamp = fork_count;
-        result = PyObject_CallFunction(function, "OiKy#", self, caller, (unsigned long long)caller,
+        result = PyObject_CallFunction(function, "OiKy#", self, caller,
+                                       (unsigned long long)covey_call_member(call),
                                        bytes ? data : "", (Py_ssize_t)bytes);
         call = result ? NULL : self->call;
         self->call = result ? self->call : NULL;
@@ -86,6 +87,16 @@ static PyObject *set_handler(PyObject *module, PyObject *arguments)
                                          function, concurrent ? COVEY_HANDLER_CONCURRENT : 0));
 }
 
+static operation *prepare_rpc(handle *on, PyObject *data, PyObject *reply)
+{
+    operation *self = operation_new(on, RESULT_LENGTH);
+    if (!self || (view_take_bytes(&self->send, data, READ, "data") &&
+                  view_take_bytes(&self->recv, reply, WRITE, "reply")))
+        return self;
+    operation_discard(self);
+    return NULL;
+}
+
 static PyObject *rpc(PyObject *module, PyObject *arguments)
 {
     (void)module;
@@ -97,14 +108,30 @@ static PyObject *rpc(PyObject *module, PyObject *arguments)
     operation *self;
     if (!PyArg_ParseTuple(arguments, "O!OiO&OOd", handle_type, &on, &wrap, &peer, to_u32, &id,
                           &data, &reply, &timeout) ||
-        !(self = operation_new(on, RESULT_LENGTH)))
+        !(self = prepare_rpc(on, data, reply)))
         return NULL;
-    if (!view_take_bytes(&self->send, data, READ, "data") ||
-        !view_take_bytes(&self->recv, reply, WRITE, "reply"))
-        return operation_discard(self);
     return START(self, wrap,
                  covey_rpc(on->comm, peer, id, self->send.data, self->send.bytes, self->recv.data,
                            self->recv.bytes, &self->length, timeout, &self->request));
+}
+
+static PyObject *rpc_member(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    handle *on;
+    PyObject *wrap, *data, *reply;
+    uint64_t member;
+    uint32_t id;
+    double timeout;
+    operation *self;
+    if (!PyArg_ParseTuple(arguments, "O!OO&O&OOd", handle_type, &on, &wrap, to_u64, &member, to_u32,
+                          &id, &data, &reply, &timeout) ||
+        !(self = prepare_rpc(on, data, reply)))
+        return NULL;
+    return START(self, wrap,
+                 covey_rpc_member(on->comm, member, id, self->send.data, self->send.bytes,
+                                  self->recv.data, self->recv.bytes, &self->length, timeout,
+                                  &self->request));
 }
 
 /* ---- Remote memory --------------------------------------------------------------------------- */
@@ -193,6 +220,7 @@ bool add_remote(PyObject *module)
                                     {0}};
     static PyMethodDef functions[] = {METHOD("set_handler", set_handler),
                                       METHOD("rpc", rpc),
+                                      METHOD("rpc_member", rpc_member),
                                       METHOD("expose", expose),
                                       METHOD("unexpose", unexpose),
                                       METHOD("put", put),

@@ -211,12 +211,12 @@ static PyObject *allreduce_many(PyObject *module, PyObject *arguments)
     PyObject *wrap, *arrays, *given;
     operation *self;
     if (!PyArg_ParseTuple(arguments, "O!OOO", handle_type, &on, &wrap, &arrays, &given) ||
-        !(self = operation_new(on, RESULT_NONE)))
+        !(self = operation_new(on, RESULT_COLLECTIVE)))
         return NULL;
     covey_dtype dtype;
     covey_op op = NO_OP;
     if (!take_tensors(self, arrays, given, &dtype, &op)) {
-        REFUSE(self, covey_allreduce_many(on->comm, NULL, 0, NO_DTYPE, NO_OP, NULL));
+        REFUSE(on, covey_allreduce_many(on->comm, NULL, 0, NO_DTYPE, NO_OP, NULL));
         return operation_discard(self);
     }
     return START(self, wrap,
@@ -244,7 +244,7 @@ static PyObject *allreduce_compressed(PyObject *module, PyObject *arguments)
     operation *self;
     if (!PyArg_ParseTuple(arguments, "O!OOOOOO", handle_type, &on, &wrap, &send, &recv, &residual,
                           &given, &capsule) ||
-        !(self = operation_new(on, RESULT_NONE)))
+        !(self = operation_new(on, RESULT_COLLECTIVE)))
         return NULL;
     self->kept = new_reference(capsule);
     const view *in = &self->send, *out = recv == Py_None ? in : &self->recv;
@@ -255,7 +255,7 @@ static PyObject *allreduce_compressed(PyObject *module, PyObject *arguments)
         (residual != Py_None && !take_floats(&self->extra, residual, WRITE, "residual", in)) ||
         !take_reduction(on, given, in, &op, &element) ||
         !(PyCapsule_IsValid(capsule, COMPRESSOR) || reject("%R is not a Compressor", capsule))) {
-        REFUSE(self, covey_allreduce_compressed(on->comm, NULL, NULL, NULL, 0, NO_OP, NULL, NULL));
+        REFUSE(on, covey_allreduce_compressed(on->comm, NULL, NULL, NULL, 0, NO_OP, NULL, NULL));
         return operation_discard(self);
     }
     const covey_compressor *compressor = PyCapsule_GetPointer(capsule, COMPRESSOR);

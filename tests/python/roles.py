@@ -6,6 +6,7 @@ They use the standard library's arrays, which shows that the package needs no Nu
 import ctypes
 import multiprocessing
 import os
+import queue
 import signal
 import sys
 import threading
@@ -149,6 +150,58 @@ def raise_in_a_reduction():
     with world:
         failure(lambda: world.allreduce(bytearray(8), op=op))
         say(failure(group.barrier))
+
+
+def members(comm):
+    return [comm.member_id(rank) for rank in range(comm.size)]
+
+
+def outlive():
+    """Counts steps in its state. After each pause it resizes, adds, and recovers if it must."""
+    changes = queue.SimpleQueue()
+    world = covey.init(on_change=changes.put)
+    signal.signal(signal.SIGTERM, lambda *_: (world.leave(), say("leaving")))
+    steps = 0
+    while True:
+        state, steps = world.share_any_state(
+            None if world.joined and not steps else b"weights", steps
+        )
+        say(bytes(state), steps, members(world), total(world))
+        steps += 1
+        pause()
+        try:
+            new = world.resize()
+            (new or world).barrier()
+        except covey.Left:
+            return say("left")
+        except covey.PeerLostError:
+            new = world.recover()
+            change = changes.get()
+            say(change.kind.name, change.member, world.lost_ranks(), world.health(change.rank).name)
+        if new:
+            with world:
+                world = new
+
+
+def blame_two():
+    changes = queue.SimpleQueue()
+    world = covey.init(on_change=changes.put)
+    say(total(world))
+    changes.get(), changes.get()
+    try:
+        total(world)
+    except covey.PeerLostError as error:
+        say(sorted(error.ranks), total(world.recover()))
+
+
+def press_ctrl_c_while_meeting():
+    world = covey.init()
+    group, state = world.duplicate(), bytearray(b"mine")
+    if world.rank == 0:
+        say(interrupted(group.share_state, state, 1), state.pop(), interrupted(world.recover))
+    else:
+        pause()
+    say(total(world.recover()))
 
 
 if __name__ == "__main__":

@@ -27,6 +27,11 @@ class Calls(LocalJob):
         server.set_handler(5, None)
         self.assertRaises(covey.RemoteError, self.ask, 5)
 
+    def test_a_member_may_be_asked(self):
+        reply = bytearray(1)
+        self.worlds[1].set_handler(5, lambda call: bytes([call.member]))
+        self.assertEqual((self.worlds[2].rpc_member(1, 5, None, reply), reply[0]), (1, 2))
+
     def test_a_handlers_failure_reaches_the_caller(self):
         for handler, text in (
             (lambda call: 1 / 0, "ZeroDivisionError: division by zero"),
