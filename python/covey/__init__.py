@@ -31,7 +31,7 @@ from ._errors import (
     TimedOutError,
     TruncatedError,
 )
-from ._hardware import RdmaDevice, rdma_available, rdma_devices
+from ._hardware import RdmaDevice, rdma_available, rdma_devices, set_stream
 from ._init import init, init_local
 from ._job import Call, Change
 from ._keys import (
@@ -111,6 +111,7 @@ __all__ = [
     "rdma_available",
     "rdma_devices",
     "read_key",
+    "set_stream",
     "settings",
     "wait_all",
     "wait_any",

@@ -1,4 +1,4 @@
-"""RDMA devices, and memory that they can use without a copy."""
+"""CUDA and RDMA devices, and registered memory."""
 
 from __future__ import annotations
 
@@ -35,6 +35,14 @@ def rdma_available() -> bool:
     return _core.rdma_available()
 
 
+def set_stream(stream: int | None) -> int:
+    """Sets the CUDA stream whose earlier work this thread's calls wait for, and gives the last.
+
+    0 or None, as at first, is the default stream.
+    """
+    return _core.set_stream(stream)
+
+
 def _free(job: Job, address: int) -> None:
     handles = [handle for handle in list(_core.open_handles) if handle.describe()[2] is job]
     # Refused in a forked child, or in the midst of the last close. It may be pinned, so it stays.
@@ -46,6 +54,10 @@ class Hardware(Caller):
     """These calls concern the whole job, and are no collectives."""
 
     __slots__ = ()
+
+    def attach_cuda(self, ordinal: int) -> None:
+        """Lets a Memory be on that device. An array that speaks DLPack attaches its own."""
+        _core.attach_cuda(self._handle, ordinal)
 
     def register(self, data: Array) -> None:
         """Pins and holds `data`, so that large transfers by RDMA need no copy."""

@@ -158,19 +158,21 @@ static bool take_arrays(operation *self, call *c, PyObject *send, PyObject *recv
 {
     bool away = (c->traits & ROOTED) && c->root != c->rank;
     if (c->kind == BROADCAST)
-        return view_take(&self->send, send, away ? WRITE : READ, "data") && (c->send = &self->send);
+        return view_take(self->on, &self->send, send, away ? WRITE : READ, "data") &&
+               (c->send = &self->send);
     if (away && (c->traits & SEND_HAS_ALL))
-        return view_take(&self->recv, recv, WRITE, "recv") && (c->recv = &self->recv);
+        return view_take(self->on, &self->recv, recv, WRITE, "recv") && (c->recv = &self->recv);
     if (away)
-        return view_take(&self->send, send, READ, "send") && (c->send = &self->send);
+        return view_take(self->on, &self->send, send, READ, "send") && (c->send = &self->send);
 
     bool sides_alike = !(c->traits & SEND_HAS_ALL) == !(c->traits & RECV_HAS_ALL);
     if (recv == send || (recv == Py_None && sides_alike))
-        return view_take(&self->send, send, WRITE, "send") && (c->send = c->recv = &self->send);
+        return view_take(self->on, &self->send, send, WRITE, "send") &&
+               (c->send = c->recv = &self->send);
     c->send = &self->send;
     c->recv = &self->recv;
-    return view_take(&self->send, send, READ, "send") &&
-           view_take(&self->recv, recv, WRITE, "recv") &&
+    return view_take(self->on, &self->send, send, READ, "send") &&
+           view_take(self->on, &self->recv, recv, WRITE, "recv") &&
            have_one_type(c->send, "send", c->recv, "recv");
 }
 

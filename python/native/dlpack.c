@@ -6,6 +6,7 @@
 
 enum {
     DEVICE_CPU = 1,
+    DEVICE_CUDA = 2,
     DEVICE_CUDA_HOST = 3
 };
 enum {
@@ -56,7 +57,9 @@ static int dtype_of(const tensor *array)
 
 static bool describe(view *taken, const tensor *array, const char *name)
 {
-    if (array->device_type != DEVICE_CPU && array->device_type != DEVICE_CUDA_HOST)
+    taken->on_device = array->device_type == DEVICE_CUDA;
+    taken->device = array->device_id;
+    if (array->device_type < DEVICE_CPU || array->device_type > DEVICE_CUDA_HOST)
         return reject("%s is on a device (DLPack type %d) that Covey cannot use", name,
                       array->device_type);
     if (array->bits % 8 != 0)
@@ -73,10 +76,12 @@ static bool describe(view *taken, const tensor *array, const char *name)
            reject("%s is not contiguous in C order; pass a contiguous copy", name);
 }
 
+/* A stream of None has the default stream wait for whatever is making the array. */
 static PyObject *export_capsule(PyObject *exporter)
 {
     PyObject *nothing = PyTuple_New(0);
-    PyObject *wishes = Py_BuildValue("{s(ii)sO}", "max_version", 1, 0, "copy", Py_False);
+    PyObject *wishes =
+        Py_BuildValue("{sOs(ii)sO}", "stream", Py_None, "max_version", 1, 0, "copy", Py_False);
     PyObject *capsule = nothing && wishes ? PyObject_Call(exporter, nothing, wishes) : NULL;
     Py_XDECREF(nothing);
     Py_XDECREF(wishes);

@@ -44,6 +44,8 @@ PyObject *handle_leave_long(handle *self, PyThreadState *thread, covey_status st
         return outcome(status_);                                                                   \
     } while (0)
 
+PyObject *handle_attach_cuda(handle *self, int ordinal);
+
 /* Copies a sequence of ranks into memory that the caller passes to PyMem_Free. */
 int *ranks_take(PyObject *sequence, int *count);
 

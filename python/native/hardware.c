@@ -1,7 +1,31 @@
-/* RDMA devices, and memory that is registered with them. */
+/* CUDA and RDMA devices, and registered memory. */
 #include "handle.h"
 
 #define MOST_PORTS 64
+
+PyObject *handle_attach_cuda(handle *self, int ordinal)
+{
+    RETURN_OUTCOME(self, covey_attach_cuda(self->comm, ordinal));
+}
+
+static PyObject *attach_cuda(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    handle *on;
+    int ordinal;
+    if (!PyArg_ParseTuple(arguments, "O!i", handle_type, &on, &ordinal))
+        return NULL;
+    return handle_attach_cuda(on, ordinal);
+}
+
+static PyObject *set_stream(PyObject *module, PyObject *given)
+{
+    (void)module;
+    uint64_t stream = 0;
+    if (given != Py_None && !to_u64(given, &stream))
+        return NULL;
+    return PyLong_FromVoidPtr(covey_set_stream((void *)(uintptr_t)stream));
+}
 
 static PyObject *rdma_devices(PyObject *module, PyObject *unused)
 {
@@ -85,7 +109,9 @@ static PyObject *deallocate(PyObject *module, PyObject *arguments)
 
 bool add_hardware(PyObject *module)
 {
-    static PyMethodDef functions[] = {BARE_METHOD("rdma_devices", rdma_devices),
+    static PyMethodDef functions[] = {METHOD("attach_cuda", attach_cuda),
+                                      {"set_stream", set_stream, METH_O, NULL},
+                                      BARE_METHOD("rdma_devices", rdma_devices),
                                       BARE_METHOD("rdma_available", rdma_available),
                                       METHOD("register", pin),
                                       METHOD("unregister", unpin),

@@ -86,7 +86,7 @@ static PyObject *share_state(PyObject *module, PyObject *arguments)
     view state = {0};
     uint64_t version;
     PyThreadState *thread;
-    if (!view_take(&state, array, WRITE, "state") || !to_u64(given, &version)) {
+    if (!view_take(HOST_ONLY, &state, array, WRITE, "state") || !to_u64(given, &version)) {
         REFUSE(on, covey_share_state(on->comm, NULL, 0, NULL));
     } else if ((thread = handle_enter_long(on))) {
         covey_status status = covey_share_state(on->comm, state.data, state.bytes, &version);
@@ -109,7 +109,7 @@ static PyObject *share_state_pooled(PyObject *module, PyObject *arguments)
     void *newest = NULL;
     size_t limit, bytes = 0;
     PyThreadState *thread;
-    if (!view_take_bytes(&state, array, READ, "state") || !to_u64(given, &version) ||
+    if (!view_take_bytes(HOST_ONLY, &state, array, READ, "state") || !to_u64(given, &version) ||
         !to_size(most, &limit)) {
         REFUSE(on, covey_share_state_pooled(on->comm, NULL, 0, NULL, NULL, 0, NULL));
     } else if ((thread = handle_enter_long(on))) {

@@ -20,6 +20,8 @@ bool view_of_memory(view *taken, PyObject *array)
     taken->item = own->item;
     taken->dtype = own->dtype;
     taken->read_only = own->read_only;
+    taken->on_device = own->on_device;
+    taken->device = own->device;
     taken->owner = new_reference(array);
     return true;
 }
@@ -82,7 +84,7 @@ static PyObject *memory_of(PyObject *unused, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "O|i:of", &array, &dtype))
         return NULL;
     memory *self = new_instance(memory_type);
-    if (self && view_take(&self->view, array, READ, "array") &&
+    if (self && view_of(&self->view, array, "array") &&
         (PyTuple_Size(arguments) == 1 || retype(&self->view, dtype)))
         return (PyObject *)self;
     Py_XDECREF((PyObject *)self);

@@ -14,7 +14,7 @@ static PyObject *send_one(PyObject *module, PyObject *arguments)
         !(self = operation_new(on, RESULT_NONE)))
         return NULL;
     const view *out = &self->send;
-    if (!view_take_bytes(&self->send, data, READ, "data"))
+    if (!view_take_bytes(self->on, &self->send, data, READ, "data"))
         return operation_discard(self);
     if (priority == COVEY_PRIORITY_NORMAL)
         return START(self, wrap,
@@ -47,7 +47,7 @@ static PyObject *receive_one(PyObject *module, PyObject *arguments)
     operation *self = prepare(arguments, &given, RESULT_ENVELOPE);
     if (!self)
         return NULL;
-    if (!view_take_bytes(&self->recv, given.data, WRITE, "data"))
+    if (!view_take_bytes(self->on, &self->recv, given.data, WRITE, "data"))
         return operation_discard(self);
     return START(self, given.wrap,
                  covey_recv(given.on->comm, self->recv.data, self->recv.bytes, given.peer,
@@ -61,7 +61,7 @@ static PyObject *send_pieces(PyObject *module, PyObject *arguments)
     operation *self = prepare(arguments, &given, RESULT_NONE);
     if (!self)
         return NULL;
-    if (!views_take(&self->many, given.data, READ, "pieces"))
+    if (!views_take(self->on, &self->many, given.data, READ, "pieces"))
         return operation_discard(self);
     return START(self, given.wrap,
                  covey_sendv(given.on->comm, self->many.pieces, self->many.count, given.peer,
@@ -75,7 +75,7 @@ static PyObject *receive_pieces(PyObject *module, PyObject *arguments)
     operation *self = prepare(arguments, &given, RESULT_ENVELOPE);
     if (!self)
         return NULL;
-    if (!views_take(&self->many, given.data, WRITE, "pieces"))
+    if (!views_take(self->on, &self->many, given.data, WRITE, "pieces"))
         return operation_discard(self);
     return START(self, given.wrap,
                  covey_recvv(given.on->comm, self->many.pieces, self->many.count, given.peer,
@@ -140,8 +140,8 @@ static PyObject *swap(PyObject *module, PyObject *arguments)
                           &send_tag, &recv, &from, to_u64, &recv_tag) ||
         !(self = operation_new(on, RESULT_ENVELOPE)))
         return NULL;
-    if (!view_take_bytes(&self->send, send, READ, "send") ||
-        !view_take_bytes(&self->recv, recv, WRITE, "recv"))
+    if (!view_take_bytes(self->on, &self->send, send, READ, "send") ||
+        !view_take_bytes(self->on, &self->recv, recv, WRITE, "recv"))
         return operation_discard(self);
     return START(self, wrap,
                  covey_sendrecv(on->comm, self->send.data, self->send.bytes, to, send_tag,

@@ -47,7 +47,8 @@ static covey_call *take_call(question *self)
 static PyObject *question_reply(question *self, PyObject *data)
 {
     view reply = {0};
-    covey_call *call = view_take_bytes(&reply, data, READ, "the reply") ? take_call(self) : NULL;
+    covey_call *call =
+        view_take_bytes(HOST_ONLY, &reply, data, READ, "the reply") ? take_call(self) : NULL;
     covey_status status = COVEY_OK;
     if (call)
         WITHOUT_GIL(status = covey_reply(call, reply.data, reply.bytes));
@@ -90,8 +91,8 @@ static PyObject *set_handler(PyObject *module, PyObject *arguments)
 static operation *prepare_rpc(handle *on, PyObject *data, PyObject *reply)
 {
     operation *self = operation_new(on, RESULT_LENGTH);
-    if (!self || (view_take_bytes(&self->send, data, READ, "data") &&
-                  view_take_bytes(&self->recv, reply, WRITE, "reply")))
+    if (!self || (view_take_bytes(HOST_ONLY, &self->send, data, READ, "data") &&
+                  view_take_bytes(HOST_ONLY, &self->recv, reply, WRITE, "reply")))
         return self;
     operation_discard(self);
     return NULL;
@@ -157,7 +158,7 @@ static PyObject *expose(PyObject *module, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "O!Opp", handle_type, &on, &memory, &read, &write))
         return NULL;
     view region = {0};
-    bool taken = view_take(&region, memory, write ? WRITE : READ, "data");
+    bool taken = view_take(HOST_ONLY, &region, memory, write ? WRITE : READ, "data");
     view_release(&region);
     PyThreadState *thread = taken ? handle_enter(on) : NULL;
     if (!thread)
@@ -192,7 +193,7 @@ static PyObject *access_remote(PyObject *arguments, view_use use)
         !(self = operation_new(on, RESULT_NONE)))
         return NULL;
     const view *own = &self->extra;
-    if (!view_take(&self->extra, data, use, "data"))
+    if (!view_take(HOST_ONLY, &self->extra, data, use, "data"))
         return operation_discard(self);
     if (use == READ)
         return START(self, wrap,

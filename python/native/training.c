@@ -11,7 +11,7 @@
 static bool ask_for_bytes(PyObject *function, PyObject *arguments, size_t bytes, view *result)
 {
     PyObject *answer = arguments ? call_under_lock(function, arguments) : NULL;
-    bool good = answer && view_take(result, answer, READ, "the result") &&
+    bool good = answer && view_take(HOST_ONLY, result, answer, READ, "the result") &&
                 (result->bytes == bytes ||
                  reject("the result has %zu bytes, but should have %zu", result->bytes, bytes));
     Py_XDECREF(answer);
@@ -192,7 +192,7 @@ static bool take_tensors(operation *self, PyObject *arrays, PyObject *given, cov
                          covey_op *op)
 {
     static const view none = {.item = sizeof(float), .dtype = COVEY_F32};
-    if (!views_take(&self->many, arrays, WRITE, "arrays"))
+    if (!views_take(self->on, &self->many, arrays, WRITE, "arrays"))
         return false;
     const view *first = self->many.count > 0 ? self->many.each : &none;
     for (size_t i = 1; i < self->many.count; i++) {
@@ -224,10 +224,10 @@ static PyObject *allreduce_many(PyObject *module, PyObject *arguments)
                                       &self->request));
 }
 
-static bool take_floats(view *taken, PyObject *array, view_use use, const char *name,
+static bool take_floats(handle *on, view *taken, PyObject *array, view_use use, const char *name,
                         const view *like)
 {
-    if (!view_take(taken, array, use, name))
+    if (!view_take(on, taken, array, use, name))
         return false;
     if (taken->dtype != COVEY_F32)
         return reject("%s holds elements of type '%s', but only 'f32' can be compressed", name,
@@ -250,9 +250,9 @@ static PyObject *allreduce_compressed(PyObject *module, PyObject *arguments)
     const view *in = &self->send, *out = recv == Py_None ? in : &self->recv;
     covey_op op = NO_OP;
     size_t element;
-    if (!take_floats(&self->send, send, out == in ? WRITE : READ, "send", in) ||
-        (out != in && !take_floats(&self->recv, recv, WRITE, "recv", in)) ||
-        (residual != Py_None && !take_floats(&self->extra, residual, WRITE, "residual", in)) ||
+    if (!take_floats(on, &self->send, send, out == in ? WRITE : READ, "send", in) ||
+        (out != in && !take_floats(on, &self->recv, recv, WRITE, "recv", in)) ||
+        (residual != Py_None && !take_floats(on, &self->extra, residual, WRITE, "residual", in)) ||
         !take_reduction(on, given, in, &op, &element) ||
         !(PyCapsule_IsValid(capsule, COMPRESSOR) || reject("%R is not a Compressor", capsule))) {
         REFUSE(on, covey_allreduce_compressed(on->comm, NULL, NULL, NULL, 0, NO_OP, NULL, NULL));

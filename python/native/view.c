@@ -60,13 +60,25 @@ static bool view_of_buffer(view *taken, PyObject *array, const char *name)
            reject("%s is not contiguous in C order; pass a contiguous copy", name);
 }
 
-bool view_take(view *taken, PyObject *array, view_use use, const char *name)
+bool view_of(view *taken, PyObject *array, const char *name)
 {
-    if (!view_of_memory(taken, array) &&
-        !(PyObject_CheckBuffer(array) ? view_of_buffer : view_of_dlpack)(taken, array, name))
+    return view_of_memory(taken, array) ||
+           (PyObject_CheckBuffer(array) ? view_of_buffer : view_of_dlpack)(taken, array, name);
+}
+
+bool view_take(handle *on, view *taken, PyObject *array, view_use use, const char *name)
+{
+    if (!view_of(taken, array, name))
         return false;
-    return use == READ || !taken->read_only ||
-           reject("%s is read-only, and this call writes to it", name);
+    if (use == WRITE && taken->read_only)
+        return reject("%s is read-only, and this call writes to it", name);
+    if (!taken->on_device)
+        return true;
+    if (on == HOST_ONLY)
+        return reject("%s is on a CUDA device, and this call takes host memory only", name);
+    PyObject *none = handle_attach_cuda(on, taken->device);
+    Py_XDECREF(none);
+    return none;
 }
 
 void view_release(view *taken)
@@ -83,7 +95,7 @@ const char *view_type_name(const view *taken)
     return taken->buffer.format ? taken->buffer.format : "unknown";
 }
 
-bool views_take(views *taken, PyObject *arrays, view_use use, const char *name)
+bool views_take(handle *on, views *taken, PyObject *arrays, view_use use, const char *name)
 {
     /* Any other sequence is more likely one array, passed by mistake. */
     if (!PyList_Check(arrays) && !PyTuple_Check(arrays))
@@ -99,7 +111,7 @@ bool views_take(views *taken, PyObject *arrays, view_use use, const char *name)
         char item_name[48];
         snprintf(item_name, sizeof item_name, "%s[%zu]", name, i);
         view *item = &taken->each[taken->count++];
-        good = view_take(item, PyTuple_GetItem(items, (Py_ssize_t)i), use, item_name);
+        good = view_take(on, item, PyTuple_GetItem(items, (Py_ssize_t)i), use, item_name);
         taken->pieces[i] = (covey_piece){item->data, item->bytes};
     }
     Py_DECREF(items);

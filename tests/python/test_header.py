@@ -15,6 +15,7 @@ HEADER = re.sub(r"/\*.*?\*/", "", (ROOT / "include/covey.h").read_text(), flags=
 # The functions that the extension module does not call, and what Python has instead.
 UNBOUND = {
     "covey_status_name": "an exception's class",
+    "covey_attach_device": "attach_cuda; an adapter runs under the job's lock, so it is for C",
     "covey_op_name": "Op.name",
     "covey_test": "Request.test, by covey_poll, since Python may use a request again",
     "covey_wait_all": "wait_all, likewise",
