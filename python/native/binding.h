@@ -72,11 +72,16 @@ PyObject *raise_error(PyObject *error);
 /* None for COVEY_OK; else raises this thread's last error. */
 PyObject *outcome(covey_status status);
 
-/* Raises ArgumentError, with PyUnicode_FromFormat's conversions, and returns false. */
-bool reject(const char *format, ...);
+/* `format` has PyUnicode_FromFormat's conversions. */
+void raise_argument_error(const char *format, ...);
 
-/* The same for the exception that is being raised, whose text follows `what`. */
-bool reject_because(const char *format, const char *what);
+/* Turns what is being raised into an ArgumentError. `format` takes `what`, and then that error. */
+void explain_error(const char *format, const char *what);
+
+/* For checks, which give false when they raise. */
+#define reject(...) (raise_argument_error(__VA_ARGS__), false)
+#define reject_because(format, what) (explain_error(format, what), false)
+#define no_memory() (PyErr_NoMemory(), false)
 
 /* Converters for "O&", which unlike Python's own refuse what does not fit. */
 int to_size(PyObject *object, void *size);

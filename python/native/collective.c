@@ -198,7 +198,7 @@ static bool holds_exactly(const call *c, const view *array, const char *name, si
                   array->bytes % unit ? " and part of another" : "", count / c->scale);
 }
 
-static bool take_count(call *c)
+static bool take_count(const operation *self, call *c)
 {
     size_t size = (size_t)c->size;
     size_t send_blocks = c->traits & SEND_HAS_ALL ? size : 1;
@@ -206,9 +206,9 @@ static bool take_count(call *c)
     if (c->send == c->recv)
         send_blocks = recv_blocks = Py_MAX(send_blocks, recv_blocks);
 
-    bool by_send = c->send && (send_blocks <= recv_blocks || !c->recv);
+    bool by_send = !c->recv || (c->send && send_blocks <= recv_blocks);
     size_t parts = by_send ? send_blocks : recv_blocks;
-    size_t count = (by_send ? c->send : c->recv)->bytes / c->element;
+    size_t count = (by_send ? self->send.bytes : c->recv->bytes) / c->element;
     if (count / c->scale % parts != 0)
         return reject("send has %zu elements, which %d ranks cannot share equally",
                       count / c->scale, c->size);
@@ -217,29 +217,34 @@ static bool take_count(call *c)
            holds_exactly(c, c->recv, "recv", c->count * recv_blocks);
 }
 
-static bool take_sizes(const call *c, PyObject *given, const char *name, size_t **sizes)
+/* One for each rank, in memory for PyMem_Free. */
+static size_t *take_sizes(const call *c, PyObject *given, const char *name)
 {
     PyObject *items = PySequence_Tuple(given);
-    if (!items)
-        return reject_because("%s is not a sequence: %S", name);
-    bool good = PyTuple_Size(items) == c->size ||
-                reject("%s has %zd entries, for %d ranks", name, PyTuple_Size(items), c->size);
-    good = good && ((*sizes = PyMem_Calloc((size_t)c->size, sizeof **sizes)) || PyErr_NoMemory());
+    if (!items) {
+        explain_error("%s is not a sequence: %S", name);
+        return NULL;
+    }
+    size_t *sizes = PyMem_Calloc((size_t)c->size, sizeof *sizes);
+    bool good = (sizes || no_memory()) &&
+                (PyTuple_Size(items) == c->size ||
+                 reject("%s has %zd entries, for %d ranks", name, PyTuple_Size(items), c->size));
     for (int i = 0; good && i < c->size; i++) {
-        size_t *size = &(*sizes)[i];
-        good = to_size(PyTuple_GetItem(items, i), size) || reject_because("%s: %S", name);
-        if (good && __builtin_mul_overflow(*size, c->scale, size))
-            good = reject("%s[%d] is more than any array holds", name, i);
+        good = (to_size(PyTuple_GetItem(items, i), &sizes[i]) || reject_because("%s: %S", name)) &&
+               (!__builtin_mul_overflow(sizes[i], c->scale, &sizes[i]) ||
+                reject("%s[%d] is more than any array holds", name, i));
     }
     Py_DECREF(items);
-    return good;
+    if (!good)
+        PyMem_Free(sizes);
+    return good ? sizes : NULL;
 }
 
 static bool take_blocks(const call *c, PyObject *const *given, blocks *taken, const view *array,
                         const char *name)
 {
-    if (!take_sizes(c, given[0], "counts", &taken->counts) ||
-        (given[1] != Py_None && !take_sizes(c, given[1], "offsets", &taken->offsets)))
+    if (!(taken->counts = take_sizes(c, given[0], "counts")) ||
+        (given[1] != Py_None && !(taken->offsets = take_sizes(c, given[1], "offsets"))))
         return false;
     size_t room = array ? array->bytes / c->element : 0, end = 0;
     for (int i = 0; array && i < c->size; i++) {
@@ -281,7 +286,7 @@ static bool take_arguments(operation *self, call *c, PyObject *const *arguments)
     return (!(c->traits & ROOTED) || take_root(c, arguments[ROOT])) &&
            take_arrays(self, c, arguments[SEND], arguments[RECV]) &&
            take_type(self->on, c, arguments[OP]) &&
-           (c->traits & VARIABLE ? take_counts(c, arguments) : take_count(c));
+           (c->traits & VARIABLE ? take_counts(c, arguments) : take_count(self, c));
 }
 
 static PyObject *collective(PyObject *which, PyObject *const *arguments, Py_ssize_t count)

@@ -62,7 +62,8 @@ static PyObject *memory_new(PyTypeObject *type, PyObject *arguments, PyObject *k
         !retype(&own, dtype))
         return NULL;
     if (count > PY_SSIZE_T_MAX / own.item || (address == 0 && count > 0)) {
-        reject("there cannot be %zu elements at address %llu", count, (unsigned long long)address);
+        raise_argument_error("there cannot be %zu elements at address %llu", count,
+                             (unsigned long long)address);
         return NULL;
     }
     memory *self = new_instance(type);

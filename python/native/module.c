@@ -56,28 +56,26 @@ PyObject *outcome(covey_status status)
     return raise_error(new_error(status, covey_last_error(), covey_last_error_rank()));
 }
 
-bool reject(const char *format, ...)
+void raise_argument_error(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     PyObject *text = PyUnicode_FromFormatV(format, arguments);
     va_end(arguments);
     raise_error(PyObject_CallFunction(error_for, "iNi", COVEY_ERR_ARGUMENT, text, COVEY_NO_PEER));
-    return false;
 }
 
-bool reject_because(const char *format, const char *what)
+void explain_error(const char *format, const char *what)
 {
     if (!PyErr_ExceptionMatches(PyExc_Exception))
-        return false;
+        return;
     PyObject *type, *cause, *traceback;
     PyErr_Fetch(&type, &cause, &traceback);
     PyErr_NormalizeException(&type, &cause, &traceback);
-    reject(format, what, cause);
+    raise_argument_error(format, what, cause);
     Py_XDECREF(type);
     Py_XDECREF(cause);
     Py_XDECREF(traceback);
-    return false;
 }
 
 /* ---- Conversions ----------------------------------------------------------------------------- */

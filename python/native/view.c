@@ -106,7 +106,7 @@ bool views_take(handle *on, views *taken, PyObject *arrays, view_use use, const 
     size_t count = (size_t)PyTuple_Size(items);
     taken->each = PyMem_Calloc(count, sizeof *taken->each);
     taken->pieces = PyMem_Calloc(count, sizeof *taken->pieces);
-    bool good = (taken->each && taken->pieces) || PyErr_NoMemory();
+    bool good = (taken->each && taken->pieces) || no_memory();
     for (size_t i = 0; good && i < count; i++) {
         char item_name[48];
         snprintf(item_name, sizeof item_name, "%s[%zu]", name, i);
