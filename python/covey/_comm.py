@@ -94,7 +94,7 @@ class Comm(
         return self._handle.id()
 
     def world_rank(self, rank: int) -> int:
-        """The number that `rank` has in the world communicator."""
+        """The number that `rank` has in the latest world, or -1 if it has none."""
         return self._handle.world_rank(self._checked(rank))
 
     def link_name(self, peer: int) -> str:

@@ -98,7 +98,7 @@ class Job:
     @staticmethod
     def blame_all_lost(error: Error, handle: _core.Handle) -> Error:
         with contextlib.suppress(Error):  # It has been closed.
-            lost = map(handle.world_rank, _core.lost_ranks(handle))
+            lost = (r for r in map(handle.world_rank, _core.lost_ranks(handle)) if r >= 0)
             error.ranks = tuple(dict.fromkeys((*error.ranks, *lost)))
         return error
 

@@ -14,7 +14,7 @@ Length = TypeVar("Length")
 class Remote(NamedTuple):
     """A place in a region that `Comm.expose` gave. It is plain data, to be sent to peers."""
 
-    rank: int
+    member: int
     region: int
     offset: int
 
@@ -40,7 +40,7 @@ class RemoteCalls(Caller, Generic[Done, Length]):
     def rpc_member(
         self, member: int, id: int, data: Array = None, reply: Array = None, *, timeout: float = 0
     ) -> Length:
-        """The same, to any member of the job, whatever has become of its communicators."""
+        """The same, to any member of the job, whether or not it is a rank here."""
         return _core.rpc_member(self._handle, self._wrap, member, id, data, reply, timeout)
 
     def put(self, data: Array, to: Remote) -> Done:

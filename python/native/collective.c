@@ -264,9 +264,11 @@ static bool take_counts(call *c, PyObject *const *arguments)
                take_blocks(c, arguments + RECV_COUNTS, &c->second, c->recv, "recv");
     bool gathers = c->traits & RECV_HAS_ALL;
     const view *all = gathers ? c->recv : c->send, *own = gathers ? c->send : c->recv;
-    return take_blocks(c, arguments + COUNTS, &c->first, all, gathers ? "recv" : "send") &&
-           (own == all ||
-            holds_exactly(c, own, gathers ? "send" : "recv", c->first.counts[c->rank]));
+    if (!take_blocks(c, arguments + COUNTS, &c->first, all, gathers ? "recv" : "send"))
+        return false;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): take_blocks has set the counts. */
+    size_t count = c->first.counts[c->rank];
+    return own == all || holds_exactly(c, own, gathers ? "send" : "recv", count);
 }
 
 /* ---- The calls ------------------------------------------------------------------------------- */
