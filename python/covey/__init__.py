@@ -32,7 +32,7 @@ from ._errors import (
     TruncatedError,
 )
 from ._hardware import RdmaDevice, rdma_available, rdma_devices, set_stream
-from ._init import init, init_local
+from ._init import Seed, init, init_local
 from ._job import Call, Change
 from ._keys import (
     certificate_fact,
@@ -94,6 +94,7 @@ __all__ = [
     "RemoteError",
     "Request",
     "ResourceError",
+    "Seed",
     "Setting",
     "Starter",
     "SystemFailureError",

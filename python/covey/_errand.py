@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import _thread
 import concurrent.futures
 import queue
-import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
@@ -36,7 +36,8 @@ class Errand(Generic[T]):
             _fulfil(self.outcome, function)
             self._chores.put(lambda: None)
 
-        threading.Thread(target=run, name="covey-errand", daemon=True).start()
+        # Thread.start would wait for the new thread, and Ctrl-C might come during that wait.
+        _thread.start_new_thread(run, ())
 
     def await_end(self) -> None:
         while not self.outcome.done():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import os
 from collections.abc import Callable, Mapping, Sequence
 
 from . import _core, _log
@@ -96,6 +97,30 @@ def init_local(size: int, *, use_logging: bool = False, **settings: Value) -> li
     """Forms a job of `size` ranks inside this process. Drive each from a thread, or by `start`."""
     jobs = tuple(Job(Comm) for _ in range(size))
     return [Comm(world) for world in _core.init_local(_options(settings, use_logging), jobs)]
+
+
+class Seed:
+    """A stand-alone seed, which introduces the processes of a job and is no member of it.
+
+    It takes the settings `job`, `port` and those of the key, and serves until it is closed.
+    """
+
+    def __init__(self, *, use_logging: bool = False, **settings: Value) -> None:
+        seed, port = _core.seed_open(_options(settings, use_logging))
+        self.port = port
+        """The port on which it listens."""
+        self._by_process = {os.getpid(): seed}
+
+    def __enter__(self) -> Seed:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """A job that has formed goes on. To close it again, or in a forked child, does nothing."""
+        if seed := self._by_process.pop(os.getpid(), None):
+            _core.seed_close(seed)
 
 
 @atexit.register

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from . import _core
 from ._errand import Errand
 from ._errors import ArgumentError, Error
-from ._types import Array, ChangeKind
+from ._types import Array, ChangeKind, Health
 
 if TYPE_CHECKING:
     from ._comm import Comm
@@ -98,8 +98,12 @@ class Job:
     @staticmethod
     def blame_all_lost(error: Error, handle: _core.Handle) -> Error:
         with contextlib.suppress(Error):  # It has been closed.
-            lost = (r for r in map(handle.world_rank, _core.lost_ranks(handle)) if r >= 0)
-            error.ranks = tuple(dict.fromkeys((*error.ranks, *lost)))
+            # One that has left may only have been quicker to see this same failure.
+            for rank in _core.lost_ranks(handle):
+                blamed = handle.world_rank(rank)
+                lost = _core.rank_health(handle, rank) == Health.LOST
+                if lost and blamed >= 0 and blamed not in error.ranks:
+                    error.ranks += (blamed,)
         return error
 
     def width_of(self, op: int) -> int:

@@ -4,6 +4,7 @@
 #include "handle.h"
 
 #define OPTIONS "covey_options"
+#define SEED "covey_seed"
 
 static void destroy_options(PyObject *capsule)
 {
@@ -147,6 +148,31 @@ static PyObject *init_local(PyObject *module, PyObject *arguments)
     return handles;
 }
 
+/* Gives (capsule, port). The caller closes it, once. */
+static PyObject *seed_open(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    covey_options *options;
+    if (!PyArg_ParseTuple(arguments, "O&", to_options, &options))
+        return NULL;
+    covey_seed *seed;
+    covey_status status;
+    WITHOUT_GIL(status = covey_seed_open(options, &seed));
+    if (status != COVEY_OK)
+        return outcome(status);
+    return Py_BuildValue("Ni", PyCapsule_New(seed, SEED, NULL), covey_seed_port(seed));
+}
+
+static PyObject *seed_close(PyObject *module, PyObject *capsule)
+{
+    (void)module;
+    covey_seed *seed = PyCapsule_GetPointer(capsule, SEED);
+    if (!seed)
+        return NULL;
+    WITHOUT_GIL(covey_seed_close(seed));
+    Py_RETURN_NONE;
+}
+
 bool add_options(PyObject *module)
 {
     static PyMethodDef functions[] = {BARE_METHOD("options_new", options_new),
@@ -157,6 +183,8 @@ bool add_options(PyObject *module)
                                       METHOD("setting_at", setting_at),
                                       METHOD("init", init),
                                       METHOD("init_local", init_local),
+                                      METHOD("seed_open", seed_open),
+                                      {"seed_close", seed_close, METH_O, NULL},
                                       {0}};
     return PyModule_AddFunctions(module, functions) == 0;
 }

@@ -10,6 +10,7 @@ import queue
 import signal
 import sys
 import threading
+import time
 from array import array
 
 import covey
@@ -38,9 +39,23 @@ def failure(call, *arguments):
 
 
 def interrupted(call, *arguments):
-    """Only if the call releases the GIL can the timer's thread send the signal."""
-    threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    """No thread is made to give up the GIL, so the signal is sent only once the call has."""
+    package, caller = os.path.dirname(covey.__file__), threading.get_ident()
+
+    def press():
+        while not sys._current_frames()[caller].f_code.co_filename.startswith(package):
+            time.sleep(0.001)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    sys.setswitchinterval(1000)
+    threading.Thread(target=press).start()
     return failure(call, *arguments)
+
+
+def get_ready():
+    say("ready")
+    pause()
 
 
 def hold_the_gil(seconds):
@@ -66,8 +81,8 @@ def press_ctrl_c():
     world = covey.init()
     group, other = world.duplicate(), world.duplicate()
     data = bytearray(1 << 20)
+    get_ready()
     if world.rank == 1:
-        pause()
         world.send(b"late", 0)
         world.send(b"later", 0)
         say(failure(other.barrier), total(group))
@@ -157,7 +172,7 @@ def members(comm):
 
 
 def outlive():
-    """Counts steps in its state. After each pause it resizes, adds, and recovers if it must."""
+    """Its state's version counts steps. After each pause it resizes, or recovers if it must."""
     changes = queue.SimpleQueue()
     world = covey.init(on_change=changes.put)
     signal.signal(signal.SIGTERM, lambda *_: (world.leave(), say("leaving")))
@@ -171,13 +186,17 @@ def outlive():
         pause()
         try:
             new = world.resize()
-            (new or world).barrier()
         except covey.Left:
             return say("left")
         except covey.PeerLostError:
             new = world.recover()
             change = changes.get()
-            say(change.kind.name, change.member, world.lost_ranks(), world.health(change.rank).name)
+            say(
+                change.kind.name,
+                change.member,
+                change.rank in world.lost_ranks(),
+                world.health(0).name,
+            )
         if new:
             with world:
                 world = new
@@ -197,10 +216,9 @@ def blame_two():
 def press_ctrl_c_while_meeting():
     world = covey.init()
     group, state = world.duplicate(), bytearray(b"mine")
+    get_ready()
     if world.rank == 0:
         say(interrupted(group.share_state, state, 1), state.pop(), interrupted(world.recover))
-    else:
-        pause()
     say(total(world.recover()))
 
 

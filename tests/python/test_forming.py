@@ -46,6 +46,16 @@ class Forming(unittest.TestCase):
 
         self.assertEqual(at_once(form, [0, 1]), [1, 0])
 
+    def test_through_a_seed_that_then_goes(self):
+        address = new_seed(self)
+        with covey.Seed(seed=address) as seed:
+            self.assertEqual(f"127.0.0.1:{seed.port}", address)
+            worlds = at_once(lambda rank: covey.init(seed=address, size=2, rank=rank), [0, 1])
+        seed.close()
+        for world in worlds:
+            self.addCleanup(world.close)
+        at_once(covey.Comm.barrier, worlds)
+
     def test_an_allgathers_failure_is_the_cause(self):
         for allgather, cause in (
             (lambda mine: 1 / 0, ZeroDivisionError),

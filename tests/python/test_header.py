@@ -35,7 +35,7 @@ class Header(unittest.TestCase):
     def test_every_function_is_bound_or_has_a_reason(self):
         declared = set(re.findall(r"\b(covey_\w+)\(", HEADER))
         symbols = run("nm", "--dynamic", "--undefined-only", _core.__file__).stdout
-        self.assertEqual(declared - set(re.findall(r"covey_\w+", symbols)), UNBOUND.keys())
+        self.assertEqual(declared - set(re.findall(r"covey_\w+", symbols)), set(UNBOUND))
 
     def test_the_constants_are_the_headers(self):
         for kind, enum, prefix in (

@@ -32,6 +32,7 @@ class Calls(LocalJob):
         self.assertEqual((world.resize(), world.joined, world.lost_ranks()), (None, False, []))
         self.assertIs(world.health(1), covey.Health.ALIVE)
         with world.duplicate() as group:
+            world.barrier()
             if world.rank == 0:
                 self.assertRaises(covey.Left, group.shrink, [0])
             else:
@@ -63,7 +64,7 @@ class Deaths(Processes):
         for rank in founder, second, third:
             rank.says("b'weights' 0 [0, 1, 2] 6")
         founder.kill()
-        self.step([second, third], "LOST 0 [0] LOST", "b'weights' 1 [1, 2] 3")
+        self.step([second, third], "LOST 0 True LOST", "b'weights' 1 [1, 2] 3")
 
         third.process.terminate()
         third.says("leaving")
@@ -96,6 +97,9 @@ class Deaths(Processes):
 
     def test_a_recovery_goes_on_after_ctrl_c(self):
         first, second = self.launch(2, "press_ctrl_c_while_meeting")
+        for rank in first, second:
+            rank.says("ready")
+        first.go()
         first.says(f"KeyboardInterrupt () {ord('e')} KeyboardInterrupt ()")
         second.go()
         for rank in first, second:

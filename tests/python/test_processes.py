@@ -26,6 +26,9 @@ class Interpreter(Processes):
 
     def test_ctrl_c_ends_a_wait_and_frees_its_array(self):
         first, second = self.launch(2, "press_ctrl_c")
+        for rank in first, second:
+            rank.says("ready")
+        first.go()
         first.says(INTERRUPTED, INTERRUPTED, f"{INTERRUPTED} {INTERRUPTED}")
         second.go()
         first.says("b'late' b'later' 3")
