@@ -8,11 +8,6 @@
 
 #define TURNS_PER_FENCE (CV_PLAN_LEGS / 2)
 
-static int ahead(const cv_team *team, int distance)
-{
-    return (team->me + team->size + distance) % team->size;
-}
-
 void cv_allreduce_pairwise(cv_plan *plan, const cv_team *team, cv_place in, cv_place out,
                            size_t count)
 {
@@ -21,7 +16,7 @@ void cv_allreduce_pairwise(cv_plan *plan, const cv_team *team, cv_place in, cv_p
     cv_place result = cv_plan_at(plan, out, own.first), so_far = cv_plan_at(plan, in, own.first);
     cv_place landings = cv_plan_scratch(plan, cv_min((size_t)n - 1, TURNS_PER_FENCE) * own.count);
     for (int turn = 0; turn < n - 1; turn++) {
-        int to = ahead(team, turn + 1), from = ahead(team, -turn - 1);
+        int to = cv_team_along(team, 0, turn + 1), from = cv_team_along(team, 1, turn + 1);
         size_t place = (size_t)turn % TURNS_PER_FENCE;
         cv_range theirs = cv_range_part(count, n, to);
         cv_plan_receive(plan, cv_plan_at(plan, landings, place * own.count), own.count,
@@ -35,7 +30,7 @@ void cv_allreduce_pairwise(cv_plan *plan, const cv_team *team, cv_place in, cv_p
                            own.count);
     }
     for (int turn = 0; turn < n - 1; turn++) {
-        int to = ahead(team, turn + 1), from = ahead(team, -turn - 1);
+        int to = cv_team_along(team, 0, turn + 1), from = cv_team_along(team, 1, turn + 1);
         cv_range theirs = cv_range_part(count, n, from);
         cv_plan_receive(plan, cv_plan_at(plan, out, theirs.first), theirs.count, team->ranks[from],
                         1);

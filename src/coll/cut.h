@@ -32,6 +32,13 @@ typedef struct cv_portion {
     size_t count;
 } cv_portion;
 
+/* The part of it that goes this way round the ring of hosts. */
+static inline cv_portion cv_cut_way(const cv_cut *cut, cv_portion whole, int way)
+{
+    cv_range part = cv_range_part(whole.count, cut->layout->peers.ways, way);
+    return (cv_portion){cv_plan_at(cut->plan, whole.at, part.first), part.count};
+}
+
 #define CV_SEND ((cv_place){.area = CV_AREA_SEND})
 #define CV_RECV ((cv_place){.area = CV_AREA_RECV})
 

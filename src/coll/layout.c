@@ -76,6 +76,7 @@ covey_status cv_layout_init(cv_layout *layout, const cv_group *group, bool flat,
     layout->peers = find_peers(layout, tables + 3 * size);
     /* The flat layout serves operations that must keep rank order, which a cube's pairs do not. */
     layout->peers.on_cube = layout->shape == CV_SHAPE_HYPERCUBE && !flat;
+    layout->peers.ways = layout->shape == CV_SHAPE_CIRCLE && layout->hosts > 2 ? 2 : 1;
     return COVEY_OK;
 }
 

@@ -101,7 +101,15 @@ typedef struct cv_team {
     int size, me;
     const int *ranks;
     bool on_cube; /* members whose numbers differ in one bit are neighbours */
+    int ways;     /* round a ring: 2 if half of the data should go each way, else 1 */
 } cv_team;
+
+/* The member `distance` places on from this one, going round forwards or, in way 1, backwards. */
+static inline int cv_team_along(const cv_team *team, int way, int distance)
+{
+    int offset = (way ? -distance : distance) % team->size;
+    return (team->me + team->size + offset) % team->size;
+}
 
 /* A run of elements. */
 typedef struct cv_range {

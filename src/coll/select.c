@@ -224,7 +224,7 @@ static cv_strategy on_many_hosts(const cv_layout *layout, const cv_forced *force
                                bytes / owners, segment);
     size_t segments = 1;
     if (across == CV_ALGORITHM_RING || across == CV_ALGORITHM_PAIRWISE)
-        segments = hosts;
+        segments = hosts * (size_t)layout->peers.ways;
     else if (across == CV_ALGORITHM_HALVING)
         segments = 4;
     return (cv_strategy){.across = algorithms[across].across,

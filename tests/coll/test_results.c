@@ -48,6 +48,9 @@ static const setup setups[] = {
     {"abcabdaea", FOR_SMALL, 64, 4},
     {"aaaaaaaaaabccdde", FOR_LARGE, 512, 2},
     {"aaaaaaaaaaaaaaaa", FLAT, 512, 2},
+    {"abcde", "topology=ring", 72, 4},
+    {"aabccd", "topology=ring", 128, 3},
+    {"abcdefghijk", "algorithm=allreduce:pairwise", 64, 2},
 #if CV_HAVE_QUIC
     {"aabc", "links=shm,quic", 512, 3},
 #endif
