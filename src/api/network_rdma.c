@@ -25,7 +25,9 @@ covey_status cv_network_plan_rdma(cv_settings *settings, cv_error *error)
     cv_cabling cabling;
     CV_TRY(cv_cabling_read(settings, &cabling, error));
     free(cabling.row);
-    /* As a setting it is compared between the ranks, so none can take another algorithm alone. */
+    /* As settings these are compared between the ranks, so none can take another course alone. */
+    if (cabling.ring && !cv_settings_has(settings, CV_SETTING_TOPOLOGY))
+        settings->topology = (cv_topology){.shape = CV_SHAPE_CIRCLE, .degree = 2};
     if (!cabling.ring && cabling.size > 2 && !cv_settings_has(settings, CV_SETTING_ALGORITHM))
         snprintf(settings->algorithm, sizeof settings->algorithm, ON_A_MESH);
     return COVEY_OK;

@@ -18,8 +18,8 @@ static const struct {
     site plan;
     fake_traits traits;
 } rows[] = {
-    {{"roce", OTHER_CARRIER, site_ride, 0}, {ROCE, MOST_NODES, 2, ""}, {0}},
-    {{"thunderbolt", cv_tcp_create, SOCK_STREAM, site_ride, 6},
+    {{"roce", OTHER_CARRIER, .ride = site_ride}, {ROCE, MOST_NODES, 2, ""}, {0}},
+    {{"thunderbolt", cv_tcp_create, SOCK_STREAM, site_ride, .most_pipes = 6},
      {MESH, MOST_NODES, 3, ""},
      {.drop_one_in = 200, .damage_one_in = 200}},
 };

@@ -46,7 +46,7 @@ typedef struct pair {
 
 static pair connect_pair(void)
 {
-    static const link_row row = {"rdma", cv_tcp_create, SOCK_STREAM, site_ride, 0};
+    static const link_row row = {"rdma", cv_tcp_create, SOCK_STREAM, .ride = site_ride};
     void *state = (void *)&row;
     rig_setup(&state);
     pair ends = {.rig = state};

@@ -8,6 +8,11 @@
 
 #define SHORT_LIMIT (100 * CV_MILLISECOND)
 
+static size_t plenty(const rig *r, size_t mebibytes)
+{
+    return mebibytes * CV_MIB / (r->row->slow ? 4 : 1);
+}
+
 /* A fresh pipe's round trip takes both nodes through any event that was already on its way. */
 static void flush_events(rig *r)
 {
@@ -59,7 +64,7 @@ static void bytes_arrive_intact_both_ways(void **state)
     for (cv_lane lane = 0; lane < CV_LANES; lane++) {
         end *acceptor;
         end *dialler = rig_connect(r, r->a, r->b, lane, &acceptor);
-        dialler->goal = acceptor->goal = lane == CV_LANE_BULK ? 12 * CV_MIB : CV_MIB;
+        dialler->goal = acceptor->goal = plenty(r, lane == CV_LANE_BULK ? 12 : 1);
         rig_exchange(r, dialler, acceptor);
     }
 }
@@ -83,7 +88,7 @@ static void bytes_land_only_where_offered(void **state)
     end *dialler = rig_connect(r, r->a, r->b, CV_LANE_BULK, &acceptor);
     end_offer_landing(dialler);
     end_offer_landing(acceptor);
-    dialler->goal = acceptor->goal = 4 * CV_MIB;
+    dialler->goal = acceptor->goal = plenty(r, 4);
     rig_exchange(r, dialler, acceptor);
 }
 
@@ -201,7 +206,7 @@ static void handlers_may_write(void **state)
     end *acceptor = &r->b->accepted[0];
     acceptor->on.received = NULL;
     end_fill(dialler);
-    dialler->awaited = dialler->sent.length + 4 * CV_MIB;
+    dialler->awaited = dialler->sent.length + plenty(r, 4);
     dialler->on.writable = write_up_to_awaited;
     RUN_UNTIL(r, dialler->sent.length == dialler->awaited);
     rig_exchange(r, dialler, acceptor);
@@ -391,19 +396,20 @@ static void an_idle_link_lets_its_user_sleep(void **state)
 /* The sleepers trade single bytes, so that each waits for data; then the dialler sends far more
  * than a pipe holds, so that it waits for room; then it closes. */
 #define VOLLEYS 300
-#define FLOOD (16 * CV_MIB)
+
+static size_t flood;
 
 static void serve_volley(end *self)
 {
     if (self->got.length <= VOLLEYS)
-        self->goal = self->got.length + 1 + (self->got.length == VOLLEYS ? FLOOD : 0);
+        self->goal = self->got.length + 1 + (self->got.length == VOLLEYS ? flood : 0);
     else
         end_close(self);
 }
 
 static void return_volley(end *self)
 {
-    self->goal = cv_min(self->got.length, VOLLEYS) + (self->got.length == VOLLEYS + 1 + FLOOD);
+    self->goal = cv_min(self->got.length, VOLLEYS) + (self->got.length == VOLLEYS + 1 + flood);
 }
 
 static void *sleep_until_closed(void *argument)
@@ -420,6 +426,7 @@ static void sleepers_are_woken(void **state)
 {
     rig *r = *state;
     cv_address address = node_address(r->b, CV_FAMILY_IPV4);
+    flood = plenty(r, 16);
     r->a->on.received = serve_volley;
     r->b->on.received = return_volley;
     end *dialler = node_dial(r->a, &address, CV_LANE_BULK);
@@ -436,7 +443,7 @@ static void sleepers_are_woken(void **state)
 
     assert_true(woken);
     assert_non_null(peer_woken);
-    assert_int_equal(r->b->accepted[0].got.length, VOLLEYS + 1 + FLOOD);
+    assert_int_equal(r->b->accepted[0].got.length, VOLLEYS + 1 + flood);
 }
 
 static void go_clear_loses_nothing(void **state)

@@ -26,6 +26,7 @@ typedef struct link_row {
     covey_status (*ride)(const cv_link_config *config, cv_link *carrier, int number, cv_link **link,
                          cv_error *error);
     int most_pipes; /* that it can hold at once; 0 for plenty */
+    bool slow;      /* it runs on an emulated processor, so the cases move fewer bytes */
 } link_row;
 
 typedef struct transcript {

@@ -1,0 +1,231 @@
+/* Jobs on the fake fabric: what they load the cables with, and what they do when things break. */
+#include <infiniband/verbs.h>
+#include <stdlib.h>
+
+#include "fabric/site.h"
+#include "os/thread.h"
+
+static uint64_t sent_by(int rank, int peer, int cable)
+{
+    return fake_fabric_counts(site_device(rank, peer, cable).text).wire_bytes;
+}
+
+/* An allreduce has to send 2 (n - 1) times its size. */
+static void check_economy(site plan)
+{
+    const size_t bytes = 16 * MIB;
+    site_build(plan);
+    job team = site_job(NULL);
+    await_link(&team, "rdma");
+    check_alltoall(&team, 100);
+    check_allreduce(&team, 4 * MIB);
+
+    uint64_t before[MOST_RANKS][3], least = UINT64_MAX, most = 0;
+    for (int i = 0; i < plan.size * plan.cables; i++) {
+        int peer = i / plan.cables, cable = i % plan.cables;
+        before[peer][cable] =
+            site_joins(0, peer) ? sent_by(0, peer, cable) + sent_by(peer, 0, cable) : 0;
+    }
+    fake_counts start = fake_fabric_counts(NULL);
+    check_allreduce(&team, bytes);
+    fake_counts finish = fake_fabric_counts(NULL);
+
+    uint64_t optimum = 2 * (uint64_t)(plan.size - 1) * bytes;
+    assert_in_range(finish.wire_bytes - start.wire_bytes, optimum, optimum + optimum * 3 / 100);
+    assert_int_equal(finish.registrations, start.registrations);
+    assert_int_equal(finish.unready, 0);
+    for (int i = 0; i < plan.size * plan.cables; i++) {
+        int peer = i / plan.cables, cable = i % plan.cables;
+        if (!site_joins(0, peer))
+            continue;
+        uint64_t load = sent_by(0, peer, cable) + sent_by(peer, 0, cable) - before[peer][cable];
+        least = cv_min(least, load);
+        most = cv_max(most, load);
+        assert_in_range(fake_fabric_counts(site_device(0, peer, cable).text).most_registered, 1,
+                        32 * MIB);
+        if (plan.shape == RING)
+            assert_in_range(sent_by(0, peer, cable), load * 4 / 10, load * 7 / 10);
+    }
+    assert_in_range(most, least, least + least / 10);
+    job_close(&team);
+    site_check(NULL);
+}
+
+static void cables_carry_equal_shares_of_no_more_than_is_needed(void **state)
+{
+    (void)state;
+    check_economy((site){ROCE, 2, 2, ""});
+    check_economy((site){MESH, 3, 3, ""});
+    check_economy((site){RING, 4, 2, ""});
+}
+
+static void a_lossy_ring_forwards_between_ranks_that_share_no_cable(void **state)
+{
+    (void)state;
+    site_build((site){RING, 5, 1, ""});
+    fake_fabric_set(NULL, (fake_traits){.drop_one_in = 50, .damage_one_in = 50});
+    job team = site_job(NULL);
+    check_allreduce(&team, 4);
+    check_alltoall(&team, 40 * KIB + 1);
+    uint64_t before = fake_fabric_counts(NULL).wire_bytes;
+    check_message(&team, 0, 2, MIB);
+    assert_true(fake_fabric_counts(NULL).wire_bytes - before > 2 * MIB);
+    job_close(&team);
+}
+
+static void a_failed_completion_costs_only_a_new_pipe(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 2; i++) {
+        site_build((site){i ? INFINIBAND : MESH, 2, 2, ""});
+        job team = site_job(NULL);
+        fake_fabric_set(site_device(1, 0, 1).text, (fake_traits){.fail_after = MIB});
+        check_allreduce(&team, 4 * MIB);
+        assert_int_equal(fake_fabric_counts(NULL).failed, 1);
+        job_close(&team);
+        site_check(NULL);
+    }
+}
+
+static void a_queue_pair_that_keeps_failing_gives_way_to_tcp(void **state)
+{
+    (void)state;
+    site_build((site){ROCE, 2, 1, ""});
+    job team = site_job("links=tcp,rdma");
+    await_link(&team, "rdma");
+    fake_fabric_set(NULL, (fake_traits){.fail_over = 32 * KIB});
+    check_allreduce(&team, 2 * MIB);
+    assert_string_equal(covey_link_name(team.ranks[0], 1), "tcp");
+    assert_contains(site_log(), "hca0_0");
+    job_close(&team);
+}
+
+static void a_pulled_cable_leaves_the_other_and_then_tcp(void **state)
+{
+    (void)state;
+    site_build((site){MESH, 2, 2, ""});
+    job team = site_job("links=tcp,rdma");
+    await_link(&team, "rdma");
+    fake_fabric_pull(site_device(0, 1, 0).text);
+    check_allreduce(&team, 2 * MIB);
+    await_link(&team, "rdma");
+    uint64_t before = sent_by(0, 1, 1);
+    check_message(&team, 0, 1, MIB);
+    assert_true(sent_by(0, 1, 1) - before > MIB);
+    assert_contains(site_log(), "does without a cable: the state of port 1 of rdma_en010 is down");
+
+    fake_fabric_pull(site_device(0, 1, 1).text);
+    check_allreduce(&team, 2 * MIB);
+    assert_string_equal(covey_link_name(team.ranks[0], 1), "tcp");
+    job_close(&team);
+}
+
+static void abandon(job *team)
+{
+    for (int rank = 0; rank < team->size; rank++)
+        covey_close(team->ranks[rank]);
+}
+
+static void swap_cables(void)
+{
+    site_build((site){MESH, 2, 2, ""});
+    fake_fabric_cable(site_device(0, 1, 0).text, site_device(1, 0, 1).text);
+    fake_fabric_cable(site_device(0, 1, 1).text, site_device(1, 0, 0).text);
+}
+
+static void swapped_cables_are_named(void **state)
+{
+    (void)state;
+    swap_cables();
+    job team = site_job("timeout=2s");
+    uint8_t byte = 0;
+    covey_request *receive;
+    assert_ok(covey_send(team.ranks[0], &byte, 1, 1, 0, NULL));
+    assert_ok(covey_recv(team.ranks[0], &byte, 1, 1, 0, NULL, &receive));
+    outcome got = outcome_of(covey_wait(receive));
+    assert_outcome(got, COVEY_ERR_PEER_LOST, "rank 1");
+    assert_contains(got.text, "between rdma_en011 here and rdma_en101");
+    abandon(&team);
+}
+
+static void a_rank_with_no_usable_device_takes_tcp_if_it_may(void **state)
+{
+    (void)state;
+    site_build((site){ROCE, 3, 1, ""});
+    fake_fabric_set(site_device(2, 0, 0).text, (fake_traits){.state = IBV_PORT_DOWN});
+    job team = site_job("links=tcp,rdma");
+    check_allreduce(&team, MIB);
+    await_link(&(job){.size = 2, .ranks = {team.ranks[0], team.ranks[1]}}, "rdma");
+    assert_string_equal(covey_link_name(team.ranks[0], 2), "tcp");
+    assert_contains(site_log(), "doing without RDMA: the state of port 1 of hca2_0 is down");
+    job_close(&team);
+
+    outcome outcomes[MOST_RANKS];
+    site_try_job(NULL, &team, outcomes);
+    assert_outcome(outcomes[2], COVEY_ERR_CONFIG, "`links` allows only RDMA between hosts, but");
+    assert_int_not_equal(outcomes[0].status, COVEY_OK);
+}
+
+static covey_status recover(covey_comm *comm, void *context)
+{
+    covey_comm **next = &((job *)context)->ranks[covey_rank(comm)];
+    covey_status status = covey_recover(comm, next);
+    return status == COVEY_OK ? covey_close(comm) : status;
+}
+
+static void recoveries_keep_the_pipes_of_those_who_remain(void **state)
+{
+    (void)state;
+    site_build((site){MESH, 3, 1, ""});
+    job team = site_job(NULL);
+    await_link(&team, "rdma");
+    check_alltoall(&team, 100);
+    check_allreduce(&team, MIB);
+    job_close_rank(&team, --team.size);
+
+    /* The device's context and its protection domain are left. */
+    cv_time deadline = cv_clock_now() + PATIENCE;
+    while (fake_fabric_counts(site_device(0, 2, 0).text).objects > 2) {
+        assert_true(cv_clock_now() < deadline);
+        cv_thread_yield();
+    }
+    uint64_t registrations = fake_fabric_counts(NULL).registrations;
+    for (int round = 0; round < 5; round++) {
+        job_run(&team, recover, &team);
+        check_allreduce(&team, MIB);
+    }
+    assert_int_equal(fake_fabric_counts(NULL).registrations, registrations);
+    job_close(&team);
+}
+
+static void rdma_is_used_only_when_asked_for(void **state)
+{
+    (void)state;
+    static const char *const asking[] = {"", "encrypt=off", "rdma_devices=hca1_0"};
+    for (size_t i = 0; i < LENGTH(asking); i++) {
+        site_build((site){ROCE, 2, 1, ""});
+        job team = job_form(&(recipe){.size = 2, .settings = asking[i]});
+        assert_int_equal(fake_fabric_counts(NULL).objects > 0, i > 0);
+        job_close(&team);
+    }
+}
+
+int main(int argc, char **argv)
+{
+#define CASE(name) cmocka_unit_test_teardown(name, site_check)
+    const struct CMUnitTest tests[] = {
+        CASE(cables_carry_equal_shares_of_no_more_than_is_needed),
+        CASE(a_lossy_ring_forwards_between_ranks_that_share_no_cable),
+        CASE(a_failed_completion_costs_only_a_new_pipe),
+        CASE(a_queue_pair_that_keeps_failing_gives_way_to_tcp),
+        CASE(a_pulled_cable_leaves_the_other_and_then_tcp),
+        CASE(swapped_cables_are_named),
+        CASE(a_rank_with_no_usable_device_takes_tcp_if_it_may),
+        CASE(recoveries_keep_the_pipes_of_those_who_remain),
+        CASE(rdma_is_used_only_when_asked_for),
+    };
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
+    forget_environment();
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
