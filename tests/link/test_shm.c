@@ -144,6 +144,20 @@ static void a_fetch_waits_for_its_label(void **state)
     release(r->b, other);
 }
 
+static void nobody_waits_for_a_segment_that_could_not_be_made(void **state)
+{
+    rig *r = *state;
+    start_fetch(r->a, &r->b->link->address, BYTES);
+    RUN_UNTIL(r, count_calls(r->b, CV_CALL_HELD) == 1);
+    cv_segment *none;
+    cv_error error;
+    assert_int_not_equal(sharing(r->b)->publish(r->b->link, LABEL, SIZE_MAX, &none, &error),
+                         COVEY_OK);
+    await_failure(r, error.text);
+    start_fetch(r->a, &r->b->link->address, BYTES);
+    await_failure(r, error.text);
+}
+
 static void a_fetch_of_the_wrong_size_fails(void **state)
 {
     rig *r = *state;
@@ -500,6 +514,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SHM_TEST(a_segment_is_shared_and_outlives_its_owner),
         SHM_TEST(a_fetch_waits_for_its_label),
+        SHM_TEST(nobody_waits_for_a_segment_that_could_not_be_made),
         SHM_TEST(a_fetch_of_the_wrong_size_fails),
         SHM_TEST(a_fetch_with_the_wrong_key_fails),
         SHM_TEST(a_fetch_fails_when_the_owner_goes_or_is_gone),

@@ -93,6 +93,8 @@ class Tool(WithFiles):
     def test_mistakes_are_named(self):
         self.refused('bad name "a,b"', "issue", "a,b")
         self.refused("1 to 32 names, not 33", "issue", *(f"n{i}" for i in range(33)))
+        self.refused("up to 253", "issue", "n" * 254)
+        self.refused("36500", "issue", "b", "--days", "36501")
         self.refused("days", "issue", "b", "--days", "0")
         self.refused("No such file", "issue", "b", "--ca", "absent.pem")
         self.refused("is not a CA", "issue", "b", "--ca", "node-a.pem")
@@ -188,6 +190,7 @@ class Jobs(WithFiles):
             (key + own[:200], "damaged or cut short"),
             (key + own, "name the CA to trust"),
             (other_key + own + ca, "is not that of the first certificate"),
+            (key + own * 5 + ca, "a chain of 5 certificates; the most is 4"),
             (key + own + other_ca, "not signed by a CA that this rank trusts"),
         ):
             self.cannot_start(complaint, cert_file=self.save("bad.pem", text))

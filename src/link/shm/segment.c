@@ -72,18 +72,22 @@ static void answer(cv_call *call, const shm_segment *segment)
 
 void cv_shm_accept_fetch(cv_call *call)
 {
-    const shm_segment *segment = find_published(cv_shm_of(call->board->link), call->request.label);
-    if (segment)
+    cv_shm *shm = cv_shm_of(call->board->link);
+    const shm_segment *segment = find_published(shm, call->request.label);
+    if (segment) {
         answer(call, segment);
+    } else if (shm->stillborn.reason[0] && shm->stillborn.label == call->request.label) {
+        cv_call_deny(call, shm->stillborn.reason);
+        cv_call_hang_up(call);
+    }
 }
 
-static void answer_held_calls(cv_shm *shm, const shm_segment *segment)
+static void answer_held_calls(cv_shm *shm)
 {
     CV_LIST_EACH (node, &shm->board.calls) {
         cv_call *call = CV_CONTAINER(node, cv_call, node);
-        if (call->state == CV_CALL_HELD && call->request.kind == CV_CALL_FETCH &&
-            call->request.label == segment->label)
-            answer(call, segment);
+        if (call->state == CV_CALL_HELD && call->request.kind == CV_CALL_FETCH)
+            cv_shm_accept_fetch(call);
     }
 }
 
@@ -98,18 +102,21 @@ covey_status cv_shm_publish(cv_link *link, uint64_t label, size_t bytes, cv_segm
                        label);
 
     shm_segment *segment = create(bytes);
-    if (!segment)
-        return cv_fail(error, COVEY_ERR_RESOURCE, NO_MEMORY);
-    covey_status status = cv_shared_create(bytes, &segment->fd, &segment->segment.base, error);
-    if (status != COVEY_OK) {
+    covey_status status = segment
+                              ? cv_shared_create(bytes, &segment->fd, &segment->segment.base, error)
+                              : cv_fail(error, COVEY_ERR_RESOURCE, NO_MEMORY);
+    if (status == COVEY_OK) {
+        segment->label = label;
+        cv_list_append(&shm->published, &segment->node);
+        *published = &segment->segment;
+    } else {
         free(segment);
-        return status;
+        shm->stillborn.label = label;
+        snprintf(shm->stillborn.reason, sizeof shm->stillborn.reason, "its owner failed: %.140s",
+                 error->text);
     }
-    segment->label = label;
-    cv_list_append(&shm->published, &segment->node);
-    answer_held_calls(shm, segment);
-    *published = &segment->segment;
-    return COVEY_OK;
+    answer_held_calls(shm);
+    return status;
 }
 
 /* ---- The fetcher ----------------------------------------------------------------------------- */

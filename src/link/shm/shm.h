@@ -9,6 +9,10 @@ typedef struct cv_shm {
     cv_link link;
     cv_list pipes;
     cv_list published; /* segments that may be fetched */
+    struct {
+        uint64_t label;
+        char reason[160]; /* "" if there is none */
+    } stillborn;          /* the latest that could not be made, for which nobody should wait */
     cv_switchboard board;
     cv_doorbell bell;
     cv_watch bell_watch;
