@@ -3,7 +3,8 @@
 #include "coll/runner.h"
 #include "engine/message.h"
 #include "fuzz/fuzz.h"
-#include "member/job.h"
+#include "member/meeting.h"
+#include "member/news.h"
 #include "rpc/callee.h"
 #include "rpc/question.h"
 #include "rpc/region.h"
@@ -35,7 +36,10 @@ typedef struct rank {
     cv_collective collective;
     cv_message send, receive;
     cv_question question;
+    cv_attendance attendance;
     cv_request *awaited[2];
+
+    cv_group *successors[2]; /* from the recovery, and from the resize */
 } rank;
 
 typedef struct small_job {
@@ -66,9 +70,11 @@ static void start(small_job *job, int number)
             (self->exposed = calloc(1, LARGE)));
     cv_settings *settings = &self->settings;
     cv_settings_init(settings);
-    set(settings, "seed", WIRE_PORT, "seed:");
-    set(settings, "size", FOUNDERS, "");
-    if (!job->assigned)
+    bool joins = number >= FOUNDERS;
+    set(settings, joins ? "join" : "seed", WIRE_PORT, "seed:");
+    if (!joins)
+        set(settings, "size", FOUNDERS, "");
+    if (!joins && !job->assigned)
         set(settings, "rank", number, "");
     settings->links = CV_LINK_BIT(CV_LINK_TCP);
     settings->segment = CV_SEGMENT_MIN;
@@ -92,7 +98,7 @@ static void start(small_job *job, int number)
                             .has_seed = true,
                             .seeds = &seed,
                             .seed_count = 1,
-                            .founder = &self->founder};
+                            .founder = joins ? NULL : &self->founder};
     cv_job_start(&self->job, &config);
     self->alive = true;
     self->awaited[0] = &self->job.formation.request;
@@ -120,6 +126,9 @@ static void stop(rank *self)
     stop_serving(self);
     abort_requests(self);
     cv_runner_destroy(self->runner);
+    self->job.engine.leaving = true; /* so that it exits without a word */
+    for (size_t i = 0; i < CV_COUNT_OF(self->successors); i++)
+        cv_job_discard_group(&self->job, self->successors[i]);
     cv_job_destroy(&self->job);
     self->alive = false;
 }
@@ -140,8 +149,7 @@ static bool answer_calls(rank *self)
 static void turn(small_job *job)
 {
     cv_time due = job->now + STEP_TIME;
-    EACH_RANK(self, job)
-    {
+    EACH_RANK (self, job) {
         cv_engine *engine = &self->job.engine;
         bool moved = cv_engine_set_time(engine, job->now);
         moved |= cv_engine_poll(engine);
@@ -153,8 +161,7 @@ static void turn(small_job *job)
 
 static bool is_waiting(small_job *job)
 {
-    EACH_RANK(self, job)
-    {
+    EACH_RANK (self, job) {
         for (size_t i = 0; i < CV_COUNT_OF(self->awaited); i++) {
             if (self->awaited[i] && !self->awaited[i]->done)
                 return true;
@@ -163,14 +170,23 @@ static bool is_waiting(small_job *job)
     return false;
 }
 
+static void take_successor(rank *self)
+{
+    cv_attendance *call = &self->attendance;
+    if (!call->request.done || call->request.error.status != COVEY_OK || !call->successor)
+        return;
+    cv_job_discard_group(&self->job, call->scaffold); /* there are no boards to agree on */
+    self->successors[self->successors[0] != NULL] = call->successor;
+    call->successor = NULL;
+}
+
 /* Runs the awaited requests to their end. A rank that gets another status than `expected` exits. */
 static void finish_step(small_job *job, covey_status expected)
 {
     cv_time end = job->now + STEP_TIME;
     for (int turns = 0; turns < STEP_TURNS && job->now < end && is_waiting(job); turns++)
         turn(job);
-    EACH_RANK(self, job)
-    {
+    EACH_RANK (self, job) {
         bool as_expected = true;
         for (size_t i = 0; i < CV_COUNT_OF(self->awaited); i++) {
             const cv_request *request = self->awaited[i];
@@ -181,6 +197,7 @@ static void finish_step(small_job *job, covey_status expected)
             if (request->done && !fuzz_succeeded(request->error.status, &request->error))
                 cv_debug(&self->log, "%s", request->error.text);
         }
+        take_successor(self);
         if (!as_expected)
             stop(self);
     }
@@ -204,12 +221,11 @@ static void form(small_job *job)
     for (int number = 0; number < FOUNDERS; number++)
         start(job, number);
     finish_step(job, COVEY_OK);
-    EACH_RANK(self, job)
-    {
+    EACH_RANK (self, job) {
         cv_error error;
         cv_handler handler = {.id = HANDLER, .run = never_run, .manner = CV_SERIAL};
         REQUIRE(cv_runner_create(&self->job.world, &self->runner, &error) == COVEY_OK);
-        cv_rpc_start(&self->rpc, &self->job.world, on_call_ready);
+        cv_rpc_start(&self->rpc, &self->job.engine, on_call_ready);
         self->serving = true;
         REQUIRE(cv_callee_set_handler(&self->rpc, &handler, &error) == COVEY_OK);
         REQUIRE(cv_region_expose(&self->rpc, cv_buffer_plain(self->exposed, LARGE),
@@ -220,8 +236,7 @@ static void form(small_job *job)
 
 static void allreduce(small_job *job, size_t bytes, covey_status expected)
 {
-    EACH_RANK(self, job)
-    {
+    EACH_RANK (self, job) {
         self->collective = (cv_collective){
             .signature = {.kind = CV_ALLREDUCE, .count = bytes, .dtype = COVEY_U8, .op = COVEY_SUM},
             .send = cv_buffer_plain(self->in, bytes),
@@ -234,8 +249,7 @@ static void allreduce(small_job *job, size_t bytes, covey_status expected)
 
 static void pass_around(small_job *job, size_t bytes)
 {
-    EACH_RANK(self, job)
-    {
+    EACH_RANK (self, job) {
         cv_group *world = &self->job.world;
         int next = (self->job.world.rank + 1) % FOUNDERS;
         cv_message_send(&self->send, world, cv_buffer_plain(self->in, bytes), next, 1);
@@ -250,8 +264,7 @@ static void pass_around(small_job *job, size_t bytes)
 static void ask_around(small_job *job)
 {
     static const cv_rpc_kind kinds[FOUNDERS] = {CV_RPC_CALL, CV_RPC_PUT, CV_RPC_GET};
-    EACH_RANK(self, job)
-    {
+    EACH_RANK (self, job) {
         cv_rpc_kind kind = kinds[self->job.world.rank];
         cv_query query = {.kind = kind,
                           .group = &self->job.world,
@@ -281,10 +294,23 @@ static void lose_a_rank(small_job *job)
     allreduce(job, SMALL, COVEY_ERR_PEER_LOST);
 }
 
+/* Of the founders, on the latest world. */
+static void meet(small_job *job, cv_agenda agenda)
+{
+    EACH_RANK (self, job) {
+        if (self == job->ranks[FOUNDERS])
+            continue;
+        self->attendance = (cv_attendance){.name = "meeting", .agenda = agenda, .flags = 1};
+        cv_meeting_attend(&self->attendance,
+                          self->successors[0] ? self->successors[0] : &self->job.world);
+        self->awaited[0] = &self->attendance.request;
+    }
+    finish_step(job, COVEY_OK);
+}
+
 static void leave(small_job *job)
 {
-    EACH_RANK(self, job)
-    {
+    EACH_RANK (self, job) {
         stop_serving(self);
         cv_job_leave(&self->job);
         self->awaited[0] = &self->job.leave;
@@ -300,12 +326,16 @@ bool small_job_live(fake_wire *wire, bool assigned)
     pass_around(&job, SMALL);
     pass_around(&job, LARGE);
     ask_around(&job);
-    rest(&job);
+    meet(&job, CV_AGENDA_AGREE);
     lose_a_rank(&job);
+    meet(&job, CV_AGENDA_RECOVER);
+    start(&job, FOUNDERS);
+    rest(&job);
+    meet(&job, CV_AGENDA_RESIZE);
     leave(&job);
 
-    EACH_RANK(self, &job)
-    stop(self);
+    EACH_RANK (self, &job)
+        stop(self);
     for (int number = 0; number < WIRE_RANKS && job.ranks[number]; number++) {
         rank *self = job.ranks[number];
         free(self->in);

@@ -4,7 +4,8 @@
 
 #include "fuzz/fake_wire.h"
 
-/* It forms, works, loses a rank and leaves. Returns whether all went as on an honest wire. */
+/* It forms, works, loses a rank, recovers, admits a joiner and leaves. Returns whether all went as
+ * on an honest wire. */
 bool small_job_live(fake_wire *wire, bool assigned);
 
 #endif
