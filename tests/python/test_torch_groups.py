@@ -68,6 +68,14 @@ class Forming(Forks):
 
             self.run_ranks(3, main)
 
+    def test_an_old_pytorch_is_refused(self):
+        def main(rank):
+            torch.__version__ = torch.torch_version.TorchVersion("2.6.0+cpu")
+            with self.assertRaisesRegex(covey.ConfigError, "2.7 or later, not 2.6.0"):
+                self.join_group("covey", rank, 1)
+
+        self.run_ranks(1, main)
+
     @on_ranks(1)
     def test_alone(self, _):
         self.assertEqual((dist.get_backend(), total()), ("covey", 1))

@@ -9,14 +9,10 @@ import torch._dynamo  # An optimizer imports it, which is slow: once here, and n
 import torch.distributed as dist
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from torch.nn.parallel import DistributedDataParallel
 from torch_rig import Forks, on_ranks, same
-
-try:
-    from torch.distributed.fsdp import fully_shard
-except ImportError:  # before 2.6
-    from torch.distributed._composable.fsdp import fully_shard
 
 STEPS = 5
 
@@ -134,7 +130,7 @@ class Compression(Forks):
         ):
             plain = DistributedDataParallel(network())
             model, state = self.hooked(network(), compressor)
-            sums = {wrapped: 0 for wrapped in (plain, model)}
+            sums = {plain: 0, model: 0}
             for step in range(STEPS):
                 for wrapped in sums:
                     wrapped.zero_grad()

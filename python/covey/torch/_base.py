@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import sys
-import traceback
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
@@ -22,8 +20,6 @@ from ._work import ENDED, Work
 Started = tuple[Sequence[Any], list[torch.Tensor]]
 """A call's requests, unless it blocked, and the tensors that its future gives."""
 
-# Before 2.7, PyTorch's C++ lets a Work that is written in Python die, and then waits for ever.
-_CPP_DROPS_WORK = torch.__version__ < (2, 7)
 _DEFAULT_SECONDS = 30 * 60
 
 
@@ -109,17 +105,6 @@ class BaseGroup(dist.ProcessGroup):
             self.comm.start.allreduce(None, op=-1)
 
 
-def _for_caller(work: Work) -> dist.Work:
-    """Gives an old PyTorch's C++ a Work of its own kind. Its Python needs the fuller one."""
-    modules = (
-        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe())
-    )
-    caller = next((name for name in modules if not name.startswith(__package__)), None)
-    if caller == dist.distributed_c10d.__name__:
-        return work
-    return torch._C._distributed_c10d._create_work_from_future(work.get_future())
-
-
 def collective(body: Callable[..., Started]) -> Callable[..., dist.Work]:
     """Makes a group's method of `body(group, staging, ...)`, which checks all, and then calls."""
 
@@ -144,7 +129,7 @@ def collective(body: Callable[..., Started]) -> Callable[..., dist.Work]:
             return ENDED
         work = Work(requests, staging, outputs, group._unfinished)
         group._unfinished[work] = None
-        return _for_caller(work) if _CPP_DROPS_WORK else work
+        return work
 
     return call
 

@@ -24,7 +24,7 @@ class CallerStream:
         covey.set_stream(self._previous)
 
     def run(self, copy_back: Callable[[], None]) -> None:
-        """On any thread. The staged copies were allocated on this stream, so they are read on it."""
+        """On any thread. Staged copies were allocated on this stream, so they are read on it."""
         with torch.cuda.stream(self._stream):
             copy_back()
         self._copied = self._stream.record_event()

@@ -8,9 +8,10 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import torch
 import torch.distributed as dist
 
-from .. import Comm, TimedOutError, init
+from .. import Comm, ConfigError, TimedOutError, init
 from ._group import ProcessGroup
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.1
@@ -91,6 +92,9 @@ def _form_job(store: dist.Store, rank: int, size: int, seconds: float) -> Comm:
 
 def create_group(options: Any) -> ProcessGroup:
     """`options` are PyTorch's _DistributedBackendOptions. Only the group's members call this."""
+    if torch.__version__ < (2, 7):
+        # Before that, its C++ lets a Work that is written in Python die, and then waits for ever.
+        raise ConfigError(f"Covey's backend needs PyTorch 2.7 or later, not {torch.__version__}")
     seconds = options.timeout.total_seconds()
     world = dist.group.WORLD
     if options.global_ranks_in_group and isinstance(world, ProcessGroup):
