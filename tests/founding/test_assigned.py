@@ -2,7 +2,7 @@
 
 import unittest
 
-from founding.command_line import Fleet, admit, close, found
+from support.fleet import Fleet, admit, close, found
 from support.ranks import BRIEF, all_do, on_each_link
 
 GATHERS = "this process gathers"

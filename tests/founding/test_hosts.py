@@ -2,8 +2,8 @@
 
 import unittest
 
-from founding.command_line import Fleet, admit, found
 from support import hosts
+from support.fleet import Fleet, admit, found
 from support.ranks import BRIEF, all_do
 
 PORT = 7420
@@ -23,14 +23,13 @@ class Hosts(unittest.TestCase):
                 rank.fails("TIMEOUT", "takes 2 of the 3 listed seeds")
 
     def test_every_seed_restarts_while_the_job_lives_elsewhere(self):
-        with hosts.network(5) as homes:
-            with Fleet(5, seed=listing(homes[:2]), seed_wait=BRIEF) as job:
-                ranks = [job.add(1, home.prefix)[0] for home in homes]
-                found(ranks)
-                for seed in ranks[:2]:
-                    seed.kill()
-                all_do(ranks[2:], "recover")
-                admit(ranks[2:], [job.add(1, home.prefix, size=2)[0] for home in homes[:2]])
+        with hosts.network(5) as homes, Fleet(5, seed=listing(homes[:2]), seed_wait=BRIEF) as job:
+            ranks = [job.add(1, home.prefix)[0] for home in homes]
+            found(ranks)
+            for seed in ranks[:2]:
+                seed.kill()
+            all_do(ranks[2:], "recover")
+            admit(ranks[2:], [job.add(1, home.prefix, size=2)[0] for home in homes[:2]])
 
     def test_a_seed_that_loses_touch_with_the_job_founds_no_other(self):
         with hosts.network(3) as homes, Fleet(2, seed=listing(homes[:1])) as job:

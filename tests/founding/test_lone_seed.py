@@ -1,11 +1,12 @@
 """`covey seed` introduces processes, with or without ranks, and is then not needed."""
 
+import itertools
 import json
 import signal
 import unittest
 
-from founding.command_line import Fleet, admit, close, found
 from support import tool
+from support.fleet import Fleet, admit, close, found
 from support.ranks import BRIEF, all_do, first_to_answer, on_each_link
 
 
@@ -60,20 +61,20 @@ class LoneSeed(unittest.TestCase):
             )
 
     def test_its_command_line(self):
-        with Fleet(2) as job:
-            with tool.start(tool.COVEY, "seed", "--json", env={"COVEY_SEED": job.seed}) as seed:
-                said = "".join(iter(seed.stdout.readline, "}\n")) + "}"
-                self.assertEqual(json.loads(said), {"port": job.port})
-                cases = [
-                    (("--port", job.port), 1, f"port {job.port} is in use"),
-                    (("--port", "many"), 2, '"many" for the setting port'),
-                    ((), 1, "needs the setting port"),
-                ]
-                for flags, status, complaint in cases:
-                    result = tool.covey("seed", *flags)
-                    self.assertEqual(result.returncode, status)
-                    self.assertIn(complaint, result.stderr)
-                stop(seed)
+        command = (tool.COVEY, "seed", "--json")
+        with Fleet(2) as job, tool.start(*command, env={"COVEY_SEED": job.seed}) as seed:
+            said = "".join(itertools.takewhile(lambda line: line != "}\n", seed.stdout)) + "}"
+            self.assertEqual(json.loads(said), {"port": job.port})
+            cases = [
+                (("--port", job.port), 1, f"port {job.port} is in use"),
+                (("--port", "many"), 2, '"many" for the setting port'),
+                ((), 1, "needs the setting port"),
+            ]
+            for flags, status, complaint in cases:
+                result = tool.covey("seed", *flags)
+                self.assertEqual(result.returncode, status)
+                self.assertIn(complaint, result.stderr)
+            stop(seed)
 
 
 if __name__ == "__main__":
