@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "sim/fake_stream.h"
-#include "sim/user.h"
 
 #define NOT_CLEAR UINT64_MAX
 
@@ -25,6 +24,7 @@ typedef struct end {
     end_state state;
     cv_pipe *pipe; /* NULL while its user knows of none */
     cv_address remote;
+    int host;
 
     cv_time open_at, writable_at, close_at;
     cv_close_reason reason;
@@ -55,9 +55,30 @@ static end *end_of(cv_pipe *pipe)
     return CV_CONTAINER(pipe, handle, pipe)->end;
 }
 
+static cv_time healed(const sim_world *world, int from, int to)
+{
+    cv_time when = world->now;
+    for (size_t i = 0; from != to && i < world->weather.cut_count; i++) {
+        const sim_cut *cut = &world->weather.cuts[i];
+        if ((cut->from >> from & 1) && (cut->to >> to & 1))
+            when = cv_max(when, cut->heals_at);
+    }
+    return when;
+}
+
+/* When what `sender` writes now arrives. */
+static cv_time arrival(const end *sender)
+{
+    const connection *both = sender->connection;
+    return healed(both->world, sender->host, sender->other->host) + both->delay +
+           sim_up_to(both->world, both->delay);
+}
+
+/* The same for what takes both directions. */
 static cv_time one_way(connection *both)
 {
-    return both->world->now + both->delay + sim_up_to(both->world, both->delay);
+    return cv_max(arrival(&both->dialler),
+                  healed(both->world, both->acceptor.host, both->dialler.host));
 }
 
 static void schedule(end *at, cv_time *event, cv_time when)
@@ -191,6 +212,7 @@ static void pick_fate(connection *both)
     /* The least of these is too slow for the heartbeats of all who are relayed over it. */
     if (world->settings.topology.shape != CV_SHAPE_MESH)
         both->capacity = cv_max(both->capacity, capacities[1]);
+    both->capacity = cv_max(both->capacity, world->weather.least_capacity);
     both->reset_at = both->reset_after = CV_NEVER;
     if (!sim_one_in(world, world->weather.doomed))
         return;
@@ -211,6 +233,8 @@ static covey_status dial(cv_link *visible, const cv_address *address, cv_lane la
     both->world->connections++;
     init_end(dialler, acceptor, both, link, END_DIALLING);
     init_end(acceptor, dialler, both, listener, END_CALLED);
+    dialler->host = link->process->host;
+    acceptor->host = stays_on_host(address) ? dialler->host : address->bytes[2];
     pick_fate(both);
 
     dialler->remote = *address;
@@ -257,7 +281,7 @@ static void send_off(end *at)
     connection *both = at->connection;
     if (at->out.sent == at->out.written || both->severed)
         return;
-    fake_stream_send(&at->out, one_way(both));
+    fake_stream_send(&at->out, arrival(at));
     sim_wake(at->other->link->process, fake_stream_due(&at->out));
     if (at->out.written + at->other->out.written >= both->reset_after)
         reset(both);
@@ -395,7 +419,7 @@ static bool poll_link(cv_link *visible, cv_time stale_now)
         /* What is left for the next poll lets other pipes overtake it. */
         while (due(at) <= world->now) {
             serve(at);
-            sim_user_collect(link->process);
+            world->player->collect(link->process);
             worked = true;
             if (sim_one_in(world, 4))
                 break;

@@ -73,7 +73,7 @@ static covey_status publish(cv_link *visible, uint64_t label, size_t bytes, cv_s
     }
     fake_memory *memory = malloc(sizeof *memory);
     *memory = (fake_memory){.label = label, .holders = 1, .segment.bytes = bytes};
-    if (posix_memalign(&memory->segment.base, CV_CACHE_LINE, bytes) != 0)
+    if (!(memory->segment.base = aligned_alloc(CV_CACHE_LINE, bytes)))
         sim_fail(world, "no memory for a segment");
     memset(memory->segment.base, 0, bytes);
     link->published = memory;

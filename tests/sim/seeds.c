@@ -8,6 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "sim/fake_memory.h"
+
 #define MOST_SCENARIOS 16
 #define MOST_FAILURES 5
 
@@ -24,12 +26,18 @@ static const char *const counter_names[] = {
 #define NAME(name) #name,
     SIM_COUNTERS(NAME)};
 
+static const char *expected_failure(const sim_scenario *scenario)
+{
+    return scenario->terms ? scenario->terms->expected_failure : NULL;
+}
+
 static sim_world *create_world(const sim_scenario *scenario, uint64_t seed, bool verbose)
 {
     uint64_t mixed = cv_hash_bytes(seed, scenario->name, strlen(scenario->name));
     for (;; mixed++) {
         sim_world *world = sim_world_create(mixed, verbose);
-        if (world->size >= scenario->fewest_ranks)
+        if (world->size >= scenario->fewest_ranks &&
+            (!scenario->terms || world->size <= scenario->terms->most_ranks))
             return world;
         sim_world_destroy(world);
     }
@@ -37,7 +45,9 @@ static sim_world *create_world(const sim_scenario *scenario, uint64_t seed, bool
 
 static uint64_t run_seed(const sim_scenario *scenario, progress *shared, bool verbose)
 {
+    long blocks = sim_heap.blocks;
     sim_world *world = create_world(scenario, shared->seed, verbose);
+    world->expected_failure = expected_failure(scenario);
     sim_program program;
     sim_program_begin(&program, world);
     scenario->write(&program);
@@ -48,6 +58,10 @@ static uint64_t run_seed(const sim_scenario *scenario, progress *shared, bool ve
         shared->counters[i] += world->counters[i];
     uint64_t trace = world->trace;
     sim_world_destroy(world);
+    if (sim_heap.blocks != blocks) {
+        fprintf(stderr, "FAILED: %ld blocks leaked\n", sim_heap.blocks - blocks);
+        _exit(1);
+    }
     return trace;
 }
 
@@ -80,6 +94,10 @@ static int count_failures(const sim_scenario *scenario, progress *shared, uint64
             run_child(scenario, shared, last, first == last);
         int status;
         assert_int_equal(waitpid(child, &status, 0), child);
+        if (WIFEXITED(status) && WEXITSTATUS(status) == SIM_CAUGHT) {
+            printf("  caught by seed %" PRIu64 "\n", shared->seed);
+            return failures;
+        }
         if (status == 0)
             break;
         failures++;
@@ -90,7 +108,7 @@ static int count_failures(const sim_scenario *scenario, progress *shared, uint64
         else
             fprintf(stderr, "%" PRIu64 "\n", shared->seed);
     }
-    return failures;
+    return failures + (expected_failure(scenario) != NULL);
 }
 
 /* The thread sanitizer is the slowest, and has the least to find on one thread. */

@@ -11,12 +11,18 @@
 
 #define SIM_REACHES(name) ((uint64_t)1 << SIM_##name)
 
+typedef struct sim_terms {
+    int most_ranks;
+    const char *expected_failure; /* NULL; or some seed must fail, with this in its text */
+} sim_terms;
+
 typedef struct sim_scenario {
     const char *name;
     void (*write)(sim_program *program);
     unsigned seeds;   /* a fraction of them under a sanitizer */
     uint64_t reaches; /* counters that those seeds must raise */
     int fewest_ranks;
+    const sim_terms *terms; /* or NULL */
 } sim_scenario;
 
 /* Runs each as a cmocka test, and returns the exit status. */

@@ -117,6 +117,8 @@ sim_world *sim_world_create(uint64_t seed, bool verbose)
     world->culprit = COVEY_NO_PEER;
     world->patience = 3 * CV_SECOND;
     world->size = sim_one_in(world, 25) ? SIM_PICK(world, large) : 1 + (int)sim_below(world, 9);
+    world->founders = world->size;
+    world->player = &sim_script_player;
     place_ranks(world);
     pick_settings(world);
     pick_weather(world);
@@ -163,11 +165,28 @@ static void on_log(void *context, covey_log_level level, const char *line)
 static unsigned links_of(const sim_process *process)
 {
     unsigned links = process->settings.links;
-    if (process->world->size == 1)
+    if (process->world->size == 1 && !process->world->saga)
         return 0;
     if (process->rank == 0)
         return links | TCP | QUIC;
     return links == SHM ? SHM | TCP : links;
+}
+
+static void aim_joiner(sim_process *process, cv_job_config *config, cv_address members[2])
+{
+    sim_world *world = process->world;
+    cv_settings *settings = &process->settings;
+    for (int i = 0; i < 2; i++) {
+        const sim_process *member = &world->processes[sim_below(world, (uint64_t)world->founders)];
+        members[i] = fake_host_address(member->host, member->port);
+    }
+    settings->join.count = config->seed_count = 2;
+    config->seeds = members;
+    config->has_seed = false;
+    settings->size = 1;
+    settings->rank = (int)sim_below(world, (uint64_t)world->founders);
+    if (sim_one_in(world, 3))
+        settings->origin[CV_SETTING_RANK] = CV_FROM_OPTIONS;
 }
 
 void sim_process_start(sim_process *process)
@@ -188,7 +207,7 @@ void sim_process_start(sim_process *process)
                             .log = &process->log,
                             .now = world->now,
                             .nonce = rng_next(&world->random),
-                            .host = {.pid = 1000 + (uint32_t)process->rank,
+                            .host = {.pid = SIM_FIRST_PID + (uint32_t)process->rank,
                                      .machine = 1 + (uint64_t)process->host,
                                      .network = 1 + (uint64_t)process->host},
                             .key_origin = "simulated",
@@ -196,7 +215,11 @@ void sim_process_start(sim_process *process)
                             .address_count = CV_COUNT_OF(addresses),
                             .has_seed = world->size > 1,
                             .seeds = &seed,
-                            .seed_count = 1};
+                            .seed_count = 1,
+                            .on_view = world->on_view};
+    cv_address members[2];
+    if (process->rank >= world->founders)
+        aim_joiner(process, &config, members);
     snprintf(config.host.name, sizeof config.host.name, "host-%d", process->host);
     for (int kind = 0; kind < CV_LINK_KINDS; kind++) {
         if (links_of(process) & CV_LINK_BIT(kind))

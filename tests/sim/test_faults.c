@@ -285,20 +285,21 @@ int main(void)
 {
     const uint64_t loss = SIM_REACHES(VERDICTS) | SIM_REACHES(FAILED_CALLS);
     const sim_scenario scenarios[] = {
-        {"crash", write_crash, 400, loss, 2},
-        {"vanishing", write_vanishing, 200, loss, 2},
-        {"early_leave", write_early_leave, 400, SIM_REACHES(FAILED_CALLS), 2},
-        {"brief_freeze", write_brief_freeze, 200, SIM_REACHES(RESETS), 2},
-        {"long_freeze", write_long_freeze, 200, loss, 2},
-        {"loss_in_formation", write_loss_in_formation, 400, SIM_REACHES(FAILED_FORMATIONS), 2},
-        {"reset_at_seed", write_reset_at_seed, 200, SIM_REACHES(RESETS), 2},
-        {"freeze_in_formation", write_freeze_in_formation, 200, SIM_REACHES(RESETS), 2},
-        {"skipped_call", write_skipped_call, 120, SIM_REACHES(FAILED_CALLS), 2},
-        {"mismatch", write_mismatch, 400, SIM_REACHES(FAILED_CALLS), 2},
-        {"quiet_mismatch", write_quiet_mismatch, 200, SIM_REACHES(FAILED_CALLS), 2},
-        {"common_refusal", write_common_refusal, 120, SIM_REACHES(RESETS), 1},
+        {"crash", write_crash, 400, loss, 2, NULL},
+        {"vanishing", write_vanishing, 200, loss, 2, NULL},
+        {"early_leave", write_early_leave, 400, SIM_REACHES(FAILED_CALLS), 2, NULL},
+        {"brief_freeze", write_brief_freeze, 200, SIM_REACHES(RESETS), 2, NULL},
+        {"long_freeze", write_long_freeze, 200, loss, 2, NULL},
+        {"loss_in_formation", write_loss_in_formation, 400, SIM_REACHES(FAILED_FORMATIONS), 2,
+         NULL},
+        {"reset_at_seed", write_reset_at_seed, 200, SIM_REACHES(RESETS), 2, NULL},
+        {"freeze_in_formation", write_freeze_in_formation, 200, SIM_REACHES(RESETS), 2, NULL},
+        {"skipped_call", write_skipped_call, 120, SIM_REACHES(FAILED_CALLS), 2, NULL},
+        {"mismatch", write_mismatch, 400, SIM_REACHES(FAILED_CALLS), 2, NULL},
+        {"quiet_mismatch", write_quiet_mismatch, 200, SIM_REACHES(FAILED_CALLS), 2, NULL},
+        {"common_refusal", write_common_refusal, 120, SIM_REACHES(RESETS), 1, NULL},
         {"late_message", write_late_message, 200,
-         SIM_REACHES(RETRIED_SENDS) | SIM_REACHES(RETRIED_RECEIVES), 2},
+         SIM_REACHES(RETRIED_SENDS) | SIM_REACHES(RETRIED_RECEIVES), 2, NULL},
     };
     return sim_run_scenarios(scenarios, CV_COUNT_OF(scenarios));
 }

@@ -52,11 +52,11 @@ int main(void)
              SIM_REACHES(DIRECT) | SIM_REACHES(SHARDED) | SIM_REACHES(DOUBLING) |
              SIM_REACHES(HALVING) | SIM_REACHES(RING) | SIM_REACHES(ROUNDED) |
              SIM_REACHES(TRUNCATED) | SIM_REACHES(TO_SELF),
-         1},
-        {"brief_work", write_brief_work, 2000, SIM_REACHES(RESETS), 2},
-        {"long_rest", write_long_rest, 20, SIM_REACHES(RESETS), 2},
-        {"stampede", write_stampede, 20, SIM_REACHES(NUDGES), 2},
-        {"flood", write_flood, 6, SIM_REACHES(NO_CREDIT), 1},
+         1, NULL},
+        {"brief_work", write_brief_work, 2000, SIM_REACHES(RESETS), 2, NULL},
+        {"long_rest", write_long_rest, 20, SIM_REACHES(RESETS), 2, NULL},
+        {"stampede", write_stampede, 20, SIM_REACHES(NUDGES), 2, NULL},
+        {"flood", write_flood, 6, SIM_REACHES(NO_CREDIT), 1, NULL},
     };
     return sim_run_scenarios(scenarios, CV_COUNT_OF(scenarios));
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "engine/message.h"
+#include "engine/peer.h"
 #include "reduce/reduce.h"
 #include "sim/blocks.h"
 #include "sim/outcome.h"
@@ -74,6 +75,8 @@ static void start_message(sim_process *process, operation *made)
     process->world->counters[SIM_NO_CREDIT] += made->message.transfer.state == CV_TRANSFER_WAITING;
 }
 
+static void collect(sim_process *process);
+
 static void start(sim_process *process, sim_call *call)
 {
     sim_note(process, "starts %s, item %" PRIu64, call_names[call->kind], call->item->id);
@@ -90,7 +93,7 @@ static void start(sim_process *process, sim_call *call)
         (call->kind == SIM_COLLECTIVE ? start_collective : start_message)(process, made);
     }
     cv_engine_advance(&process->job->engine);
-    sim_user_collect(process);
+    collect(process);
 }
 
 static void discard(operation *made)
@@ -101,7 +104,9 @@ static void discard(operation *made)
     free(made);
 }
 
-void sim_user_collect(sim_process *process)
+/* Judges the requests that have ended and frees them at once, with their buffers, so that the
+ * sanitizer sees any later touch. */
+static void collect(sim_process *process)
 {
     sim_world *world = process->world;
     const cv_engine *engine = &process->job->engine;
@@ -140,7 +145,7 @@ void sim_user_leave(sim_process *process)
     process->act_at = CV_NEVER;
     process->asleep = process->drowsy = false;
     cv_job_leave(process->job);
-    sim_user_collect(process);
+    process->world->player->collect(process);
     sim_stir(process->world, process->world->now);
 }
 
@@ -214,7 +219,7 @@ static void end_formation(sim_process *process)
     process->act_at = world->now;
 }
 
-void sim_user_act(sim_process *process)
+static void act(sim_process *process)
 {
     sim_world *world = process->world;
     process->act_at = CV_NEVER;
@@ -241,7 +246,7 @@ void sim_user_act(sim_process *process)
     }
 }
 
-const char *sim_user_awaits(const sim_process *process)
+static const char *awaited_by(const sim_process *process)
 {
     if (process->life == SIM_FORMING)
         return "formation";
@@ -251,3 +256,48 @@ const char *sim_user_awaits(const sim_process *process)
         return NULL;
     return call_names[CV_CONTAINER(process->pending.next, operation, node)->call->kind];
 }
+
+/* A verdict is never taken back, so a rank's last state shows all that it has passed. */
+static void check_verdicts(const sim_process *process)
+{
+    sim_world *world = process->world;
+    const cv_engine *engine = &process->job->engine;
+    if (world->culprit_is_lost && process->rank == world->culprit)
+        return;
+    if (engine->fatal.status != COVEY_OK && !world->may_not_form)
+        sim_fail(world, "rank %d was ended: %s", process->rank, engine->fatal.text);
+    CV_LIST_EACH (node, &engine->peers) {
+        const cv_peer *peer = CV_CONTAINER(node, cv_peer, node);
+        int rank = (int)peer->card->member.index;
+        if (peer->state != CV_PEER_LOST)
+            continue;
+        world->counters[SIM_VERDICTS]++;
+        if (!(world->culprit_is_lost && rank == world->culprit) && !world->processes[rank].gave_up)
+            sim_fail(world, "rank %d holds a wrong verdict: %s", process->rank, peer->fate.text);
+    }
+}
+
+static void abandon(sim_process *process)
+{
+    check_verdicts(process);
+    sim_user_abandon(process);
+}
+
+static void check_for_hang(sim_world *world, cv_time next)
+{
+    if (next - cv_min(next, world->stirred_at) <= world->patience)
+        return;
+    for (int rank = 0; rank < world->size; rank++) {
+        const sim_process *process = &world->processes[rank];
+        const char *what = awaited_by(process);
+        if (what && process->frozen_until <= world->now)
+            sim_fail(world, "rank %d hangs in %s: nothing has stirred since %.6f", rank, what,
+                     cv_seconds(world->stirred_at));
+    }
+}
+
+const sim_player sim_script_player = {.act = act,
+                                      .collect = collect,
+                                      .abandon = abandon,
+                                      .check_time = check_for_hang,
+                                      .finish = sim_check_deliveries};

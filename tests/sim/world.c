@@ -8,8 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "engine/peer.h"
-#include "sim/outcome.h"
+#include "sim/fake_memory.h"
 #include "sim/user.h"
 
 #define MOST_TURNS 5000000
@@ -18,13 +17,14 @@
 _Noreturn void sim_fail(const sim_world *world, const char *format, ...)
 {
     va_list arguments;
+    char text[1024];
     va_start(arguments, format);
-    fprintf(stderr, "%.6f FAILED: ", cv_seconds(world->now));
-    vfprintf(stderr, format, arguments);
+    vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    fputc('\n', stderr);
+    bool expected = world->expected_failure && strstr(text, world->expected_failure);
+    fprintf(stderr, "%.6f %s: %s\n", cv_seconds(world->now), expected ? "caught" : "FAILED", text);
     sim_world_describe(world);
-    _exit(1);
+    _exit(expected ? SIM_CAUGHT : 1);
 }
 
 void sim_note(const sim_process *process, const char *format, ...)
@@ -39,32 +39,12 @@ void sim_note(const sim_process *process, const char *format, ...)
     fputc('\n', stderr);
 }
 
-/* A verdict is never taken back, so a rank's last state shows all that it has passed. */
-static void check_verdicts(const sim_process *process)
-{
-    sim_world *world = process->world;
-    const cv_engine *engine = &process->job->engine;
-    if (world->culprit_is_lost && process->rank == world->culprit)
-        return;
-    if (engine->fatal.status != COVEY_OK && !world->may_not_form)
-        sim_fail(world, "rank %d was ended: %s", process->rank, engine->fatal.text);
-    CV_LIST_EACH (node, &engine->peers) {
-        const cv_peer *peer = CV_CONTAINER(node, cv_peer, node);
-        int rank = (int)peer->card->member.index;
-        if (peer->state != CV_PEER_LOST)
-            continue;
-        world->counters[SIM_VERDICTS]++;
-        if (!(world->culprit_is_lost && rank == world->culprit) && !world->processes[rank].gave_up)
-            sim_fail(world, "rank %d holds a wrong verdict: %s", process->rank, peer->fate.text);
-    }
-}
-
 void sim_process_exit(sim_process *process)
 {
     sim_note(process, "exits");
-    check_verdicts(process);
     process->life = SIM_GONE; /* first, so that tidying up says no last words */
-    sim_user_abandon(process);
+    process->allocation_fuse = 0;
+    process->world->player->abandon(process);
     cv_runner_destroy(process->runner);
     cv_job_destroy(process->job);
     free(process->job);
@@ -76,6 +56,8 @@ void sim_process_strike(sim_process *process)
 {
     sim_world *world = process->world;
     sim_fault fault = process->fault;
+    if (world->player->allows_fault && !world->player->allows_fault(process))
+        fault.kind = SIM_NO_FAULT;
     process->fault = (sim_fault){SIM_NO_FAULT};
     if (fault.kind == SIM_CRASH) {
         sim_process_exit(process);
@@ -127,7 +109,7 @@ static void turn(sim_process *process)
     if (reads_clock && cv_engine_set_time(engine, world->now))
         moved |= cv_engine_advance(engine);
     process->drowsy = reads_clock && !moved;
-    sim_user_collect(process);
+    world->player->collect(process);
     if (process->fault.fuse > 0 && --process->fault.fuse == 0)
         sim_process_strike(process);
 }
@@ -136,7 +118,7 @@ static void act(sim_process *process)
 {
     wake_up(process);
     sim_wake(process, process->world->now + sim_up_to(process->world, process->sluggishness));
-    sim_user_act(process);
+    process->world->player->act(process);
 }
 
 static cv_time next_step(const sim_process *process)
@@ -144,19 +126,6 @@ static cv_time next_step(const sim_process *process)
     if (process->life == SIM_GONE)
         return CV_NEVER;
     return cv_max(cv_min(process->turn_at, process->act_at), process->frozen_until);
-}
-
-static void check_for_hang(sim_world *world, cv_time next)
-{
-    if (next - cv_min(next, world->stirred_at) <= world->patience)
-        return;
-    for (int rank = 0; rank < world->size; rank++) {
-        const sim_process *process = &world->processes[rank];
-        const char *what = sim_user_awaits(process);
-        if (what && process->frozen_until <= world->now)
-            sim_fail(world, "rank %d hangs in %s: nothing has stirred since %.6f", rank, what,
-                     cv_seconds(world->stirred_at));
-    }
 }
 
 /* Returns false when no rank will ever run again. */
@@ -171,7 +140,7 @@ static bool step(sim_world *world)
             process = &world->processes[rank];
         }
     }
-    check_for_hang(world, next);
+    world->player->check_time(world, next);
     if (!process)
         return false;
 
@@ -179,10 +148,12 @@ static bool step(sim_world *world)
     if (process->frozen_until == world->now)
         sim_stir(world, world->now);
     sim_trace(world, world->now * SIM_MAX_RANKS + (uint64_t)process->rank);
+    sim_heap.fuse = &process->allocation_fuse;
     if (process->act_at < process->turn_at)
         act(process);
     else
         turn(process);
+    sim_heap.fuse = NULL;
     return true;
 }
 
@@ -194,7 +165,7 @@ void sim_world_run(sim_world *world)
         if (world->processes[rank].job)
             sim_process_exit(&world->processes[rank]);
     }
-    sim_check_deliveries(world);
+    world->player->finish(world);
     if (world->connections != 0 || world->mappings != 0)
         sim_fail(world, "%d pipes and %d segments leaked", world->connections, world->mappings);
 }

@@ -6,6 +6,7 @@
  *   program.c  writes what each rank calls; a scenario then adds its fault and what may come of it
  *   world.c    turns the ranks as the real driver would, and notices hangs
  *   user.c     plays a rank's program; outcome.c judges each call
+ *   saga.h     has other programs, which recover and go on
  *   seeds.c    runs a scenario over many seeds
  */
 #ifndef TESTS_SIM_WORLD_H
@@ -17,6 +18,7 @@
 
 #define SIM_MAX_RANKS 33
 #define SIM_SEED_PORT 7420
+#define SIM_FIRST_PID 1000
 
 /* A set of statuses. */
 #define SIM_MAY(status) (1U << (status))
@@ -24,6 +26,7 @@
 typedef struct sim_action sim_action;
 typedef struct sim_call sim_call;
 typedef struct sim_item sim_item;
+typedef struct sim_saga sim_saga;
 typedef struct sim_world sim_world;
 
 /* What a run has exercised. A test names those that its seeds must have reached. */
@@ -33,13 +36,21 @@ typedef struct sim_world sim_world;
     X(CLEAR_PIPES) X(SHM_FRAMES) X(TCP_FRAMES) X(QUIC_FRAMES) X(EAGER) X(RENDEZVOUS) X(NUDGES)     \
     X(BOARDS) X(UNMAPPED) X(DIRECT) X(SHARDED) X(DOUBLING) X(HALVING) X(RING) X(ROUNDED)           \
     X(TRUNCATED) X(TO_SELF) X(NO_CREDIT) X(VERDICTS) X(FAILED_CALLS) X(FAILED_FORMATIONS)          \
-    X(RETRIED_SENDS) X(RETRIED_RECEIVES)
+    X(RETRIED_SENDS) X(RETRIED_RECEIVES) X(CUTS) X(ONE_WAY_CUTS) X(RECOVERIES) X(CHILD_RECOVERIES) \
+    X(RESIZES) X(JOINS) X(REUSED_SLOTS) X(DISMISSALS) X(AGREEMENTS) X(SHORT_AGREEMENTS)            \
+    X(NO_QUORUMS) X(EVICTIONS) X(STARVED) X(FINISHERS)
 // clang-format on
 
 typedef enum sim_counter {
 #define SIM_ENUMERATE(name) SIM_##name,
     SIM_COUNTERS(SIM_ENUMERATE) SIM_COUNTER_COUNT
 } sim_counter;
+
+/* What the first hosts (a bit for each) send to the second arrives only when it has healed. */
+typedef struct sim_cut {
+    uint64_t from, to;
+    cv_time heals_at;
+} sim_cut;
 
 /* How badly the links behave. Chances are "one in so many", and 0 is never. */
 typedef struct sim_weather {
@@ -53,6 +64,10 @@ typedef struct sim_weather {
 
     /* Off by default: a job may fail to form if a connection to the seed is reset. */
     bool resets_seed;
+
+    size_t least_capacity; /* of a pipe */
+    sim_cut cuts[16];
+    size_t cut_count;
 } sim_weather;
 
 typedef enum sim_fault_kind {
@@ -91,6 +106,7 @@ typedef struct sim_process {
     cv_runner *runner;
     sim_fault fault;
     cv_time frozen_until;
+    unsigned allocation_fuse; /* if not 0, the allocation that takes it there fails */
 
     /* Its driver. */
     cv_time turn_at;
@@ -108,6 +124,27 @@ typedef struct sim_process {
     uint64_t signals_seen;
 } sim_process;
 
+/* Runs the ranks' programs, and judges what they see. */
+typedef struct sim_player {
+    void (*act)(sim_process *process);
+
+    /* Looks for requests that have ended. */
+    void (*collect)(sim_process *process);
+
+    /* Its process is exiting. */
+    void (*abandon)(sim_process *process);
+
+    /* Fails if a step at `next` means that a rank hangs. */
+    void (*check_time)(sim_world *world, cv_time next);
+
+    void (*finish)(sim_world *world);
+
+    /* Optional: whether the process's fault may strike now. */
+    bool (*allows_fault)(const sim_process *process);
+} sim_player;
+
+extern const sim_player sim_script_player;
+
 struct sim_world {
     rng random;
     cv_time now;
@@ -115,7 +152,13 @@ struct sim_world {
     uint64_t counters[SIM_COUNTER_COUNT];
     bool verbose;
 
+    const sim_player *player;
+    sim_saga *saga;
+    void (*on_view)(cv_job *job);
+    const char *expected_failure; /* part of its text */
+
     int size, hosts;
+    int founders; /* the first processes; the others join */
     bool bridged; /* every host also offers one and the same private address */
     sim_counter forced[2];
     cv_settings settings;
@@ -141,6 +184,9 @@ void sim_world_destroy(sim_world *world);
 
 /* Until every rank is gone. */
 void sim_world_run(sim_world *world);
+
+/* The exit status after the failure that a scenario expects. */
+#define SIM_CAUGHT 42
 
 /* Says why, and ends this process; seeds.c then names the seed. */
 _Noreturn void sim_fail(const sim_world *world, const char *format, ...) CV_PRINTF(2, 3);
