@@ -144,9 +144,10 @@ static covey_status resume(cv_derivation *call)
         call->request.error = inner->error;
         return inner->error.status;
     }
-    /* An abort or a close may have come since the inner request ended. */
-    if (call->child && call->child->aborted)
-        return fail_with(call, &call->child->abort_cause);
+    /* An abort or a close may have come since the inner request ended. An abort of the child alone
+     * comes from a rank that holds it already, so this one must get it too. */
+    if (call->child && call->scaffold->aborted)
+        return fail_with(call, &call->scaffold->abort_cause);
     if (call->child && call->child->orphaned) {
         return cv_fail(&call->request.error, COVEY_ERR_ABORTED,
                        "%s failed: the communicator was closed", cv_collective_name(call->kind));

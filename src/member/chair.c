@@ -267,6 +267,18 @@ static void await_the_missing(cv_meeting *meeting)
     }
 }
 
+/* The report that came with a recovery has been passed over, because it called this rank lost. */
+static bool abort_late(cv_meeting *meeting)
+{
+    cv_job *job = cv_job_of(meeting->group->engine);
+    if (!cv_engine_due(&job->engine, meeting->sitting_since + 2 * cv_suspicion_grace(job)))
+        return false;
+    cv_error why;
+    cv_error_set(&why, COVEY_ERR_ABORTED, COVEY_NO_PEER, "another rank called covey_recover");
+    cv_job_revoke_group(job, meeting->group, &why);
+    return true;
+}
+
 void cv_chair_tick(cv_meeting *meeting)
 {
     cv_group *group = meeting->group;
@@ -278,6 +290,8 @@ void cv_chair_tick(cv_meeting *meeting)
         return;
     if (meeting->sitting_since == 0)
         meeting->sitting_since = group->engine->now;
+    if ((agendas & 1U << CV_AGENDA_RECOVER) && !group->aborted && !abort_late(meeting))
+        return;
     /* Each caller has told only the ranks that it knows. */
     if (group->aborted && !meeting->abort_sent) {
         meeting->abort_sent = true;

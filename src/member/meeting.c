@@ -311,6 +311,7 @@ covey_status cv_meeting_conclude(cv_job *job, const cv_decree *decree, bool new_
         return COVEY_OK;
     group->meetings++;
     cv_chair_adjourn(meeting);
+    meeting->was_short = outcome == CV_OUTCOME_TOO_FEW;
     if (outcome == CV_OUTCOME_ABORTED)
         cv_job_revoke_group(job, group, &decree->failure);
     if (outcome == CV_OUTCOME_BROKEN)
@@ -355,14 +356,22 @@ static void keep_recovering(cv_meeting *meeting)
 {
     static const cv_attendance recovery = {.agenda = CV_AGENDA_RECOVER};
     cv_engine *engine = meeting->group->engine;
-    if (meeting->call || (meeting->agenda != CV_AGENDA_NONE && !meeting->concluded) ||
-        !cv_engine_due(engine, meeting->retry_at))
+    if (meeting->call || (meeting->agenda != CV_AGENDA_NONE && !meeting->concluded))
         return;
-    meeting->retry_at = engine->now + RETRY_INTERVAL;
     withdraw(meeting);
     cv_error error;
     if (enrol(meeting, &recovery, &error) != COVEY_OK)
         cv_engine_out_of_memory(engine);
+}
+
+static bool pauses(cv_meeting *meeting)
+{
+    cv_engine *engine = meeting->group->engine;
+    if (meeting->since == 0)
+        meeting->since = engine->now;
+    if (meeting->was_short && cv_engine_due(engine, meeting->since + RETRY_INTERVAL))
+        meeting->was_short = false;
+    return meeting->was_short;
 }
 
 static bool has_lost_a_rank(const cv_group *group)
@@ -392,7 +401,7 @@ void cv_meetings_tick(cv_job *job)
             continue;
         if (meeting->automatic && !meeting->dismissed)
             keep_recovering(meeting);
-        if (meeting->agenda != CV_AGENDA_NONE && !meeting->concluded)
+        if (meeting->agenda != CV_AGENDA_NONE && !meeting->concluded && !pauses(meeting))
             cv_chair_visit(meeting);
         cv_chair_tick(meeting);
     }

@@ -42,7 +42,7 @@ struct cv_meeting {
     cv_group *group;
     cv_attendance *call; /* or NULL */
     bool automatic;      /* the library wants it recovered, as a call would */
-    cv_time retry_at;    /* and found too few ranks */
+    bool was_short;      /* the last found too few ranks, so the next is attended after a pause */
 
     cv_agenda agenda; /* of this rank's attendance, until its outcome is collected */
     uint64_t flags;

@@ -388,7 +388,8 @@ static void after_agree(sim_actor *actor, const cv_error *result)
 
 static void after_send(sim_actor *actor, const cv_error *result)
 {
-    if (went_well(actor, &actor->world, result))
+    const cv_group *group = actor->world.group;
+    if (went_well(actor, &actor->world, group->aborted ? &group->abort_cause : result))
         start_message(actor, false);
 }
 

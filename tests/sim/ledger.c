@@ -71,7 +71,9 @@ void sim_ledger_check_stranded(const sim_process *process, const cv_error *why)
     for (uint32_t place = 0; place < engine->view_size; place++) {
         const cv_card *card = &engine->roster[engine->view[place]];
         const sim_process *member = &world->processes[card->host.pid - SIM_FIRST_PID];
-        bool counts = runs(member) && member->frozen_until <= world->now;
+        /* One that has missed the decree which admitted this process cannot be told by it. */
+        bool counts = runs(member) && member->frozen_until <= world->now &&
+                      member->job->engine.next_id > engine->self.member.incarnation;
         running += counts;
         in_world += counts && card->in_world;
     }

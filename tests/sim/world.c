@@ -11,7 +11,7 @@
 #include "sim/fake_memory.h"
 #include "sim/user.h"
 
-#define MOST_TURNS 5000000
+#define MOST_TURNS 3000000
 #define MOST_RESTLESS_TURNS 5000
 
 _Noreturn void sim_fail(const sim_world *world, const char *format, ...)
