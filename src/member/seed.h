@@ -37,7 +37,7 @@ void cv_seed_contribute(cv_seed *seed);
 bool cv_seed_awaits_commit(const cv_seed *seed);
 void cv_seed_conclude(cv_seed *seed);
 
-void cv_seed_admit(cv_seed *seed, cv_conn *conn, const cv_arrival *join);
+void cv_seed_admit(cv_seed *seed, cv_conn *conn, const cv_arrival *arrival);
 void cv_seed_note_wrong_key(cv_seed *seed, const cv_address *caller);
 
 /* Tells every guest why the job will not form, which is in the formation's request. */
