@@ -73,6 +73,10 @@ echo "MEMBER=127.0.0.1:$COVEY_PORT"; until [ -e joined ]; do sleep 0.01; done"""
             [seen["JOIN"], seen["MIN_SIZE"], seen["MAX_SIZE"]], [seen["MEMBER"], *"15"]
         )
 
+    def test_every_rank_first_starts_as_a_founder(self):
+        result = self.run_job(40, f"{JOIN}; echo $COVEY_RANK", "--elastic=1:40", "--no-tag")
+        self.assertCountEqual(result.stdout.splitlines(), map(str, range(40)))
+
     def test_restarts_are_bounded(self):
         script = f'{JOIN}; [ "$COVEY_RANK" = 0 ] && {IDLE}; echo started; exit 7'
         result = self.run_job(2, script, "--elastic=2:2", "--max-restarts=2")

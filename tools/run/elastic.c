@@ -20,12 +20,12 @@ bool elastic_init(elastic *self, const launch_plan *plan, rank_set *set)
     return self->seats;
 }
 
-void elastic_note_start(elastic *self, int rank, double now)
+void elastic_note_start(elastic *self, int rank, bool is_founder, double now)
 {
     elastic_seat *at = &self->seats[rank];
     at->started_at = now;
     at->restart_at = 0;
-    at->is_founder = !self->has_formed;
+    at->is_founder = is_founder;
     at->is_occupied = true;
 }
 

@@ -22,7 +22,7 @@ typedef struct elastic {
 } elastic;
 
 bool elastic_init(elastic *self, const launch_plan *plan, rank_set *set);
-void elastic_note_start(elastic *self, int rank, double now);
+void elastic_note_start(elastic *self, int rank, bool is_founder, double now);
 
 /* Takes note of the next process that has failed, and says in `fate` what becomes of it; or -1. */
 int elastic_next_failure(elastic *self, double now, char *fate, size_t capacity);
@@ -30,7 +30,8 @@ int elastic_next_failure(elastic *self, double now, char *fate, size_t capacity)
 /* The rank that is to start next, and when; or -1. */
 int elastic_next_restart(const elastic *self, double *at);
 
-/* The value of COVEY_JOIN for a process that starts now; "" if it is to help found the job. */
+/* The value of COVEY_JOIN for a process that starts again now; "" if it is to help found the job.
+ */
 void elastic_list_members(elastic *self, const seat *seats, char *list, size_t capacity);
 
 /* Whether the job has run its course, or cannot go on. Whatever still runs is then to be stopped.

@@ -107,13 +107,10 @@ static double escalate(keeper *self, double now)
     return self->kill_at;
 }
 
-static bool start_rank(keeper *self, int rank)
+static bool start_rank(keeper *self, int rank, const char *members)
 {
-    char members[JOIN_CAPACITY] = "";
-    if (self->plan->min_size) {
-        elastic_list_members(&self->elastic, self->crew.seats, members, sizeof members);
-        elastic_note_start(&self->elastic, rank, clock_seconds());
-    }
+    if (self->plan->min_size)
+        elastic_note_start(&self->elastic, rank, members[0] == '\0', clock_seconds());
     int status = crew_start(&self->crew, rank, members);
     if (status == EXIT_FAILURE)
         report(self, status, "cannot start rank %d: %s", rank, strerror(errno));
@@ -138,8 +135,11 @@ static double replace_failures(keeper *self, double now)
     }
     double due = NEVER;
     while (!(self->is_ending |= elastic_is_over(&self->elastic)) &&
-           (rank = elastic_next_restart(&self->elastic, &due)) >= 0 && due <= now)
-        self->is_ending = !start_rank(self, rank);
+           (rank = elastic_next_restart(&self->elastic, &due)) >= 0 && due <= now) {
+        char members[JOIN_CAPACITY];
+        elastic_list_members(&self->elastic, self->crew.seats, members, sizeof members);
+        self->is_ending = !start_rank(self, rank, members);
+    }
     return self->is_ending || rank < 0 ? NEVER : due;
 }
 
@@ -222,7 +222,7 @@ static bool prepare(keeper *self, const seat *seats)
 static int run_job(keeper *self)
 {
     for (int rank = 0; rank < self->plan->size && self->status == 0; rank++)
-        start_rank(self, rank);
+        start_rank(self, rank, "");
     bool relaying = relay_start(self->crew.out) &&
                     (self->crew.err == self->crew.out || relay_start(self->crew.err));
     int cause = errno;
