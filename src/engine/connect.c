@@ -149,19 +149,27 @@ static void on_answer(cv_attempt *attempt, const cv_arrival *answer)
     }
 }
 
-/* A firewall can refuse too. So a refusal counts only if the peer is not heard on another flow,
- * and, where it has never been reached directly, if no relay reaches it either. */
+/* A firewall can refuse too. So a refusal counts only if the peer is not heard on another flow;
+ * where it has never been reached directly, if no relay reaches it either; and where it is a
+ * monitor on another host, if it has had the time to dial this rank itself. */
 static bool has_exited(cv_flow *flow)
 {
     const cv_dial *dial = flow->dial;
-    const cv_address *seen_at = &flow->peer->seen_at;
-    if (!cv_dial_refused(dial, seen_at))
-        return false;
     const cv_engine *engine = dial->engine;
-    if (flow->peer->card->leader == engine->roster[engine->self.member.index].leader)
+    const cv_peer *peer = flow->peer;
+    if (!cv_dial_refused(dial, &peer->seen_at))
+        return false;
+    if (peer->card->leader == engine->roster[engine->self.member.index].leader)
         return true;
-    return !cv_failover_call_back(flow) &&
-           (seen_at->family != CV_FAMILY_NONE || !cv_dial_awaits_relay(dial));
+    if (cv_failover_call_back(flow))
+        return false;
+    if (peer->seen_at.family != CV_FAMILY_NONE)
+        return true;
+    cv_time since = flow->failover.quiet_since;
+    bool may_yet_dial = peer->monitored && !peer->connected &&
+                        peer->card->host.network != engine->self.host.network &&
+                        (since == 0 || engine->now < since + cv_route_patience(engine) / 2);
+    return !may_yet_dial && !cv_dial_awaits_relay(dial);
 }
 
 static void on_failure(cv_attempt *attempt)

@@ -1,0 +1,1 @@
+target_link_libraries(engine.relay PRIVATE helpers_coll)
