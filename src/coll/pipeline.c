@@ -11,12 +11,18 @@
 
 #define ROUND_BITS 20
 
+/* The most scratch memory for a window that a long link has deepened. */
+#define DEEP_SCRATCH (32 * CV_MIB)
+
 /* How long a known mismatch waits for the other seats, to say what each of them passed. */
 #define DISPUTE_TIME (30 * CV_MILLISECOND)
 
 covey_status cv_pipeline_init(cv_pipeline *pipeline, cv_group *group, cv_error *error)
 {
     pipeline->group = group;
+    pipeline->workspaces = pipeline->first_workspaces;
+    pipeline->slices = pipeline->first_slices;
+    pipeline->places = CV_MAX_WINDOW;
     pipeline->kernels = cv_kernels_best();
     pipeline->site.reproducible = group->engine->settings->reproducible;
     CV_TRY(cv_select_parse(group->engine->settings->algorithm, pipeline->site.forced, error));
@@ -36,9 +42,13 @@ void cv_pipeline_free(cv_pipeline *pipeline)
     cv_layout_free(&pipeline->site.layout);
     cv_layout_free(&pipeline->site.flat);
     cv_schedules_free(&pipeline->schedules);
-    for (int i = 0; i < CV_MAX_WINDOW; i++) {
+    for (unsigned i = 0; i < pipeline->places; i++) {
         free(pipeline->workspaces[i].scratch);
         cv_plan_free(&pipeline->workspaces[i].plan);
+    }
+    if (pipeline->places > CV_MAX_WINDOW) {
+        free(pipeline->workspaces);
+        free(pipeline->slices);
     }
 }
 
@@ -66,6 +76,39 @@ void cv_pipeline_fail_here(cv_pipeline *pipeline, const cv_error *why)
     fail(pipeline, &blame);
 }
 
+static inline cv_slice *slice_at(const cv_pipeline *pipeline, uint64_t index)
+{
+    return &pipeline->slices[index & (pipeline->places - 1)];
+}
+
+static bool make_deep(cv_pipeline *pipeline)
+{
+    cv_workspace *workspaces = calloc(CV_DEEPEST_WINDOW, sizeof *workspaces);
+    cv_slice *slices = calloc(CV_DEEPEST_WINDOW, sizeof *slices);
+    if (!workspaces || !slices) {
+        free(workspaces);
+        free(slices);
+        return false;
+    }
+    memcpy(workspaces, pipeline->first_workspaces, sizeof pipeline->first_workspaces);
+    pipeline->workspaces = workspaces;
+    pipeline->slices = slices;
+    pipeline->places = CV_DEEPEST_WINDOW;
+    return true;
+}
+
+/* A slice has a segment under way for two round trips: one to announce it, and one to send it. Twice
+ * what that takes leaves room for the speed to rise. The window does not bear on the result. */
+CV_APART static void deepen(cv_pipeline *pipeline)
+{
+    const cv_engine *engine = pipeline->group->engine;
+    uint64_t wanted = 4 * cv_bytes_under_way(engine) / engine->settings->segment;
+    uint64_t affordable = DEEP_SCRATCH / cv_max(pipeline->schedule->whole.scratch, 1);
+    uint64_t window = cv_min(cv_min(wanted, affordable), CV_DEEPEST_WINDOW);
+    if (window > pipeline->window && (pipeline->places > CV_MAX_WINDOW || make_deep(pipeline)))
+        pipeline->window = (unsigned)window;
+}
+
 static inline void run(cv_pipeline *pipeline, const cv_schedule *schedule)
 {
     pipeline->oldest = pipeline->next = 0;
@@ -78,6 +121,9 @@ static inline void run(cv_pipeline *pipeline, const cv_schedule *schedule)
     pipeline->detour = (schedule->strategy.prepare != NULL) | (pipeline->call->device != NULL);
     pipeline->window = schedule->strategy.window;
     pipeline->slice_count = schedule->slice_count;
+    if (CV_UNLIKELY(schedule->slice_count > CV_MAX_WINDOW) && schedule->strategy.may_deepen &&
+        !schedule->strategy.irregular && !pipeline->detour)
+        deepen(pipeline);
 }
 
 void cv_pipeline_run(cv_pipeline *pipeline, const cv_schedule *schedule)
@@ -344,7 +390,7 @@ static void open_slice(cv_pipeline *pipeline, uint64_t index)
         if (!cv_schedule_plan(schedule, pipeline->call, index, &workspace->plan))
             fail_for_memory(pipeline);
     }
-    cv_slice *slice = &pipeline->slices[index % CV_MAX_WINDOW];
+    cv_slice *slice = slice_at(pipeline, index);
     slice->index = index;
     slice->offset = index * schedule->strategy.slice * schedule->element;
     slice->step = plan->steps;
@@ -381,7 +427,7 @@ bool cv_pipeline_advance_slices(cv_pipeline *pipeline)
     for (uint64_t index = pipeline->oldest; index < end && !pipeline->failed; index++) {
         if (index == pipeline->next)
             open_slice(pipeline, pipeline->next++);
-        cv_slice *slice = &pipeline->slices[index % CV_MAX_WINDOW];
+        cv_slice *slice = slice_at(pipeline, index);
         while (slice->steps_left > 0 && !pipeline->failed &&
                take_step(pipeline, slice, slice->step)) {
             slice->step++;
@@ -409,7 +455,7 @@ bool cv_pipeline_tick(cv_pipeline *pipeline)
 
     size_t bytes = 0;
     for (uint64_t index = pipeline->oldest; index < pipeline->next; index++) {
-        const cv_slice *slice = &pipeline->slices[index % CV_MAX_WINDOW];
+        const cv_slice *slice = slice_at(pipeline, index);
         for (int i = 0; i < slice->leg_count; i++)
             bytes += slice->legs[i].transfer.moved;
     }
@@ -421,7 +467,7 @@ bool cv_pipeline_tick(cv_pipeline *pipeline)
 void cv_pipeline_cancel(cv_pipeline *pipeline)
 {
     for (; pipeline->oldest < pipeline->next; pipeline->oldest++) {
-        cv_slice *slice = &pipeline->slices[pipeline->oldest % CV_MAX_WINDOW];
+        cv_slice *slice = slice_at(pipeline, pipeline->oldest);
         for (int i = 0; i < slice->leg_count; i++) {
             if (slice->legs[i].sending)
                 cv_send_cancel(&slice->legs[i].transfer);
@@ -452,7 +498,7 @@ int cv_pipeline_awaited(const cv_pipeline *pipeline)
     if (pipeline->oldest == pipeline->next)
         return COVEY_NO_PEER;
     const cv_board *board = pipeline->group->board;
-    const cv_slice *slice = &pipeline->slices[pipeline->oldest % CV_MAX_WINDOW];
+    const cv_slice *slice = slice_at(pipeline, pipeline->oldest);
     int seat = seat_in_the_way(board, slice);
     if (seat >= 0)
         return board->ranks[seat];
@@ -464,7 +510,7 @@ bool cv_pipeline_needs(const cv_pipeline *pipeline, int rank)
 {
     if (cv_pipeline_awaited(pipeline) != rank)
         return false;
-    const cv_leg *leg = busy_leg(&pipeline->slices[pipeline->oldest % CV_MAX_WINDOW]);
+    const cv_leg *leg = busy_leg(slice_at(pipeline, pipeline->oldest));
     if (!leg || leg->rank != rank)
         return true;
     return leg->transfer.state != CV_TRANSFER_MOVING;
@@ -476,7 +522,7 @@ bool cv_pipeline_prepare_sleep(cv_pipeline *pipeline)
     if (pipeline->call->device && pipeline->call->device->waiting)
         cv_request_look_again(&pipeline->call->request);
     for (uint64_t index = pipeline->oldest; index < pipeline->next; index++) {
-        const cv_slice *slice = &pipeline->slices[index % CV_MAX_WINDOW];
+        const cv_slice *slice = slice_at(pipeline, index);
         if (stands_at(slice, CV_STEP_AWAIT) &&
             !cv_board_prepare_sleep(board, slice->step->channel, awaited_seat(slice)))
             return false;

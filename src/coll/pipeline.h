@@ -59,8 +59,13 @@ struct cv_pipeline {
 
     cv_schedules schedules;
     cv_site site;
-    cv_workspace workspaces[CV_MAX_WINDOW];
-    cv_slice slices[CV_MAX_WINDOW];
+
+    /* These are the two arrays below, until a long link calls for a deeper window. */
+    cv_workspace *workspaces;
+    cv_slice *slices;
+    unsigned places; /* in each; a power of two */
+    cv_workspace first_workspaces[CV_MAX_WINDOW];
+    cv_slice first_slices[CV_MAX_WINDOW];
 };
 
 /* `pipeline` is zeroed, and is to be freed even if this fails. */

@@ -10,6 +10,9 @@
 
 #define CV_MAX_WINDOW 8
 
+/* Of a strategy that `may_deepen`, on a long link. Both are powers of two. */
+#define CV_DEEPEST_WINDOW 128
+
 typedef enum cv_algorithm {
     CV_ALGORITHM_AUTOMATIC,
     CV_ALGORITHM_DIRECT,
@@ -56,6 +59,7 @@ typedef struct cv_strategy {
     size_t extent;           /* the elements to cut into slices; 0 makes one empty slice */
     size_t slice;            /* elements; at least 1 */
     unsigned window;         /* slices that run at once */
+    bool may_deepen;         /* its slices share nothing, so each rank may run more if it likes */
 
     /* Each slice is planned anew, and nothing is kept for the next call. Otherwise a plan may
      * depend only on the call's signature and `in_place`, and on the length of its slice. */

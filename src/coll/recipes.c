@@ -39,6 +39,7 @@ static cv_strategy consult_table(const cv_site *site, const cv_layout *layout,
     cv_strategy strategy = {.layout = layout,
                             .extent = blocks ? blocks->longest : call->signature.count,
                             .window = layout->hosts == 1 ? 2 : CV_MAX_WINDOW,
+                            .may_deepen = layout->hosts > 1,
                             .irregular = blocks != NULL};
     cv_select_algorithms(&strategy, call->signature.kind, &site->forced[call->signature.kind],
                          strategy.extent * cv_collective_element(call));

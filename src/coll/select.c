@@ -230,7 +230,8 @@ static cv_strategy on_many_hosts(const cv_layout *layout, const cv_forced *force
     return (cv_strategy){.across = algorithms[across].across,
                          .owners = (int)owners,
                          .slice = cv_min(owners * segments * segment, slot),
-                         .window = CV_MAX_WINDOW};
+                         .window = CV_MAX_WINDOW,
+                         .may_deepen = true};
 }
 
 cv_strategy cv_select_allreduce(const cv_layout *layout, const cv_forced *forced, size_t count,

@@ -114,7 +114,7 @@ cv_dial *cv_dial_start(cv_engine *engine, const cv_routes *routes, cv_lane lane,
                       .owner = owner,
                       .lane = lane,
                       .head_start = HEAD_START,
-                      .heats = {{0, first}, {first, routes->count}},
+                      .heats = {{.end = first}, {.next = first, .end = routes->count}},
                       .count = routes->count};
     for (int i = 0; i < routes->count; i++)
         dial->attempts[i] =

@@ -18,6 +18,11 @@
 #define FIRST_SURVEY_INTERVAL (250 * CV_MILLISECOND)
 #define MOST_DOUBLINGS 4
 
+/* A shorter round trip may be mostly the scheduler's, and the usual windows cover it. Beyond it, a
+ * path counts for at least 1 Gbit/s, since a window that is too small would hide its speed. */
+#define LONG_ROUND_TRIP (2 * CV_MILLISECOND)
+#define LEAST_SPEED (125e6 / (double)CV_SECOND)
+
 /* ---- Measuring ------------------------------------------------------------------------------- */
 
 void cv_meter_reset(cv_flow *flow)
@@ -98,6 +103,31 @@ static const cv_flow *flow_at(const cv_peer *peer, const cv_address *address)
 static bool adds_a_path(const cv_flow *flow)
 {
     return is_on_network(flow) && flow_at(flow->peer, &flow->conn->pipe->remote) == flow;
+}
+
+static double bytes_under_way_to(const cv_peer *peer)
+{
+    cv_time round_trip = CV_NEVER;
+    double speed = 0;
+    for (const cv_flow *flow = peer->flows; flow < peer->flows + CV_FLOWS; flow++) {
+        if (!is_on_network(flow) || cv_address_is_loopback(&flow->conn->pipe->remote))
+            continue;
+        if (flow->conn->round_trip != 0)
+            round_trip = cv_min(round_trip, flow->conn->round_trip);
+        if (flow->lane == CV_LANE_BULK)
+            speed += speed_of(&flow->meter);
+    }
+    if (round_trip == CV_NEVER || round_trip < LONG_ROUND_TRIP)
+        return 0;
+    return (speed > LEAST_SPEED ? speed : LEAST_SPEED) * (double)round_trip;
+}
+
+uint64_t cv_bytes_under_way(const cv_engine *engine)
+{
+    uint64_t most = 0;
+    CV_LIST_EACH (node, &engine->peers)
+        most = cv_max(most, (uint64_t)bytes_under_way_to(CV_CONTAINER(node, cv_peer, node)));
+    return most;
 }
 
 cv_flow *cv_stripes_choose(cv_flow *bulk, size_t *most)
