@@ -28,6 +28,10 @@ SCENARIO_HELP = f"""scenarios (default: all):
   quic              QUIC one way between two network namespaces, against iperf3's TCP
   urgent            a small message's round trip during a 1 GiB transfer at 1 Gbit/s (needs root)
   topk              an allreduce with top-k against the plain one, on that link (needs root)
+  shaped            a 64 MiB allreduce on that link against iperf3, and on two such (needs root)
+  rough             the same with 1% loss, and with a 40 ms round trip, against Gloo (needs root)
+  failover          how long an allreduce stalls when one of two paths goes dark (needs root)
+  start             64 processes launch, form, reduce and exit, against mpirun
   memory            what a 1 GiB allreduce adds to a rank on each link (needs 4 GiB), and how
                     each collective's memory grows with its message
   idle              an idle rank's CPU use on each link

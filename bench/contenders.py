@@ -76,6 +76,9 @@ class Covey:
     def run(self, link: Link, ranks: int, arguments: Sequence[str]) -> Figures:
         return self.run_program(link, ranks, [str(self._programs / "bench_loop"), *arguments])
 
+    def program(self, name: str) -> str:
+        return str(self._programs / name)
+
     def run_program(self, link: Link, ranks: int, program: Sequence[str]) -> Figures:
         command = [self._tool, "run", "-n", str(ranks), "--", *program]
         return self._figures(link, run(command, RUN_SECONDS, self._environment_for(link)))
@@ -140,17 +143,26 @@ class Mpi:
         records = [json.loads(p.read_text()) for p in prefix.glob(f"conda-meta/{package}-*.json")]
         self.version = str(next(r["version"] for r in records if r["name"] == package))
         self._launcher = str(prefix / "bin" / "mpiexec")
-        self._loop = str(build / "bench" / f"bench_loop_{package}")
         self._environment = {**os.environ, "PATH": f"{prefix / 'bin'}:{os.environ['PATH']}"}
+        self._prefix = prefix
+        self._programs = build / "bench"
+        self._loop = self.compile("loop", "trial.c")
 
+    def compile(self, name: str, *more: str) -> str:
+        """Links NAME.c and `more` with the adapter, and returns the program."""
+        prefix, program = self._prefix, str(self._programs / f"bench_{name}_{self._prefix.name}")
         compiler = shlex.split(os.environ.get("CC") or "cc")
         options = ["-std=c11", "-O2", "-ffp-contract=off", "-D_GNU_SOURCE", f"-I{prefix}/include"]
-        sources = [str(SOURCES / name) for name in ("loop.c", "trial.c", "adapter_mpi.c")]
+        sources = [str(SOURCES / file) for file in (f"{name}.c", *more, "adapter_mpi.c")]
         libraries = [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lmpi"]
-        run([*compiler, *options, *sources, *libraries, "-o", self._loop], RUN_SECONDS)
+        run([*compiler, *options, *sources, *libraries, "-o", program], RUN_SECONDS)
+        return program
 
     def run(self, options: str, ranks: int, arguments: Sequence[str]) -> Figures:
-        command = [self._launcher, *options.split(), "-n", str(ranks), self._loop, *arguments]
+        return self.run_program(options, ranks, [self._loop, *arguments])
+
+    def run_program(self, options: str, ranks: int, program: Sequence[str]) -> Figures:
+        command = [self._launcher, *options.split(), "-n", str(ranks), *program]
         return parse_figures(run(command, RUN_SECONDS, self._environment))
 
 
@@ -184,14 +196,14 @@ class Peers:
         return {package: mpi.version for package, mpi in self._mpis.items()}
 
     def mpi(self, package: str) -> Mpi:
-        self._require_enabled()
+        self.require_enabled()
         if package not in self._mpis:
             self._mpis[package] = Mpi(package, self._build)
         return self._mpis[package]
 
     def iperf3(self, pair: Pair, seconds: int) -> float:
         """Bits per second that one TCP connection delivers."""
-        self._require_enabled()
+        self.require_enabled()
         if not shutil.which("iperf3"):
             raise UnavailableError("iperf3 is not installed.")
         address = pair.receiver.address
@@ -206,6 +218,6 @@ class Peers:
         except (ValueError, KeyError):
             raise RunError(f"iperf3 gave no rate: {output[-300:]}") from None
 
-    def _require_enabled(self) -> None:
+    def require_enabled(self) -> None:
         if not self.enabled:
             raise UnavailableError("Peers were left out with --covey-only.")

@@ -11,6 +11,7 @@ from functools import partial
 import binding
 import contenders
 import mlx_peer
+import paths
 from contenders import QUIC, SHM, TCP_CLEAR, TCP_TLS, Covey, Figures, Link, Peers, UnavailableError
 from network import cause_of, shaped_hosts, two_hosts
 from processes import RunError, say
@@ -237,6 +238,11 @@ class Bench:
         table.notes.append("Covey uses shared memory; the other two, loopback TCP in the clear.")
         return table
 
+    def take_turns(
+        self, table: Table, runners: Mapping[str, Runner], most_rounds: int
+    ) -> dict[str, list[Figures]]:
+        return interleave(table, runners, min(self.rounds, most_rounds))
+
     def _sweep(
         self, table: Table, runners: Mapping[str, Runner], target: Callable[[int], Target]
     ) -> Table:
@@ -321,6 +327,10 @@ SCENARIOS: dict[str, Sequence[Callable[[Bench], Table]]] = {
     "quic": [Bench.quic],
     "urgent": [Bench.urgent],
     "topk": [Bench.top_k],
+    "shaped": [paths.shaped],
+    "rough": [paths.rough],
+    "failover": [paths.failover],
+    "start": [paths.start],
     "memory": [Bench.memory, Bench.scratch],
     "idle": [Bench.idle],
     "numpy": [Bench.numpy],
