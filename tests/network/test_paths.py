@@ -30,7 +30,9 @@ class Addresses(unittest.TestCase):
                 table = Path(folder, f"hosts-{host.number}")
                 addresses = {h.number: "127.0.1.1" if h is host else h.address for h in lan}
                 table.write_text("".join(f"{at} node{n}\n" for n, at in addresses.items()))
-                rename = f'mount --bind {table} /etc/hosts && hostname node{host.number} && exec "$@"'
+                rename = (
+                    f'mount --bind {table} /etc/hosts && hostname node{host.number} && exec "$@"'
+                )
                 prefixes.append((*host.prefix, "unshare", "-mu", "sh", "-c", rename, "-"))
             with Job(4, "node1") as job:
                 ranks = job.form(*(job.start(n, prefixes[n % 2]) for n in range(4)))
@@ -59,7 +61,9 @@ class Addresses(unittest.TestCase):
 
     def test_a_wrong_interface_is_refused(self):
         with hosts.network(1) as lan, Job(2, lan[0].name, interface="eth9") as job:
-            job.start(0, lan[0].prefix).fails("CONFIG", '"eth9".*interface.*this host has lo, wire$')
+            job.start(0, lan[0].prefix).fails(
+                "CONFIG", '"eth9".*interface.*this host has lo, wire$'
+            )
 
     def test_two_containers_with_one_private_address(self):
         with hosts.network(2) as lan, Job(2, lan[0].name) as job:

@@ -79,7 +79,10 @@ class Host(Namespace):
 
     def slow_down(self, rate, wire="wire"):
         """Limits what it sends, to a rate such as "100mbit"."""
-        _run(*self.prefix, *f"tc qdisc add dev {wire} root tbf rate {rate} burst 128k limit 512k".split())
+        _run(
+            *self.prefix,
+            *f"tc qdisc add dev {wire} root tbf rate {rate} burst 128k limit 512k".split(),
+        )
 
     def received(self, wire="wire"):
         """Bytes so far."""
