@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 Hosts = Callable[[], contextlib.AbstractContextManager[Pair]]
 
 BYTES = 64 << 20
+LOSSY_BYTES = 16 << 20
 LOSS_PERCENT = 1
 ROUND_TRIP_MS = 40
 IPERF3_SECONDS = 3
@@ -59,35 +60,35 @@ def _on(hosts: Hosts, work: Callable[[Pair], float]) -> float:
         return work(pair)
 
 
-def _rate(figures: Figures) -> float:
+def _rate(figures: Figures, size: int) -> float:
     """Each of two ranks sends the size of the message."""
-    return BYTES * 8e-9 / figures[f"allreduce:{BYTES}"]
+    return size * 8e-9 / figures[f"allreduce:{size}"]
 
 
-def _covey(bench: Bench, link: Link, pair: Pair) -> float:
-    arguments = ["time", "allreduce", "0.01", str(BYTES)]
-    return _rate(bench.covey.run_across(link, pair, "bench_loop", arguments))
+def _covey(bench: Bench, link: Link, size: int, pair: Pair) -> float:
+    arguments = ["time", "allreduce", "0.01", str(size)]
+    return _rate(bench.covey.run_across(link, pair, "bench_loop", arguments), size)
 
 
-def _gloo(bench: Bench, pair: Pair) -> float:
+def _gloo(bench: Bench, size: int, pair: Pair) -> float:
     bench.peers.require_enabled()
     program = [binding.interpreter(), "-B", str(SOURCES / "gloo_rank.py")]
     environment = {**os.environ, "GLOO_SOCKET_IFNAME": "wire"}
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as cleanup:
         ranks = [
             cleanup.enter_context(
-                started([*host.enter, *program, str(n), f"{folder}/store", str(BYTES)], environment)
+                started([*host.enter, *program, str(n), f"{folder}/store", str(size)], environment)
             )
             for n, host in enumerate((pair.sender, pair.receiver))
         ]
         outputs = [rank.finish(RUN_SECONDS) for rank in ranks]
-        return _rate(contenders.parse_figures(outputs[0]))
+        return _rate(contenders.parse_figures(outputs[0]), size)
 
 
 def shaped(bench: Bench) -> Table:
     table = Table("shaped", f"An encrypted 64 MiB allreduce, on links {network.SHAPING}", "Gbit/s")
     one, two = network.shaped_hosts, partial(network.shaped_hosts, 2)
-    covey = partial(_covey, bench, DEFAULT)
+    covey = partial(_covey, bench, DEFAULT, BYTES)
     runners = {
         "iperf3": partial(_on, one, lambda pair: bench.peers.iperf3(pair, IPERF3_SECONDS) * 1e-9),
         "one link": partial(_on, one, covey),
@@ -103,17 +104,18 @@ def shaped(bench: Bench) -> Table:
 
 
 def rough(bench: Bench) -> Table:
-    table = Table("rough", f"A 64 MiB allreduce on a poor link, {network.SHAPING}", "Gbit/s")
+    table = Table("rough", f"Allreduce on a lossy or long link, {network.SHAPING}", "Gbit/s")
     line = bench.covey.program("bench_delay")
-    links: dict[str, Hosts] = {
-        f"{LOSS_PERCENT}% loss": partial(network.lossy_hosts, LOSS_PERCENT),
-        f"{ROUND_TRIP_MS} ms round trip": partial(network.distant_hosts, line, ROUND_TRIP_MS),
-    }
-    for label, hosts in links.items():
+    links: list[tuple[str, int, Hosts]] = [
+        (f"{LOSS_PERCENT}% loss", LOSSY_BYTES, partial(network.lossy_hosts, LOSS_PERCENT)),
+        (f"{ROUND_TRIP_MS} ms", BYTES, partial(network.distant_hosts, line, ROUND_TRIP_MS)),
+    ]
+    for flaw, size, hosts in links:
+        label = f"{flaw}, {size >> 20} MiB"
         runners = {
-            "Covey tcp+tls": partial(_on, hosts, partial(_covey, bench, DEFAULT)),
-            "Covey quic": partial(_on, hosts, partial(_covey, bench, QUIC)),
-            "Gloo": partial(_on, hosts, partial(_gloo, bench)),
+            "Covey tcp+tls": partial(_on, hosts, partial(_covey, bench, DEFAULT, size)),
+            "Covey quic": partial(_on, hosts, partial(_covey, bench, QUIC, size)),
+            "Gloo": partial(_on, hosts, partial(_gloo, bench, size)),
         }
         target = Target("Covey tcp+tls", ["Gloo"], 1, higher_is_faster=True)
         table.rows.append(Row(label, _measure(bench, table, runners, 1), target))

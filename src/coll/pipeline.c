@@ -97,8 +97,9 @@ static bool make_deep(cv_pipeline *pipeline)
     return true;
 }
 
-/* A slice has a segment under way for two round trips: one to announce it, and one to send it. Twice
- * what that takes leaves room for the speed to rise. The window does not bear on the result. */
+/* A slice has a segment under way for two round trips: one to announce it, and one to send it.
+ * Twice what that takes leaves room for the speed to rise. The window does not bear on the result.
+ */
 CV_APART static void deepen(cv_pipeline *pipeline)
 {
     const cv_engine *engine = pipeline->group->engine;

@@ -7,6 +7,7 @@
 #include "engine/peer.h"
 #include "engine/relay.h"
 #include "engine/topology.h"
+#include "os/clock.h"
 
 #define SEGMENT 256
 
@@ -166,6 +167,37 @@ static void a_pair_dials_when_no_relay_is_left(void **state)
     cluster_close(&team);
 }
 
+/* `context` is where the new communicators go, by old rank. */
+static bool recover(covey_comm *comm, const void *context, char *fault, size_t capacity)
+{
+    covey_comm **next = (covey_comm **)context + covey_rank(comm);
+    bool recovered = covey_recover(comm, next) == COVEY_OK;
+    snprintf(fault, capacity, "%s", covey_last_error());
+    return recovered;
+}
+
+static void neighbours_follow_a_recovery(void **state)
+{
+    (void)state;
+    cluster team = open_job("abcdef", "ring");
+    cluster_run(&team, call_these, (const verb[]){ALLTOALL, VERBS});
+    assert_string_equal(covey_link_name(team.ranks[4], 0), "relay");
+    assert_ok(covey_close(team.ranks[--team.size]));
+
+    cluster next = {.size = team.size};
+    cluster_run(&team, recover, next.ranks);
+    cluster_close(&team);
+    assert_int_equal(covey_size(next.ranks[0]), 5);
+    for (cv_time end = cv_clock_now() + 60 * CV_SECOND;
+         strcmp(covey_link_name(next.ranks[4], 0), "tcp") != 0;) {
+        assert_true(cv_clock_now() < end);
+        cluster_run(&next, call_these, (const verb[]){ALLREDUCE, VERBS});
+    }
+    cluster_run(&next, call_these, (const verb[]){ALLTOALL, VERBS});
+    assert_string_equal(covey_link_name(next.ranks[4], 1), "relay");
+    cluster_close(&next);
+}
+
 static covey_status dial_without_memory(cv_link *link, const cv_address *address, cv_lane lane,
                                         cv_pipe **pipe, cv_error *error)
 {
@@ -240,6 +272,7 @@ int main(void)
         cmocka_unit_test(collectives_keep_to_neighbours),
         cmocka_unit_test(a_call_crosses_two_relays),
         cmocka_unit_test(a_pair_dials_when_no_relay_is_left),
+        cmocka_unit_test(neighbours_follow_a_recovery),
         cmocka_unit_test(a_host_falls_back_on_its_network),
         cmocka_unit_test(a_relay_checks_paths_and_windows),
     };

@@ -73,7 +73,6 @@ static void neighbours_are_mutual_and_distinct_at_any_size(void **state)
 
 /* An engine with a view and nothing else. Its view runs backward, so no place is its index. */
 typedef struct bare {
-    cv_settings settings;
     cv_engine engine;
     cv_card roster[LARGEST + 1];
     uint32_t view[LARGEST + 1];
@@ -83,12 +82,11 @@ static bare *bare_create(cv_topology topology, uint32_t size)
 {
     bare *made = calloc(1, sizeof *made);
     assert_non_null(made);
-    made->settings.topology = topology;
     for (uint32_t place = 0; place < size; place++) {
         made->view[place] = size - 1 - place;
         made->roster[size - 1 - place].place = place;
     }
-    made->engine = (cv_engine){.settings = &made->settings,
+    made->engine = (cv_engine){.self.terms.topology = topology,
                                .roster = made->roster,
                                .size = size,
                                .view = made->view,
@@ -108,7 +106,7 @@ static uint32_t hops(bare *job, uint32_t from, uint32_t to, cv_search search)
     assert_int_equal(path.at[0], job->view[from]);
     assert_int_equal(path.at[path.length - 1], job->view[to]);
     for (uint32_t i = 1; i < path.length; i++)
-        assert_int_equal(edges(job->settings.topology, job->engine.size,
+        assert_int_equal(edges(job->engine.self.terms.topology, job->engine.size,
                                job->roster[path.at[i - 1]].place, job->roster[path.at[i]].place),
                          1);
     return path.length - 1;
