@@ -79,6 +79,10 @@ static void take_word(cv_joiner *joiner, cv_reader *reader)
 {
     cv_engine *engine = &joiner->job->engine;
     engine->next_id = cv_get_u32(reader);
+    if (!joiner->in_lobby) {
+        cv_info(engine->log, "waiting to be admitted, at %s",
+                cv_address_format(&joiner->addresses[joiner->reached]).text);
+    }
     joiner->in_lobby = true;
     joiner->step_at = joiner->adrift_since = 0;
     joiner->count = joiner->named;
