@@ -36,6 +36,7 @@ SCENARIO_HELP = f"""scenarios (default: all):
                     each collective's memory grows with its message
   idle              an idle rank's CPU use on each link
   numpy             what the Python package adds to a call, and how soon Ctrl-C ends one
+  torch2, torch4    allreduce and a DDP step through torch.distributed, against Gloo
   mlx               an MLX program on Covey, and on MLX's own ring
 
 operations (default: all):

@@ -11,7 +11,11 @@ from functools import partial
 import binding
 import contenders
 import mlx_peer
+<<<<<<< Updated upstream
 import paths
+=======
+import pytorch
+>>>>>>> Stashed changes
 from contenders import QUIC, SHM, TCP_CLEAR, TCP_TLS, Covey, Figures, Link, Peers, UnavailableError
 from network import cause_of, shaped_hosts, two_hosts
 from processes import RunError, say
@@ -217,6 +221,17 @@ class Bench:
         binding.add_rows(table, labels, results["C"], results["NumPy"])
         return table
 
+    def torch(self, ranks: int) -> Table:
+        title = f"Through torch.distributed, {ranks} ranks on {contenders.cores()} CPUs"
+        table = Table(f"torch{ranks}", title, "microseconds")
+        sizes = self.sizes or SIZES
+        runners = {
+            name: partial(pytorch.run, self.covey, name, ranks, sizes) for name in pytorch.BACKENDS
+        }
+        results = interleave(table, runners, self.rounds)
+        pytorch.add_rows(table, {size: size_label(size) for size in sizes}, results)
+        return table
+
     def mlx(self) -> Table:
         table = Table("mlx", "all_sum in an MLX program, 2 ranks", "microseconds")
         sizes = self.sizes or SIZES
@@ -334,5 +349,7 @@ SCENARIOS: dict[str, Sequence[Callable[[Bench], Table]]] = {
     "memory": [Bench.memory, Bench.scratch],
     "idle": [Bench.idle],
     "numpy": [Bench.numpy],
+    "torch2": [partial(Bench.torch, ranks=2)],
+    "torch4": [partial(Bench.torch, ranks=4)],
     "mlx": [Bench.mlx],
 }
