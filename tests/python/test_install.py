@@ -56,7 +56,11 @@ class Installation(unittest.TestCase):
         self.do(*git, "init")
         self.do(*git, "add", ".")
         self.do(*git, "commit", "--no-gpg-sign", "-m", "All")
-        quickly = "-Ccmake.build-type=None", "-Ccmake.define.COVEY_LTO=OFF"
+        quickly = (
+            "-Ccmake.build-type=None",
+            "-Ccmake.define.COVEY_LTO=OFF",
+            "-Ccmake.define.COVEY_CUDA=OFF",
+        )
         self.install_and_use(*quickly, f"git+{source.as_uri()}")
 
 
