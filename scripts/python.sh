@@ -24,8 +24,8 @@ provide_python_stack() {
     touch "$PYTHON_STACK/complete"
 }
 
-# Leaves the wheel in dist/, and an environment that has it in venv/. Checkouts share the stack, so
-# that environment only borrows its packages.
+# install_wheel [PIP_OPTION...]: leaves the wheel in dist/, and an environment that has it in venv/.
+# Checkouts share the stack, so that environment only borrows its packages.
 install_wheel() {
     local python=$PYTHON_STACK/bin/python venv=$WHEEL_FOLDER/venv
     local site=(-c 'import sysconfig; print(sysconfig.get_path("purelib"))')
@@ -35,15 +35,14 @@ install_wheel() {
     if strict; then options=(-Ccmake.define.COVEY_WERROR=ON); fi
     say "building the wheel in $WHEEL_FOLDER/"
     rm -rf $WHEEL_FOLDER/dist
-    "${pip[@]}" wheel --no-deps -w $WHEEL_FOLDER/dist -Cbuild-dir=$WHEEL_FOLDER/cmake \
-        ${options[@]+"${options[@]}"} . >&2
+    "${pip[@]}" wheel --no-deps -w $WHEEL_FOLDER/dist ${options[@]+"${options[@]}"} "$@" . >&2
     "$python" -m venv --clear --without-pip $venv
     "${pip[@]}" --python $venv/bin/python install --no-index $WHEEL_FOLDER/dist/*.whl >&2
     "$python" "${site[@]}" >"$($venv/bin/python "${site[@]}")/stack.pth"
 }
 
 command_python() {
-    install_wheel
+    install_wheel -Cbuild-dir=$WHEEL_FOLDER/optimised
     local folder=$PWD/$WHEEL_FOLDER/venv/bin
     cd "$CALLED_FROM" || exit
     PATH=$folder:$PATH exec "$folder/python" "$@"
