@@ -44,6 +44,21 @@ def borrow(package, folder):
     return {line.split()[0].partition("@")[0] for line in lines if line.split()[1] != "A"}
 
 
+def borrow_verbs(folder):
+    """Zig lacks Apple's verbs header, so Linux's stands in, with the few types that it needs."""
+    wanted = [Path("/usr/include", name) for name in ("infiniband", "rdma", "xxhash.h")]
+    if not all(path.exists() for path in wanted):
+        return False
+    for path in wanted:
+        (folder / path.name).symlink_to(path)
+    lines = ["#pragma once", "#include <stdint.h>", "#define __aligned_u64 __u64"]
+    for bits in (8, 16, 32, 64):
+        lines += [f"typedef uint{bits}_t __u{bits}, __be{bits}; typedef int{bits}_t __s{bits};"]
+    (folder / "linux").mkdir()
+    (folder / "linux" / "types.h").write_text("\n".join(lines))
+    return True
+
+
 def sources(folder, *left_out):
     found = (path.relative_to(ROOT) for path in sorted((ROOT / folder).rglob("*.c")))
     return [path for path in found if not any(map(path.match, ["*_linux.c", *left_out]))]
@@ -71,6 +86,10 @@ class CrossBuild(unittest.TestCase):
             quic = "libngtcp2_crypto_gnutls" in packages
             absent = Path("src/link/quic/absent.c")
             files = sources("src", str(absent)) if quic else [*sources("src", "quic/*"), absent]
+            rdma = borrow_verbs(folder)
+            for path in sources("src/link/rdma", "cabling.c"):
+                if (path.name == "absent.c") == rdma:
+                    files.remove(path)
             options = ["-shared", "-fvisibility=hidden", f"-DCV_HAVE_QUIC={quic:d}", "-I", "src"]
             self.build(library, DYNAMIC_LIBRARY, *options, *files, dependencies)
 
