@@ -173,6 +173,26 @@ static void a_cable_that_spoils_everything_is_named(void **state)
     disconnect(&ends);
 }
 
+static void fail_pipe(const pair *ends, end *out)
+{
+    fake_fabric_set(site_device(0, 0, 0).text, (fake_traits){.fail_after = 1});
+    end_write(out, 1);
+    RUN_UNTIL(ends->rig, out->closed);
+}
+
+static void a_fault_that_breaks_two_pipes_counts_once(void **state)
+{
+    (void)state;
+    site_build((site){ROCE, 2, 1, ""});
+    pair ends = connect_pair();
+    rig *r = ends.rig;
+    end *in, *urgent = rig_connect(r, r->a, r->b, CV_LANE_URGENT, &in);
+    fail_pipe(&ends, ends.out);
+    fail_pipe(&ends, urgent);
+    rig_connect(r, r->a, r->b, CV_LANE_BULK, &in);
+    disconnect(&ends);
+}
+
 static void device_memory_is_a_dmabuf_or_peer_memory_or_refused(void **state)
 {
     (void)state;
@@ -207,6 +227,7 @@ int main(void)
         cmocka_unit_test(a_busy_pipe_neither_allocates_nor_registers),
         cmocka_unit_test(only_what_was_lost_is_sent_again),
         cmocka_unit_test(a_cable_that_spoils_everything_is_named),
+        cmocka_unit_test(a_fault_that_breaks_two_pipes_counts_once),
         cmocka_unit_test(device_memory_is_a_dmabuf_or_peer_memory_or_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -23,7 +23,8 @@ cv_rdma_pipe *cv_rdma_pipe_create(cv_rdma_link *link, cv_pipe *carrier, cv_phase
     pipe->phase = phase;
     pipe->carrier = carrier;
     pipe->peer_heard = -1;
-    pipe->deadline = cv_deadline(cv_clock_now(), link->config.handshake_limit);
+    pipe->made_at = cv_clock_now();
+    pipe->deadline = cv_deadline(pipe->made_at, link->config.handshake_limit);
     carrier->rider = pipe;
     cv_list_init(&pipe->puts);
     cv_list_append(&link->pipes, &pipe->node);
@@ -91,6 +92,17 @@ bool cv_rdma_pipe_is_shunned(const cv_rdma_pipe *pipe)
     return grudge->peer_id == pipe->peer_id && cv_clock_now() < grudge->shunned_until;
 }
 
+static void note_failure(const cv_rdma_pipe *pipe)
+{
+    cv_time now = cv_clock_now();
+    cv_grudge *grudge = grudge_for(pipe);
+    bool again = grudge->peer_id == pipe->peer_id && now - grudge->failed_at < GRUDGE_TIME;
+    /* One fault breaks all the pipes that were there, and counts once. */
+    if (again && pipe->made_at < grudge->failed_at)
+        return;
+    *grudge = (cv_grudge){pipe->peer_id, now, again ? now + SHUNNING_TIME : 0};
+}
+
 void cv_rail_fail(cv_rail *rail, const char *format, ...)
 {
     cv_rdma_pipe *pipe = rail->pipe;
@@ -104,10 +116,7 @@ void cv_rail_fail(cv_rail *rail, const char *format, ...)
     if (pipe->phase < CV_PHASE_HEARD)
         return;
 
-    cv_time now = cv_clock_now();
-    cv_grudge *grudge = grudge_for(pipe);
-    bool again = grudge->peer_id == pipe->peer_id && now - grudge->failed_at < GRUDGE_TIME;
-    *grudge = (cv_grudge){pipe->peer_id, now, again ? now + SHUNNING_TIME : 0};
+    note_failure(pipe);
     cv_info(pipe->link->config.log, "RDMA to rank %d failed: %s", pipe->peer_rank, pipe->detail);
     cv_rdma_pipe_fail(pipe, CV_CLOSE_BROKEN, "%s", pipe->detail);
 }

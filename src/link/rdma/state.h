@@ -132,7 +132,7 @@ struct cv_rdma_pipe {
     uint64_t token;
     uint64_t peer_id; /* of its link */
     int peer_rank;    /* with a device file, its row */
-    cv_time deadline, harking_until;
+    cv_time made_at, deadline, harking_until;
     int peer_heard; /* a bit for each rail; negative until it says */
     cv_close_reason reason;
     char detail[256]; /* why it failed; before that, why a rail did */
