@@ -36,7 +36,7 @@ target_link_options(helpers_coll INTERFACE LINKER:--wrap=cv_host_describe)
 
 # ./dev test has four slots: a test takes two, or one if it mostly waits for limits to run out.
 # Long tests start first, so that none is left running alone at the end.
-set(waiting_tests "^(job\\.(absences|freezes|pauses)|network\\.(firewalls|losses|outages))$")
+set(waiting_tests "^(job\\.(absences|freezes|pauses)|recovery\\.(losses|partitions)|founding\\.(assigned|hosts|lone_seed)|network\\.(firewalls|losses|outages))$")
 set(long_tests "^(sim\\..*|job\\.memory|groups\\.resources|api\\.allreduce|tools\\.(bench|run))$")
 
 file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.c */test_*.py)

@@ -44,7 +44,7 @@ static void missing_and_bad_settings_are_named(void **state)
     (void)state;
     assert_init_fails("rank=1", "COVEY_SIZE");
     assert_init_fails("seed=127.0.0.1:1 rank=0", "COVEY_SIZE");
-    assert_init_fails("seed=127.0.0.1:1 size=2", "COVEY_RANK");
+    assert_init_fails("seed=127.0.0.1:1 size=2:4 rank=0", "size is a range");
     assert_init_fails("size=2 rank=1", "COVEY_SEED");
     assert_init_fails("seed=127.0.0.1:1 size=2 rank=2", "rank is 2, but size is 2");
     assert_init_fails("size=1 rank=1", "rank is 1, but size is 1");

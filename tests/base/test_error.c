@@ -37,7 +37,8 @@ static void every_status_has_a_name(void **state)
         assert_contains(covey_status_name(status), "COVEY_ERR_");
     assert_string_equal(covey_status_name(COVEY_OK), "COVEY_OK");
     assert_string_equal(covey_status_name(COVEY_ERR_PEER_LOST), "COVEY_ERR_PEER_LOST");
-    assert_string_equal(covey_status_name(COVEY_ERR_REMOTE + 1), "unknown status");
+    assert_string_equal(covey_status_name(COVEY_LEFT), "COVEY_LEFT");
+    assert_string_equal(covey_status_name(COVEY_LEFT + 1), "unknown status");
 }
 
 static void *fail_elsewhere(void *was_clean)

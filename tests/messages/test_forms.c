@@ -61,7 +61,7 @@ static void parts_of_scattered_memory_copy_in_and_out(void **state)
     fill(&place, flat);
     cv_pieces *pieces;
     cv_error error;
-    assert_int_equal(cv_pieces_copy(place.pieces, place.count, "pieces", &pieces, &error),
+    assert_int_equal(cv_pieces_copy(place.pieces, place.count, "pieces", false, &pieces, &error),
                      COVEY_OK);
     cv_buffer whole = cv_buffer_scattered(pieces);
     for (int round = 0; round < 50; round++) {

@@ -137,10 +137,11 @@ def footprint(rank):
 
 
 class Churn(unittest.TestCase):
-    def test_kill_recover_and_regrow(self):
+    @on_each_link
+    def test_kill_recover_and_regrow(self, link):
         """On one port, so that a joiner also listens where a dead member did."""
-        rounds, warm = (30, 10) if tool.SANITIZE else (200, 40)
-        with ElasticJob(3, env={"TEST_DEAF": 1}) as job:
+        rounds, warm = (12, 4) if tool.SANITIZE else (200, 40)
+        with ElasticJob(3, env={"TEST_DEAF": 1}, **link) as job:
             ranks = job.form()
             port = job.reserve_port()
             for number in range(rounds):
