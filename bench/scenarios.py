@@ -11,11 +11,8 @@ from functools import partial
 import binding
 import contenders
 import mlx_peer
-<<<<<<< Updated upstream
 import paths
-=======
 import pytorch
->>>>>>> Stashed changes
 from contenders import QUIC, SHM, TCP_CLEAR, TCP_TLS, Covey, Figures, Link, Peers, UnavailableError
 from network import cause_of, shaped_hosts, two_hosts
 from processes import RunError, say
