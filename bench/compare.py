@@ -32,6 +32,8 @@ SCENARIO_HELP = f"""scenarios (default: all):
   rough             the same with 1% loss, and with a 40 ms round trip, against Gloo (needs root)
   failover          how long an allreduce stalls when one of two paths goes dark (needs root)
   start             64 processes launch, form, reduce and exit, against mpirun
+  recovery          from a SIGKILL to a good allreduce, against Open MPI's ULFM; the pause for a
+                    join; an idle resize
   memory            what a 1 GiB allreduce adds to a rank on each link (needs 4 GiB), and how
                     each collective's memory grows with its message
   idle              an idle rank's CPU use on each link

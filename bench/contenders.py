@@ -79,8 +79,10 @@ class Covey:
     def program(self, name: str) -> str:
         return str(self._programs / name)
 
-    def run_program(self, link: Link, ranks: int, program: Sequence[str]) -> Figures:
-        command = [self._tool, "run", "-n", str(ranks), "--", *program]
+    def run_program(
+        self, link: Link, ranks: int, program: Sequence[str], options: Sequence[str] = ()
+    ) -> Figures:
+        command = [self._tool, "run", "-n", str(ranks), *options, "--", *program]
         return self._figures(link, run(command, RUN_SECONDS, self._environment_for(link)))
 
     def run_across(self, link: Link, pair: Pair, program: str, arguments: Sequence[str]) -> Figures:

@@ -13,6 +13,7 @@ import contenders
 import mlx_peer
 import paths
 import pytorch
+import recovery
 from contenders import QUIC, SHM, TCP_CLEAR, TCP_TLS, Covey, Figures, Link, Peers, UnavailableError
 from network import cause_of, shaped_hosts, two_hosts
 from processes import RunError, say
@@ -343,6 +344,7 @@ SCENARIOS: dict[str, Sequence[Callable[[Bench], Table]]] = {
     "rough": [paths.rough],
     "failover": [paths.failover],
     "start": [paths.start],
+    "recovery": [recovery.death, recovery.join, recovery.idle],
     "memory": [Bench.memory, Bench.scratch],
     "idle": [Bench.idle],
     "numpy": [Bench.numpy],

@@ -49,7 +49,7 @@ lint_clang_format() {
 
 # For a file that this build leaves out, clang-tidy borrows the options of its nearest neighbour.
 lint_clang_tidy() {
-    local skip='^bench/adapter_mpi\.c$|_macos\.c$'
+    local skip='^bench/.*_mpi\.c$|_macos\.c$'
     present ngtcp2 || skip+='|quic'
     grep -q cuda/nccl.c $LINT_FOLDER/compile_commands.json || skip+='|/cuda/|/fake_(cuda|nccl)'
     sources -name '*.c' | grep -vE "$skip" | tidy -p $LINT_FOLDER
@@ -74,7 +74,7 @@ lint_clang_tidy_mpi() {
         say "note: the MPI adapter is linted once ./dev bench has fetched an mpi.h"
         return
     fi
-    sources -path bench/adapter_mpi.c | tidy -p $LINT_FOLDER "--extra-arg=-isystem$folder"
+    sources -path 'bench/*_mpi.c' | tidy -p $LINT_FOLDER "--extra-arg=-isystem$folder"
 }
 
 lint_shellcheck() {
