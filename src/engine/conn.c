@@ -200,6 +200,9 @@ static void deliver(cv_conn *conn)
     if (arrival->block) {
         cv_pool_put(&conn->engine->pool, arrival->block, arrival->frame.length);
         arrival->block = NULL;
+        /* A roster comes only once, and a large job's takes megabytes. */
+        if (arrival->frame.type == CV_FRAME_GATHERED || arrival->frame.type == CV_FRAME_ADMITTED)
+            cv_pool_drain(&conn->engine->pool);
     }
 }
 
