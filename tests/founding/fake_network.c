@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "engine/frame.h"
+
 #define HANDSHAKE_LIMIT (10 * CV_SECOND)
 
 /* How soon what a partition has held up is tried again. */
@@ -30,6 +32,8 @@ typedef struct end {
     int far_host;
     bool is_dialling, is_gone, wants_room;
     size_t unread;
+    uint8_t header[CV_FRAME_HEADER]; /* of the frame that is being written */
+    size_t header_written, payload_left;
     cv_time open_at, give_up_at, writable_at, close_at;
 } end;
 
@@ -134,6 +138,28 @@ static covey_status dial(cv_link *visible, const cv_address *address, cv_lane la
     return COVEY_OK;
 }
 
+static void meter(end *at, const uint8_t *bytes, size_t length)
+{
+    fake_host *host = &at->link->network->hosts[at->link->host];
+    host->bytes_sent += length;
+    for (size_t part; length > 0; bytes += part, length -= part) {
+        if (at->payload_left > 0) {
+            part = cv_min(length, at->payload_left);
+            at->payload_left -= part;
+            continue;
+        }
+        part = cv_min(length, CV_FRAME_HEADER - at->header_written);
+        memcpy(at->header + at->header_written, bytes, part);
+        at->header_written = (at->header_written + part) % CV_FRAME_HEADER;
+        if (at->header_written == 0) {
+            cv_frame frame;
+            cv_frame_decode(at->header, &frame);
+            at->payload_left = frame.length;
+            host->frames_sent++;
+        }
+    }
+}
+
 static size_t write_pipe(cv_pipe *pipe, const struct iovec *pieces, int count)
 {
     end *at = CV_CONTAINER(pipe, end, pipe);
@@ -164,6 +190,7 @@ static size_t write_pipe(cv_pipe *pipe, const struct iovec *pieces, int count)
         memcpy(sent->bytes + sent->length, pieces[i].iov_base, part);
         sent->length += part;
     }
+    meter(at, sent->bytes, taken);
     other->unread += taken;
     cv_list_append(&other->inbox, &sent->node);
     schedule(other, &sent->due, one_way(network));

@@ -14,6 +14,7 @@ typedef struct fake_host {
     bool is_off;
     bool is_behind_nat; /* so that no other host can dial it */
     cv_list links;
+    uint64_t frames_sent, bytes_sent;
 } fake_host;
 
 typedef struct fake_network {
