@@ -16,7 +16,7 @@ import array, covey, ctypes, importlib.resources, sys
 with covey.init() as world:
     number = array.array("i", [world.rank + 1])
     world.allreduce(number)
-libraries = {line.split()[-1] for line in open("/proc/self/maps") if "libcovey" in line}
+libraries = {line[line.index("/") :] for line in open("/proc/self/maps") if "libcovey" in line}
 assert libraries and all(path.startswith(sys.prefix) for path in libraries), libraries
 assert (importlib.resources.files(covey) / "py.typed").is_file()
 assert ctypes.CDLL(covey.mpi_library()).MPI_Allreduce
