@@ -45,10 +45,10 @@ class Deaths(unittest.TestCase):
 
             gone = f"{callee.name} {losses.EXITED}"
             caller.fails("PEER_LOST", f"{gone}.*; the handler may have run$", 1)
-            other.fails("PEER_LOST", f"^put to rank 1 failed: {gone}.*; nothing was written$", 1)
+            other.fails("PEER_LOST", f"^put to member 1 failed: {gone}.*; nothing was written$", 1)
             caller.tell(f"call 1 {ECHO} 8", "get 1 8")
             caller.fails("PEER_LOST", f"{gone}.*; the handler did not run$", 1)
-            caller.fails("PEER_LOST", f"^get from rank 1 failed: {gone}", 1)
+            caller.fails("PEER_LOST", f"^get from member 1 failed: {gone}", 1)
             check_service(caller, other)
 
     @on_each_link

@@ -83,7 +83,7 @@ static void bad_accesses_are_refused(void **state)
 
     assert_bad(covey_unexpose(NULL, &place), "comm is NULL");
     assert_bad(covey_unexpose(comm, NULL), "region is NULL");
-    assert_bad(covey_unexpose(ranks[1], &place), "belongs to rank 0");
+    assert_bad(covey_unexpose(ranks[1], &place), "belongs to member 0");
     assert_ok(covey_unexpose(comm, &place));
     assert_bad(covey_unexpose(comm, &place), "is not exposed");
     assert_string_equal(memory, "defdefg");
