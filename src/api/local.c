@@ -56,7 +56,9 @@ static int allgather(void *context, const void *mine, void *all, size_t bytes)
 static void give_up(meeting *place, const cv_error *why)
 {
     pthread_mutex_lock(&place->lock);
-    if (place->first_failure.status == COVEY_OK)
+    /* A rank may see another go before that one has said why. */
+    covey_status known = place->first_failure.status;
+    if (known == COVEY_OK || (known == COVEY_ERR_PEER_LOST && why->status == COVEY_ERR_RESOURCE))
         place->first_failure = *why;
     pthread_cond_broadcast(&place->changed);
     pthread_mutex_unlock(&place->lock);

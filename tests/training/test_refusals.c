@@ -189,8 +189,13 @@ static void an_aborted_call_lets_go_of_its_buffers(void **state)
     assert_fails(covey_wait(request), COVEY_ERR_ABORTED, "allreduce_compressed #1");
     free(data);
     free(residual);
+    /* The same call, since another would be a mismatch if it came before the news. */
+    data = allocate(count * sizeof *data);
+    assert_fails(covey_allreduce_compressed(team.ranks[1], data, data, NULL, count, COVEY_SUM,
+                                            compressor, NULL),
+                 COVEY_ERR_ABORTED, "cancelled");
+    free(data);
     covey_compressor_destroy(compressor);
-    assert_fails(covey_barrier(team.ranks[1], NULL), COVEY_ERR_ABORTED, "");
     job_close(&team);
 }
 
