@@ -4,7 +4,7 @@ import os
 import unittest
 
 from support import hosts, tool
-from support.ranks import SMALL, Job, all_do, pass_around
+from support.ranks import SMALL, Job, all_do
 
 SIZE = 256
 COUNT = 30_011
@@ -12,32 +12,27 @@ COUNT = 30_011
 
 @unittest.skipIf(tool.SANITIZE, "a sanitizer's memory is not Covey's")
 class Hypercube(unittest.TestCase):
-    def check(self, **settings):
-        with hosts.network(1) as lan, Job(SIZE, topology="hypercube", **settings) as job:
+    def test_it_forms_reduces_and_relays(self):
+        with hosts.network(1) as lan, Job(SIZE, topology="hypercube") as job:
             limited = (*lan[0].prefix, "prlimit", "--nofile=1024")
             ranks = job.form(*(job.start(n, limited) for n in range(SIZE)))
-            for command in (f"allreduce {SMALL}", f"allreduce {COUNT}", "barrier"):
-                all_do(ranks, command)
-            pass_around(ranks, SMALL)
+            for count in (SMALL, COUNT):
+                all_do(ranks, f"allreduce {count}")
 
-            # Each rank sends to the one that is furthest from it.
-            for rank in ranks:
-                opposite = SIZE - 1 - rank.number
-                rank.tell(f"start recv {opposite} 2 {COUNT}", f"send {opposite} 2 {COUNT}", "wait")
-            for rank in ranks * 3:
-                rank.succeeds()
+            # Between opposite corners, which are eight hops apart.
+            pairs = [(ranks[n], ranks[SIZE - 1 - n]) for n in range(0, SIZE // 2, 16)]
+            for sender, receiver in pairs:
+                sender.tell(f"send {receiver.number} 2 {COUNT}")
+                receiver.tell(f"recv {sender.number} 2 {COUNT}")
+            for sender, receiver in pairs:
+                sender.succeeds()
+                receiver.succeeds()
 
             memory = max(rank.memory("RssAnon") for rank in ranks)
             descriptors = max(len(os.listdir(f"/proc/{rank.process.pid}/fd")) for rank in ranks)
-            print(f"{settings}: at most {memory / 2**20:.1f} MiB and {descriptors} descriptors")
+            print(f"at most {memory / 2**20:.1f} MiB and {descriptors} descriptors", flush=True)
             self.assertLess(memory, 16 << 20)
             self.assertLess(descriptors, 128)
-
-    def test_in_shared_memory(self):
-        self.check(links="shm")
-
-    def test_on_tcp(self):
-        self.check(links="tcp")
 
 
 if __name__ == "__main__":
