@@ -14,25 +14,34 @@ COUNT = 30_011
 class Hypercube(unittest.TestCase):
     def test_it_forms_reduces_and_relays(self):
         with hosts.network(1) as lan, Job(SIZE, topology="hypercube") as job:
-            limited = (*lan[0].prefix, "prlimit", "--nofile=1024")
-            ranks = job.form(*(job.start(n, limited) for n in range(SIZE)))
-            for count in (SMALL, COUNT):
-                all_do(ranks, f"allreduce {count}")
+            try:
+                self.check(job, lan[0])
+            except BaseException:
+                # All at once, or the survivors would vote on each loss in turn.
+                for rank in job.processes:
+                    rank.process.kill()
+                raise
 
-            # Between opposite corners, which are eight hops apart.
-            pairs = [(ranks[n], ranks[SIZE - 1 - n]) for n in range(0, SIZE // 2, 16)]
-            for sender, receiver in pairs:
-                sender.tell(f"send {receiver.number} 2 {COUNT}")
-                receiver.tell(f"recv {sender.number} 2 {COUNT}")
-            for sender, receiver in pairs:
-                sender.succeeds()
-                receiver.succeeds()
+    def check(self, job, host):
+        limited = (*host.prefix, "prlimit", "--nofile=1024")
+        ranks = job.form(*(job.start(n, limited) for n in range(SIZE)))
+        for count in (SMALL, COUNT):
+            all_do(ranks, f"allreduce {count}")
 
-            memory = max(rank.memory("RssAnon") for rank in ranks)
-            descriptors = max(len(os.listdir(f"/proc/{rank.process.pid}/fd")) for rank in ranks)
-            print(f"at most {memory / 2**20:.1f} MiB and {descriptors} descriptors", flush=True)
-            self.assertLess(memory, 16 << 20)
-            self.assertLess(descriptors, 128)
+        # Between opposite corners, which are eight hops apart.
+        pairs = [(ranks[n], ranks[SIZE - 1 - n]) for n in range(0, SIZE // 2, 16)]
+        for sender, receiver in pairs:
+            sender.tell(f"send {receiver.number} 2 {COUNT}")
+            receiver.tell(f"recv {sender.number} 2 {COUNT}")
+        for sender, receiver in pairs:
+            sender.succeeds()
+            receiver.succeeds()
+
+        memory = max(rank.memory("RssAnon") for rank in ranks)
+        descriptors = max(len(os.listdir(f"/proc/{rank.process.pid}/fd")) for rank in ranks)
+        print(f"at most {memory / 2**20:.1f} MiB and {descriptors} descriptors", flush=True)
+        self.assertLess(memory, 16 << 20)
+        self.assertLess(descriptors, 128)
 
 
 if __name__ == "__main__":
