@@ -939,7 +939,8 @@ COVEY_API int covey_rdma_available(void);
 /**
  * Pins `bytes` at `data` for the job of `comm`. Over InfiniBand and RoCE, a large transfer between
  * registered memory at both ends then goes by RDMA write, with no copy. Elsewhere it has no effect.
- * The memory must stay mapped until covey_unregister, or until the job's last close.
+ * The memory must stay mapped until covey_unregister, or until the job's last close. Memory of the
+ * attached device may be registered too, for messages; if the port refuses it, it is staged.
  */
 COVEY_API covey_status covey_register(covey_comm *comm, void *data, size_t bytes);
 

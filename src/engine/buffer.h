@@ -21,7 +21,9 @@ typedef enum cv_memory {
 /* The way to memory that the processor cannot touch. Bytes are read in order, once they are ready,
  * and may be written at any time. */
 typedef struct cv_hatch {
-    size_t ready; /* bytes from the start */
+    size_t ready;     /* bytes from the start */
+    uint8_t *address; /* on the device, for a link that can reach that; NULL if it is in pieces */
+    bool held;        /* earlier work on the caller's stream may still be using it */
     void (*read)(struct cv_hatch *hatch, size_t offset, void *to, size_t length);
     void (*write)(struct cv_hatch *hatch, size_t offset, const void *from, size_t length);
 } cv_hatch;
@@ -62,6 +64,20 @@ static inline bool cv_buffer_indirect(const cv_buffer *buffer)
 static inline bool cv_buffer_ready(const cv_buffer *buffer, size_t end)
 {
     return buffer->memory != CV_MEMORY_DEVICE || end <= ((const cv_hatch *)buffer->handle)->ready;
+}
+
+/* For a link that uses memory without the processor. NULL if the bytes do not lie together. */
+static inline uint8_t *cv_buffer_address(const cv_buffer *buffer)
+{
+    if (buffer->memory == CV_MEMORY_DEVICE)
+        return ((const cv_hatch *)buffer->handle)->address;
+    return cv_buffer_indirect(buffer) ? NULL : buffer->base;
+}
+
+/* Whether such a link must not use it yet. */
+static inline bool cv_buffer_held(const cv_buffer *buffer)
+{
+    return buffer->memory == CV_MEMORY_DEVICE && ((const cv_hatch *)buffer->handle)->held;
 }
 
 /* Not for indirect memory. */

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "engine/direct.h"
+
 /* A send holds this many loads of this many segments. */
 #define LOADS_OUT 4
 #define LOAD_SEGMENTS 4
@@ -71,7 +73,10 @@ static void write_later(cv_hatch *hatch, size_t offset, const void *from, size_t
 cv_buffer cv_conveyor_start(cv_conveyor *conveyor, cv_device *device, cv_buffer memory,
                             cv_transfer *send)
 {
-    *conveyor = (cv_conveyor){.hatch = {.read = read_fetched, .write = write_later},
+    *conveyor = (cv_conveyor){.hatch = {.read = read_fetched,
+                                        .write = write_later,
+                                        .address = cv_buffer_address(&memory),
+                                        .held = true},
                               .device = device,
                               .memory = memory,
                               .send = send};
@@ -102,34 +107,38 @@ static covey_status queue_first(cv_conveyor *conveyor)
     return cv_mark_queue(conveyor->device, queue, &next->mark, &conveyor->error);
 }
 
-static void plan_fetch(cv_conveyor *conveyor)
-{
-    const cv_transfer *send = conveyor->send;
-    if (send->state != CV_TRANSFER_MOVING || conveyor->planned == send->wanted ||
-        conveyor->loads == LOADS_OUT)
-        return;
-    size_t most = LOAD_SEGMENTS * send->group->engine->settings->segment;
-    size_t bytes = cv_min(send->wanted - conveyor->planned, most);
-    if (add_load(conveyor, conveyor->planned, bytes))
-        conveyor->planned += bytes;
-}
-
-static void offer(cv_conveyor *conveyor, load *fetched)
+static void offer(cv_conveyor *conveyor, size_t ready)
 {
     cv_transfer *send = conveyor->send;
-    cv_list_remove(&fetched->node);
-    cv_list_append(&conveyor->fetched, &fetched->node);
-    conveyor->hatch.ready += fetched->bytes;
+    conveyor->hatch.ready = ready;
     if (send->state == CV_TRANSFER_MOVING && cv_list_empty(&send->stream_node))
         cv_flow_stream(&send->peer->flows[CV_LANE_BULK], send);
+}
+
+static bool plan_fetch(cv_conveyor *conveyor)
+{
+    const cv_transfer *send = conveyor->send;
+    if (send->state != CV_TRANSFER_MOVING || send->direct)
+        return false;
+    if (conveyor->planned < send->moved) { /* a link has taken those bytes from the device */
+        offer(conveyor, conveyor->planned = send->moved);
+        return true;
+    }
+    size_t most = LOAD_SEGMENTS * send->group->engine->settings->segment;
+    size_t bytes = cv_min(send->wanted - conveyor->planned, most);
+    if (bytes == 0 || conveyor->loads == LOADS_OUT || !add_load(conveyor, conveyor->planned, bytes))
+        return false;
+    conveyor->planned += bytes;
+    return true;
 }
 
 bool cv_conveyor_advance(cv_conveyor *conveyor)
 {
     const cv_error *error = &conveyor->error;
-    bool moved = false;
-    if (conveyor->send)
-        plan_fetch(conveyor);
+    if (conveyor->hatch.held && conveyor->send && conveyor->send->direct)
+        cv_direct_resume(conveyor->send);
+    conveyor->hatch.held = false;
+    bool moved = conveyor->send && plan_fetch(conveyor);
     while (first_in(&conveyor->waiting) && conveyor->loads < LOADS_IN && error->status == COVEY_OK)
         moved |= queue_first(conveyor) == COVEY_OK;
 
@@ -139,7 +148,8 @@ bool cv_conveyor_advance(cv_conveyor *conveyor)
             break;
         moved = true;
         if (conveyor->send) {
-            offer(conveyor, oldest);
+            cv_list_append(&conveyor->fetched, cv_list_pop(&conveyor->queued));
+            offer(conveyor, oldest->offset + oldest->bytes);
         } else {
             discard_first(conveyor, &conveyor->queued);
             conveyor->loads--;

@@ -2,6 +2,7 @@
  * Carries one message between a device and the engine, a piece at a time, through pinned memory.
  * Outward, it fetches a few pieces ahead of the flow, once the receiver has accepted. Inward, it
  * takes each frame as it comes; those that the device is not ready for wait in the heap.
+ * It stands idle while a link moves registered memory by itself.
  */
 #ifndef CV_ENGINE_CONVEYOR_H
 #define CV_ENGINE_CONVEYOR_H

@@ -13,8 +13,8 @@ static cv_link *link_of(const cv_transfer *transfer)
 bool cv_direct_can_send(const cv_transfer *send)
 {
     cv_link *link = link_of(send);
-    return link && !cv_buffer_indirect(&send->buffer) &&
-           link->ops->direct->is_pinned(link, send->buffer.base, send->buffer.bytes);
+    const uint8_t *data = cv_buffer_address(&send->buffer);
+    return link && data && link->ops->direct->is_pinned(link, data, send->buffer.bytes);
 }
 
 static bool put_next(cv_transfer *send)
@@ -47,9 +47,17 @@ bool cv_direct_send(cv_transfer *send, const cv_arrival *accept)
 {
     if (accept->frame.length != sizeof(cv_grant) || !cv_direct_can_send(send))
         return false;
-    send->put = (cv_put){.data = send->buffer.base, .ended = on_put_ended};
+    send->put = (cv_put){.data = cv_buffer_address(&send->buffer), .ended = on_put_ended};
     memcpy(&send->put.grant, accept->payload, sizeof(cv_grant));
-    return put_next(send);
+    cv_list_init(&send->put.node);
+    send->direct = true;
+    return cv_buffer_held(&send->buffer) || put_next(send);
+}
+
+void cv_direct_resume(cv_transfer *send)
+{
+    if (!put_next(send))
+        cv_flow_stream(&send->peer->flows[CV_LANE_BULK], send);
 }
 
 void cv_direct_cancel(cv_transfer *send)
@@ -63,11 +71,12 @@ void cv_direct_grant(cv_transfer *receive)
 {
     const cv_conn *conn = receive->peer->flows[CV_LANE_BULK].conn;
     cv_link *link = link_of(receive);
+    uint8_t *data = cv_buffer_address(&receive->buffer);
     receive->put.end = 0; /* how far the sender has said that it has come */
-    receive->direct = link && conn && conn->pipe && conn->pipe->link == link &&
-                      receive->wanted > 0 && !cv_buffer_indirect(&receive->buffer) &&
-                      link->ops->direct->grant(conn->pipe, receive->buffer.base, receive->wanted,
-                                               &receive->put.grant);
+    receive->direct =
+        link && conn && conn->pipe && conn->pipe->link == link && receive->wanted > 0 && data &&
+        !cv_buffer_held(&receive->buffer) &&
+        link->ops->direct->grant(conn->pipe, data, receive->wanted, &receive->put.grant);
 }
 
 bool cv_direct_on_placed(cv_transfer *receive, const cv_frame *frame)

@@ -14,6 +14,9 @@ bool cv_direct_can_send(const cv_transfer *send);
 /* Moves an accepted send from `moved` on. Returns false if it has to be streamed instead. */
 bool cv_direct_send(cv_transfer *send, const cv_arrival *accept);
 
+/* For a send that became `direct` while its buffer was held, once that is over. */
+void cv_direct_resume(cv_transfer *send);
+
 /* Lets the sender write into an accepted receive, if it can. Then `put.grant` says how. */
 void cv_direct_grant(cv_transfer *receive);
 

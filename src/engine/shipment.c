@@ -55,14 +55,17 @@ static const cv_error *trouble_of(const cv_shipment *shipment)
     return shipment->in.error.status != COVEY_OK ? &shipment->in.error : NULL;
 }
 
+static bool stream_is_done(cv_shipment *shipment)
+{
+    return cv_mark_poll(shipment->device, &shipment->stream, &shipment->out.error) == COVEY_OK &&
+           !shipment->stream.pending;
+}
+
 static bool advance(cv_task *task)
 {
     cv_shipment *shipment = CV_CONTAINER(task, cv_shipment, task);
     bool moved = false;
-    if (awaits_device(shipment) &&
-        cv_mark_poll(shipment->device, &shipment->stream, &shipment->out.error) != COVEY_OK)
-        moved = true;
-    if (!shipment->stream.pending) {
+    if (stream_is_done(shipment)) {
         moved |= cv_conveyor_advance(&shipment->out);
         moved |= cv_conveyor_advance(&shipment->in);
     }
@@ -130,5 +133,6 @@ void cv_shipment_start(cv_shipment *shipment, cv_group *group, cv_device *device
 
     cv_errand send = consign(shipment, out, &shipment->out, &shipment->swap.out.transfer);
     cv_errand receive = consign(shipment, in, &shipment->in, NULL);
+    shipment->in.hatch.held = !stream_is_done(shipment); /* its message may be here already */
     cv_swap_start(&shipment->swap, group, &send, &receive);
 }

@@ -119,13 +119,13 @@ static void agrees_with_the_reference(void **state)
     const setup *how = *state;
     char settings[320];
     snprintf(settings, sizeof settings, "segment=%zu %s", how->segment, how->settings);
-    cluster team = rig_open(how->hosts, settings);
+    cluster team = gpus_open(how->hosts, settings);
     cluster_run(&team, run_calls, how);
     if (device.is_fake) {
         assert_int_equal(fake.exchanges > 0, how->fabric);
         assert_int_equal(fake.pageable_copies, 0);
     }
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 /* ---- Against the same call on the host ------------------------------------------------------- */
@@ -141,7 +141,7 @@ static void wait_all(covey_request **requests, const cluster *team)
 static void every_type_gives_the_hosts_bits(void **state)
 {
     (void)state;
-    cluster team = rig_open("aa", "nccl=on segment=4096");
+    cluster team = gpus_open("aa", "nccl=on segment=4096");
     long calls = 0;
     for (unsigned pair = 0; pair < (COVEY_C64 + 1) * (COVEY_BXOR + 1); pair++) {
         covey_dtype dtype = pair / (COVEY_BXOR + 1);
@@ -169,7 +169,7 @@ static void every_type_gives_the_hosts_bits(void **state)
     }
     if (device.is_fake)
         assert_int_equal(fake.exchanges, calls * 2 * 2);
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 /* The first two are neighbours on a device that rounds allocations to 256 or 512 bytes. */
@@ -177,7 +177,7 @@ static void many_tensors_are_reduced_where_they_lie(void **state)
 {
     (void)state;
     static const size_t lengths[] = {512, 1024, 4, 0, 3000, 12};
-    cluster team = rig_open("aba", "segment=256");
+    cluster team = gpus_open("aba", "segment=256");
     covey_piece here[3][LENGTH(lengths)], there[3][LENGTH(lengths)];
     covey_request *requests[3];
     for (int rank = 0; rank < 3; rank++) {
@@ -199,7 +199,7 @@ static void many_tensors_are_reduced_where_they_lie(void **state)
             free(here[rank][i].data);
         }
     }
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 /* Rank 0 has all three buffers on its device, rank 1 only its input, and rank 2 works in place. */
@@ -212,7 +212,7 @@ static void compression_gives_the_hosts_sums_and_residuals(void **state)
         RESIDUAL,
         COUNT = 1000
     };
-    cluster team = rig_open("aab", "segment=256");
+    cluster team = gpus_open("aab", "segment=256");
     covey_compressor *top_k;
     assert_ok(covey_compressor_top_k(0.1, &top_k));
     float here[3][3][COUNT], results[2][COUNT], *there[3][3];
@@ -248,7 +248,7 @@ static void compression_gives_the_hosts_sums_and_residuals(void **state)
     for (int which = SEND; which <= RESIDUAL; which++)
         device.release(1, there[1][which]);
     covey_compressor_destroy(top_k);
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 int run_collectives(void)

@@ -20,7 +20,7 @@ static void every_rank_carries_its_share_between_hosts(void **state)
     } layouts[] = {
         {"abab", {3, 3, 3, 3}}, {"aaba", {2, 2, 6, 2}}, {"ababa", {2, 4, 2, 2, 2}}, {"aaa", {0}}};
     for (size_t i = 0; i < LENGTH(layouts); i++) {
-        cluster team = rig_open(layouts[i].hosts, SETTINGS);
+        cluster team = gpus_open(layouts[i].hosts, SETTINGS);
         char gpus[] = "01234";
         gpus[team.size] = '\0';
         sum_on(team.ranks, gpus);
@@ -28,14 +28,14 @@ static void every_rank_carries_its_share_between_hosts(void **state)
             long share = (long)BYTES * layouts[i].sixths[rank] / 6;
             assert_in_range(fake.fetched[rank], share - share / 100, share + share / 100);
         }
-        rig_close(&team);
+        gpus_close(&team);
     }
 }
 
 static void each_communicator_opens_its_fabric_once_and_only_when_needed(void **state)
 {
     (void)state;
-    cluster team = rig_open("aa", SETTINGS), twin = team;
+    cluster team = gpus_open("aa", SETTINGS), twin = team;
     covey_request *requests[2];
     for (int rank = 0; rank < 2; rank++)
         assert_ok(covey_duplicate_start(team.ranks[rank], &twin.ranks[rank], &requests[rank]));
@@ -60,25 +60,25 @@ static void each_communicator_opens_its_fabric_once_and_only_when_needed(void **
     fake.fabric_stalls = false;
     assert_summed(&stuck);
     cluster_close(&twin);
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 static void ranks_that_share_a_device_are_staged(void **state)
 {
     (void)state;
-    cluster team = rig_open_bare("aabb", SETTINGS);
+    cluster team = gpus_open_bare("aabb", SETTINGS);
     for (int rank = 0; rank < team.size; rank++)
         assert_ok(device.attach(team.ranks[rank], rank < 3 ? rank : 2));
     sum_on(team.ranks, "0122");
     sum_on(team.ranks, "0122");
     assert_int_equal(fake.fabrics_opened, 0);
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 static void a_rank_with_no_device_or_no_fabric_has_all_staged(void **state)
 {
     (void)state;
-    cluster team = rig_open_bare("aa", SETTINGS);
+    cluster team = gpus_open_bare("aa", SETTINGS);
     assert_ok(device.attach(team.ranks[0], 0));
     static uint32_t zeros[BYTES / 4];
     sums call = sums_prepare("0", BYTES);
@@ -94,7 +94,7 @@ static void a_rank_with_no_device_or_no_fabric_has_all_staged(void **state)
     assert_ok(covey_attach_device(team.ranks[1], &older));
     sum_on(team.ranks, "01");
     assert_int_equal(fake.fabrics_opened, 0);
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 static void ranks_that_differ_in_the_setting_are_told(void **state)
@@ -123,7 +123,7 @@ static sums get_stuck(const cluster *team, const char *gpus)
 static void a_rank_that_goes_aborts_the_fabric(void **state)
 {
     (void)state;
-    cluster team = rig_open("aabb", SETTINGS);
+    cluster team = gpus_open("aabb", SETTINGS);
     sums call = get_stuck(&team, "0123");
     assert_ok(covey_close(team.ranks[3]));
     assert_fails(covey_wait(call.requests[3]), COVEY_ERR_ABORTED, "closed");
@@ -131,19 +131,19 @@ static void a_rank_that_goes_aborts_the_fabric(void **state)
     call.requests[3] = NULL;
     assert_all_fail(&call, COVEY_ERR_PEER_LOST, "rank 3");
     await_above(&fake.fabrics_closed, 3);
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 static void a_fabric_that_stalls_or_fails_is_named(void **state)
 {
     (void)state;
-    cluster team = rig_open("aa", SETTINGS);
+    cluster team = gpus_open("aa", SETTINGS);
     sums call = get_stuck(&team, "01");
     fake.fabric_fails = true;
     assert_all_fail(&call, COVEY_ERR_SYSTEM, "the fabric has a fault");
-    rig_close(&team);
+    gpus_close(&team);
 
-    team = rig_open("aa", SETTINGS);
+    team = gpus_open("aa", SETTINGS);
     sum_on(team.ranks, "01");
     fake.fabric_stalls = true;
     call = sums_prepare("01", BYTES);
@@ -151,18 +151,18 @@ static void a_fabric_that_stalls_or_fails_is_named(void **state)
     sums_start(&call, team.ranks);
     assert_all_fail(&call, COVEY_ERR_TIMEOUT, "allreduce #2 has waited");
     await_above(&fake.fabrics_closed, 1);
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 static void exhausted_device_memory_is_named(void **state)
 {
     (void)state;
-    cluster team = rig_open("aa", SETTINGS);
+    cluster team = gpus_open("aa", SETTINGS);
     sums call = sums_prepare("01", BYTES);
     fake.largest_allocation = KIB;
     sums_start(&call, team.ranks);
     assert_all_fail(&call, COVEY_ERR_RESOURCE, "device memory is exhausted");
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 int run_fabric(void)

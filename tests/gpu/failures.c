@@ -9,7 +9,7 @@
 static void a_call_waits_for_its_own_stream_and_no_other(void **state)
 {
     (void)state;
-    cluster team = rig_open("a", "");
+    cluster team = gpus_open("a", "");
     covey_comm *comm = team.ranks[0];
     uint32_t got = 0;
     void *word = device.allocate(0, 4);
@@ -32,13 +32,13 @@ static void a_call_waits_for_its_own_stream_and_no_other(void **state)
     assert_ok(covey_wait(barrier));
     assert_holds(0, other, "busy", 4);
     device.release(0, word);
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 static void a_stream_that_never_moves_is_named(void **state)
 {
     (void)state;
-    cluster team = rig_open("aa", "");
+    cluster team = gpus_open("aa", "");
     fake_stream_hold(fake_default_stream(1), true);
     sums call = sums_prepare("01", KIB);
     covey_request *receive;
@@ -59,13 +59,13 @@ static void a_stream_that_never_moves_is_named(void **state)
     sums_start(&call, team.ranks);
     assert_all_fail(&call, COVEY_ERR_TIMEOUT, "for the earlier work on its stream");
     assert_int_equal(covey_last_error_rank(), 1);
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 static void a_fault_of_the_device_breaks_the_collective_and_is_blamed(void **state)
 {
     (void)state;
-    cluster team = rig_open("aab", "segment=4096");
+    cluster team = gpus_open("aab", "segment=4096");
     fake.bytes_per_second = CRAWL;
     sums call = sums_prepare("012", MIB);
     sums_start(&call, team.ranks);
@@ -73,13 +73,13 @@ static void a_fault_of_the_device_breaks_the_collective_and_is_blamed(void **sta
     fake.broken[2] = true;
     assert_all_fail(&call, COVEY_ERR_SYSTEM, "the device has a fault");
     assert_contains(covey_last_error(), "on rank 2");
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 static void a_fault_of_the_device_fails_messages_both_ways(void **state)
 {
     (void)state;
-    cluster team = rig_open("aa", "");
+    cluster team = gpus_open("aa", "");
     void *data = device.allocate(1, 8);
     char got[8];
     covey_request *receive;
@@ -92,13 +92,13 @@ static void a_fault_of_the_device_fails_messages_both_ways(void **state)
                  "the message was not delivered");
     assert_fails(covey_wait(receive), COVEY_ERR_PEER_LOST, "gave up sending");
     device.release(1, data);
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 static void nothing_runs_on_the_device_after_an_abort(void **state)
 {
     (void)state;
-    cluster team = rig_open("aa", "segment=1024");
+    cluster team = gpus_open("aa", "segment=1024");
     fake.bytes_per_second = CRAWL;
     sums call = sums_prepare("01", MIB), message = sums_prepare("01", MIB);
     assert_ok(covey_send(team.ranks[0], message.data[0], MIB, 1, 0, &message.requests[0]));
@@ -110,26 +110,26 @@ static void nothing_runs_on_the_device_after_an_abort(void **state)
     assert_all_fail(&call, COVEY_ERR_ABORTED, "");
     assert_all_fail(&message, COVEY_ERR_ABORTED, "");
     assert_int_equal(fake.unfinished, 0);
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 static void a_mismatch_is_found_between_a_device_and_a_host(void **state)
 {
     (void)state;
-    cluster team = rig_open("aa", "");
+    cluster team = gpus_open("aa", "");
     sums call = sums_prepare("0", KIB);
     uint32_t words[255] = {0};
     sums_start(&call, team.ranks);
     assert_fails(covey_allreduce(team.ranks[1], words, words, 255, COVEY_U32, COVEY_SUM, NULL),
                  COVEY_ERR_MISMATCH, "count=256");
     assert_all_fail(&call, COVEY_ERR_MISMATCH, "count=255");
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 static void memory_of_another_device_is_refused(void **state)
 {
     (void)state;
-    cluster team = rig_open("a", "");
+    cluster team = gpus_open("a", "");
     covey_comm *comm = team.ranks[0];
     void *foreign = device.allocate(3, 8);
     uint64_t word = 0;
@@ -141,7 +141,7 @@ static void memory_of_another_device_is_refused(void **state)
     assert_fails(device.attach(comm, 3), COVEY_ERR_ARGUMENT, "may have only one");
     assert_ok(covey_barrier(comm, NULL));
     device.release(3, foreign);
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 /* The stream is held, so the whole message has to be kept, and that is more than is pinned. */
@@ -151,7 +151,7 @@ static void pinned_memory_is_bounded_whatever_must_be_kept(void **state)
     enum {
         BYTES = 2 * MIB
     };
-    cluster team = rig_open("aa", "segment=1024");
+    cluster team = gpus_open("aa", "segment=1024");
     uint8_t *sent = noise(BYTES, 5);
     fake_stream_hold(fake_default_stream(1), true);
     uint8_t *target = put(1, sent + 1, BYTES - 1);
@@ -164,7 +164,7 @@ static void pinned_memory_is_bounded_whatever_must_be_kept(void **state)
     assert_true(fake.pageable_copies > 0);
     assert_in_range(fake.pinned_bytes / team.size, 1, 64 * MIB - 1);
     free(sent);
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 int run_failures(void)

@@ -1,4 +1,5 @@
 /* A test double: an adapter for the fake GPUs, written against covey.h alone. */
+#include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -81,6 +82,15 @@ static void forget(void *context, void *mark)
 {
     (void)context;
     fake_event_destroy(mark);
+}
+
+static covey_status export_memory(void *context, const void *data, size_t bytes, int *fd,
+                                  uint64_t *offset, covey_why *why)
+{
+    (void)context, (void)data, (void)bytes, (void)why;
+    *fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    *offset = 0;
+    return COVEY_OK;
 }
 
 static void destroy(void *context)
@@ -167,6 +177,7 @@ covey_device fake_adapter(int gpu)
                           .reached = reached,
                           .forget = forget,
                           .destroy = destroy,
+                          .export_memory = export_memory,
                           .reduce = reduce,
                           .divide = divide,
                           .fabric_ticket = make_ticket,

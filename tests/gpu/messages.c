@@ -30,30 +30,30 @@ static void every_length_arrives_whichever_end_is_on_a_device(void **state)
 {
     (void)state;
     static const size_t lengths[] = {0, 1, 511, 1025, 4095, 4096, 4097, 40001};
-    cluster team = rig_open("aab", "segment=1024");
+    cluster team = gpus_open("aab", "segment=1024");
     for (int to = 0; to < team.size; to++) {
         for (size_t i = 0; i < LENGTH(lengths); i++) {
             for (unsigned ends = 1; ends <= 3; ends++)
                 send_one(&team, to, lengths[i], ends & 1, ends & 2);
         }
     }
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 static void long_messages_pass_through_pinned_memory(void **state)
 {
     (void)state;
-    cluster team = rig_open("aab", "");
+    cluster team = gpus_open("aab", "");
     send_one(&team, 1, 6 * MIB + 3, true, true);
     send_one(&team, 2, 6 * MIB + 3, true, true);
     assert_int_equal(fake.pageable_copies, 0);
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 static void a_host_message_does_not_overtake_one_that_waits_for_its_stream(void **state)
 {
     (void)state;
-    cluster team = rig_open("aa", "");
+    cluster team = gpus_open("aa", "");
     uint8_t *source = put(0, "first", 6), *target = put(1, "......", 6);
     char second[6];
     covey_request *requests[3];
@@ -65,13 +65,13 @@ static void a_host_message_does_not_overtake_one_that_waits_for_its_stream(void 
     assert_holds(1, target, "first", 6);
     assert_string_equal(second, "later");
     device.release(0, source);
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 static void a_truncated_message_fills_the_buffer(void **state)
 {
     (void)state;
-    cluster team = rig_open("aa", "segment=64");
+    cluster team = gpus_open("aa", "segment=64");
     uint8_t *sent = noise(1000, 1), *expected = noise(1000, 2);
     uint8_t *source = put(0, sent, 1000), *target = put(1, expected, 1000);
     covey_request *send;
@@ -82,13 +82,13 @@ static void a_truncated_message_fills_the_buffer(void **state)
     assert_holds(1, target, memcpy(expected, sent, 700), 1000);
     device.release(0, source);
     free(sent), free(expected);
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 static void pieces_may_differ_at_the_two_ends(void **state)
 {
     (void)state;
-    cluster team = rig_open("ab", "segment=64");
+    cluster team = gpus_open("ab", "segment=64");
     uint8_t *sent = noise(1536, 3), zeros[1536] = {0};
     covey_piece out[] = {{put(0, sent, 512), 512}, {NULL, 0}, {put(0, sent + 512, 1024), 1024}};
     covey_piece in[] = {{put(1, zeros, 1024), 1024}, {put(1, zeros, 512), 512}};
@@ -105,7 +105,7 @@ static void pieces_may_differ_at_the_two_ends(void **state)
     device.release(0, out[0].data);
     device.release(0, out[2].data);
     free(sent);
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 static void a_ring_of_swaps_passes_each_buffer_on(void **state)
@@ -115,7 +115,7 @@ static void a_ring_of_swaps_passes_each_buffer_on(void **state)
         RANKS = 3,
         BYTES = 5000
     };
-    cluster team = rig_open("aab", "segment=256");
+    cluster team = gpus_open("aab", "segment=256");
     uint8_t *sent[RANKS], *out[RANKS], *in[RANKS];
     covey_request *requests[RANKS];
     for (int rank = 0; rank < RANKS; rank++) {
@@ -134,7 +134,7 @@ static void a_ring_of_swaps_passes_each_buffer_on(void **state)
             device.release(rank, out[rank]);
         free(sent[rank]);
     }
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 int run_messages(void)

@@ -6,21 +6,21 @@ backend device;
 
 static long objects_before;
 
-cluster rig_open_bare(const char *hosts, const char *settings)
+cluster gpus_open_bare(const char *hosts, const char *settings)
 {
     objects_before = fake.objects;
     return cluster_open(hosts, settings);
 }
 
-cluster rig_open(const char *hosts, const char *settings)
+cluster gpus_open(const char *hosts, const char *settings)
 {
-    cluster team = rig_open_bare(hosts, settings);
+    cluster team = gpus_open_bare(hosts, settings);
     for (int rank = 0; rank < team.size; rank++)
         assert_ok(device.attach(team.ranks[rank], rank));
     return team;
 }
 
-void rig_close(cluster *team)
+void gpus_close(cluster *team)
 {
     cluster_close(team);
     assert_int_equal(fake.objects, objects_before);

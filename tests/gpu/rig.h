@@ -29,11 +29,11 @@ void cuda_backend_close(void);
 extern backend device;
 
 /* In the second, rank r has attached device r. */
-cluster rig_open_bare(const char *hosts, const char *settings);
-cluster rig_open(const char *hosts, const char *settings);
+cluster gpus_open_bare(const char *hosts, const char *settings);
+cluster gpus_open(const char *hosts, const char *settings);
 
 /* On a fake, it also checks that all has been given back, and clears the settings. */
-void rig_close(cluster *team);
+void gpus_close(cluster *team);
 
 /* New memory, to which `bytes` are on their way; they must last until it is read. */
 uint8_t *put(int gpu, const void *bytes, size_t length);

@@ -4,7 +4,7 @@
 static void an_adapter_that_lacks_a_function_is_refused(void **state)
 {
     (void)state;
-    cluster team = rig_open_bare("a", "");
+    cluster team = gpus_open_bare("a", "");
     covey_comm *comm = team.ranks[0];
     covey_device whole = fake_adapter(0), lacking = whole;
     assert_fails(covey_attach_device(NULL, &whole), COVEY_ERR_ARGUMENT, "comm is NULL");
@@ -14,7 +14,7 @@ static void an_adapter_that_lacks_a_function_is_refused(void **state)
     lacking.struct_size = 0;
     assert_fails(covey_attach_device(comm, &lacking), COVEY_ERR_ARGUMENT, "the device lacks");
     assert_ok(covey_attach_device(comm, &whole));
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 int main(void)

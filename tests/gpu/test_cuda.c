@@ -13,7 +13,7 @@
 static void attaching_names_what_is_wrong(void **state)
 {
     (void)state;
-    cluster team = rig_open_bare("a", "");
+    cluster team = gpus_open_bare("a", "");
     covey_comm *comm = team.ranks[0];
     fake.driver_version = 11020;
     assert_fails(covey_attach_cuda(comm, 0), COVEY_ERR_CONFIG,
@@ -25,13 +25,13 @@ static void attaching_names_what_is_wrong(void **state)
     assert_ok(covey_attach_cuda(comm, 2));
     assert_ok(covey_attach_cuda(comm, 2));
     assert_fails(covey_attach_cuda(comm, 1), COVEY_ERR_ARGUMENT, "has attached CUDA device 2");
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 static void wrong_memory_and_streams_are_named(void **state)
 {
     (void)state;
-    cluster team = rig_open("a", "");
+    cluster team = gpus_open("a", "");
     covey_comm *comm = team.ranks[0];
     void *foreign = device.allocate(5, 8), *own = device.allocate(0, 8);
     assert_fails(covey_broadcast(comm, foreign, 8, COVEY_U8, 0, NULL), COVEY_ERR_ARGUMENT,
@@ -54,7 +54,7 @@ static void wrong_memory_and_streams_are_named(void **state)
     fake_release(pinned);
     device.release(0, own);
     device.release(5, foreign);
-    rig_close(&team);
+    gpus_close(&team);
 }
 
 static void keep_line(void *context, covey_log_level level, const char *line)

@@ -124,13 +124,14 @@ void *fake_allocate(int gpu, size_t bytes)
     if (gpu >= 0 && fake.largest_allocation && bytes > (size_t)fake.largest_allocation)
         return NULL;
     allocation *made = make(sizeof *made);
+    bool mapped = gpu < 0 || fake.in_reach;
     *made = (allocation){.gpu = gpu, .bytes = bytes};
-    made->start = made->backing = gpu < 0 ? map(bytes, PROT_READ | PROT_WRITE) : make(bytes);
+    made->start = made->backing = mapped ? map(bytes, PROT_READ | PROT_WRITE) : make(bytes);
     fake.objects++;
     fake.pinned_bytes += gpu < 0 ? (long)bytes : 0;
     fake_lock();
     space = space ? space : map(ADDRESS_SPACE, PROT_NONE);
-    if (gpu >= 0) {
+    if (!mapped) {
         made->start = space + space_used;
         space_used += (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     }
@@ -147,12 +148,11 @@ void fake_release(void *data)
         fake_misuse("memory was released that was not allocated");
     cv_list_remove(&gone->node);
     fake_unlock();
-    if (gone->gpu < 0) {
-        fake.pinned_bytes -= (long)gone->bytes;
+    fake.pinned_bytes -= gone->gpu < 0 ? (long)gone->bytes : 0;
+    if (gone->backing == gone->start)
         munmap(gone->backing, gone->bytes);
-    } else {
+    else
         free(gone->backing);
-    }
     free(gone);
     fake.objects--;
 }

@@ -19,6 +19,7 @@
 
 typedef struct fake_world {
     /* For tests to set. */
+    atomic_bool in_reach; /* new memory does not fault, so that a fake network card can use it */
     atomic_long bytes_per_second;            /* between host and device, each way; 0: no limit */
     atomic_long largest_allocation;          /* on a device; 0: no limit */
     atomic_bool broken[FAKE_GPUS];           /* its events report a fault */
