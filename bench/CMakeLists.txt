@@ -14,3 +14,13 @@ foreach(program ${programs})
                                               RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
   target_link_libraries(${program} PRIVATE covey m)
 endforeach()
+
+# Its device is the tests' double.
+set(doubles ${PROJECT_SOURCE_DIR}/tests/gpu/doubles)
+add_executable(bench_staged staged.c ${doubles}/fake_gpu.c ${doubles}/fake_seats.c
+                            ${doubles}/fake_adapter.c)
+set_target_properties(bench_staged PROPERTIES BUILD_RPATH_USE_ORIGIN ON
+                                              RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+target_include_directories(bench_staged PRIVATE ${PROJECT_SOURCE_DIR}/tests
+                                                ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(bench_staged PRIVATE covey Threads::Threads)

@@ -36,6 +36,7 @@ SCENARIO_HELP = f"""scenarios (default: all):
                     join; an idle resize
   memory            what a 1 GiB allreduce adds to a rank on each link (needs 4 GiB), and how
                     each collective's memory grows with its message
+  staged            how well copies to and from a device overlap an allreduce (needs no GPU)
   idle              an idle rank's CPU use on each link
   numpy             what the Python package adds to a call, and how soon Ctrl-C ends one
   torch2, torch4    allreduce and a DDP step through torch.distributed, against Gloo

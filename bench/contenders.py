@@ -74,7 +74,10 @@ class Covey:
         self._has_quic = "COVEY_QUIC:BOOL=ON" in options and "NGTCP2_FOUND:INTERNAL=1" in options
 
     def run(self, link: Link, ranks: int, arguments: Sequence[str]) -> Figures:
-        return self.run_program(link, ranks, [str(self._programs / "bench_loop"), *arguments])
+        return self.run_built(link, ranks, "bench_loop", arguments)
+
+    def run_built(self, link: Link, ranks: int, name: str, arguments: Sequence[str]) -> Figures:
+        return self.run_program(link, ranks, [str(self._programs / name), *arguments])
 
     def program(self, name: str) -> str:
         return str(self._programs / name)

@@ -14,6 +14,7 @@ import mlx_peer
 import paths
 import pytorch
 import recovery
+import staging
 from contenders import QUIC, SHM, TCP_CLEAR, TCP_TLS, Covey, Figures, Link, Peers, UnavailableError
 from network import cause_of, shaped_hosts, two_hosts
 from processes import RunError, say
@@ -256,6 +257,14 @@ class Bench:
     ) -> dict[str, list[Figures]]:
         return interleave(table, runners, min(self.rounds, most_rounds))
 
+    def staged(self) -> Table:
+        size = max(self.sizes or [staging.SIZE])
+        title = f"A {size_label(size)} allreduce on a fake device, over its slowest stage"
+        table = Table("staged", title, "ratio")
+        runners = staging.runners(self.covey, size)
+        staging.add_rows(table, interleave(table, runners, self.rounds))
+        return table
+
     def _sweep(
         self, table: Table, runners: Mapping[str, Runner], target: Callable[[int], Target]
     ) -> Table:
@@ -347,6 +356,7 @@ SCENARIOS: dict[str, Sequence[Callable[[Bench], Table]]] = {
     "recovery": [recovery.death, recovery.join, recovery.idle],
     "memory": [Bench.memory, Bench.scratch],
     "idle": [Bench.idle],
+    "staged": [Bench.staged],
     "numpy": [Bench.numpy],
     "torch2": [partial(Bench.torch, ranks=2)],
     "torch4": [partial(Bench.torch, ranks=4)],

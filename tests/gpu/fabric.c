@@ -1,4 +1,6 @@
 /* When the fabric is used, who carries what, and how it fails. These need a fake. */
+#include <stdio.h>
+
 #include "gpu/sums.h"
 
 #define SETTINGS "nccl=on segment=1024"
@@ -120,7 +122,15 @@ static sums get_stuck(const cluster *team, const char *gpus)
     return call;
 }
 
-static void a_rank_that_goes_aborts_the_fabric(void **state)
+static bool recover(covey_comm *comm, const void *context, char *fault, size_t capacity)
+{
+    cluster *next = (cluster *)context;
+    covey_status status = covey_recover(comm, &next->ranks[covey_rank(comm)]);
+    snprintf(fault, capacity, "%s", covey_last_error());
+    return status == COVEY_OK;
+}
+
+static void a_rank_that_goes_aborts_the_fabric_and_recovery_rebuilds_it(void **state)
 {
     (void)state;
     cluster team = gpus_open("aabb", SETTINGS);
@@ -131,6 +141,15 @@ static void a_rank_that_goes_aborts_the_fabric(void **state)
     call.requests[3] = NULL;
     assert_all_fail(&call, COVEY_ERR_PEER_LOST, "rank 3");
     await_above(&fake.fabrics_closed, 3);
+
+    fake.fabric_stalls = false;
+    cluster next = {.size = team.size = 3};
+    cluster_run(&team, recover, &next);
+    long exchanges = fake.exchanges;
+    sum_on(next.ranks, "012");
+    assert_int_equal(fake.fabrics_opened, 4 + 2);
+    assert_true(fake.exchanges > exchanges);
+    cluster_close(&next);
     gpus_close(&team);
 }
 
@@ -173,7 +192,7 @@ int run_fabric(void)
         cmocka_unit_test(ranks_that_share_a_device_are_staged),
         cmocka_unit_test(a_rank_with_no_device_or_no_fabric_has_all_staged),
         cmocka_unit_test(ranks_that_differ_in_the_setting_are_told),
-        cmocka_unit_test(a_rank_that_goes_aborts_the_fabric),
+        cmocka_unit_test(a_rank_that_goes_aborts_the_fabric_and_recovery_rebuilds_it),
         cmocka_unit_test(a_fabric_that_stalls_or_fails_is_named),
         cmocka_unit_test(exhausted_device_memory_is_named),
     };

@@ -85,6 +85,7 @@ static void a_fault_of_the_device_fails_messages_both_ways(void **state)
     covey_request *receive;
     fake.broken[1] = true;
     assert_ok(covey_send(team.ranks[0], "message", 8, 1, 0, NULL));
+    assert_ok(covey_probe(team.ranks[1], 0, 0, NULL, NULL));
     assert_fails(covey_recv(team.ranks[1], data, 8, 0, 0, NULL, NULL), COVEY_ERR_SYSTEM,
                  "received, but did not reach the device");
     assert_ok(covey_recv(team.ranks[0], got, 8, 1, 0, NULL, &receive));

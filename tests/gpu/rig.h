@@ -19,7 +19,6 @@ typedef struct backend {
 
 /* The test adapter, a double that needs no toolkit. */
 extern const backend on_fake_adapter;
-covey_device fake_adapter(int gpu);
 
 /* Whatever libcuda.so.1 is. Returns NULL, or else why it cannot be used. */
 const char *cuda_backend_open(backend *opened);

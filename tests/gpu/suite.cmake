@@ -10,7 +10,7 @@ function(add_double name)
                                            ${PROJECT_BINARY_DIR}/tests/doubles/${name})
 endfunction()
 
-add_double(fake_gpu ${doubles}/fake_gpu.c ${doubles}/fake_seats.c)
+add_double(fake_gpu ${doubles}/fake_gpu.c ${doubles}/fake_seats.c ${doubles}/fake_adapter.c)
 target_link_libraries(fake_gpu PRIVATE Threads::Threads)
 target_link_libraries(helpers_gpu PUBLIC helpers_coll fake_gpu ${CMAKE_DL_LIBS})
 target_sources(gpu.arithmetic PRIVATE reduce/values.c)

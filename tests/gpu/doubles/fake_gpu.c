@@ -75,7 +75,7 @@ void fake_unlock(void)
     pthread_mutex_unlock(&lock);
 }
 
-static void *make(size_t bytes)
+void *fake_make(size_t bytes)
 {
     void *made = calloc(1, bytes);
     if (!made)
@@ -123,10 +123,10 @@ void *fake_allocate(int gpu, size_t bytes)
 {
     if (gpu >= 0 && fake.largest_allocation && bytes > (size_t)fake.largest_allocation)
         return NULL;
-    allocation *made = make(sizeof *made);
+    allocation *made = fake_make(sizeof *made);
     bool mapped = gpu < 0 || fake.in_reach;
     *made = (allocation){.gpu = gpu, .bytes = bytes};
-    made->start = made->backing = mapped ? map(bytes, PROT_READ | PROT_WRITE) : make(bytes);
+    made->start = made->backing = mapped ? map(bytes, PROT_READ | PROT_WRITE) : fake_make(bytes);
     fake.objects++;
     fake.pinned_bytes += gpu < 0 ? (long)bytes : 0;
     fake_lock();
@@ -170,7 +170,7 @@ int fake_owner(const void *data)
 
 fake_stream *fake_stream_create(int gpu)
 {
-    fake_stream *stream = make(sizeof *stream);
+    fake_stream *stream = fake_make(sizeof *stream);
     *stream = (fake_stream){.gpu = gpu, .coveys = true};
     cv_list_init(&stream->queue);
     fake.objects++;
@@ -245,7 +245,7 @@ void fake_stream_destroy(fake_stream *stream)
 
 static void enqueue(fake_stream *stream, work item, cv_time duration)
 {
-    work *kept = make(sizeof *kept);
+    work *kept = fake_make(sizeof *kept);
     *kept = item;
     fake_lock();
     stream->free_at = cv_max(stream->free_at, now()) + duration;
@@ -341,7 +341,7 @@ void fake_await(fake_stream *stream, bool (*is_done)(void *context), void *conte
 fake_event *fake_event_create(void)
 {
     fake.objects++;
-    return make(sizeof(fake_event));
+    return fake_make(sizeof(fake_event));
 }
 
 void fake_event_record(fake_event *event, fake_stream *stream)

@@ -41,6 +41,12 @@ extern fake_world fake;
 
 _Noreturn void fake_misuse(const char *what);
 
+/* A calloc that does not fail. */
+void *fake_make(size_t bytes);
+
+/* The test adapter. */
+covey_device fake_adapter(int gpu);
+
 /* With FAKE_PINNED for `gpu`, pinned memory. As on a real device, allocations may be neighbours. */
 void *fake_allocate(int gpu, size_t bytes);
 void fake_release(void *data);

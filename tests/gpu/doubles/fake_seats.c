@@ -44,9 +44,7 @@ static table *table_for(const void *ticket, int seats)
         if (CV_CONTAINER(node, table, node)->ticket == number)
             return CV_CONTAINER(node, table, node);
     }
-    table *made = malloc(sizeof *made);
-    if (!made)
-        abort();
+    table *made = fake_make(sizeof *made);
     *made = (table){.ticket = number, .seats = seats};
     cv_list_append(&tables, &made->node);
     return made;
@@ -54,11 +52,10 @@ static table *table_for(const void *ticket, int seats)
 
 fake_seat *fake_seat_take(const void *ticket, int seats, int seat, int gpu)
 {
-    fake_seat *taken = calloc(1, sizeof *taken);
+    fake_seat *taken = fake_make(sizeof *taken);
     fake_lock();
     table *shared = table_for(ticket, seats);
-    if (!taken || seats != shared->seats || seat >= seats || shared->at[seat] ||
-        shared->gpus >> gpu & 1)
+    if (seats != shared->seats || seat >= seats || shared->at[seat] || shared->gpus >> gpu & 1)
         fake_misuse("two seats of a fabric have one number or one GPU, or differ on its size");
     *taken = (fake_seat){.table = shared, .seat = seat, .gpu = gpu};
     shared->at[seat] = taken;

@@ -1,14 +1,15 @@
 /* A test double: an adapter for the fake GPUs, written against covey.h alone. */
 #include <fcntl.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "gpu/rig.h"
+#include "gpu/doubles/fake_gpu.h"
+
+#define QUEUES (COVEY_QUEUE_WITHIN + 1)
 
 typedef struct state {
     int gpu;
-    fake_stream *queues[COVEY_QUEUE_WITHIN + 1];
+    fake_stream *queues[QUEUES];
 } state;
 
 typedef struct fabric {
@@ -96,7 +97,7 @@ static covey_status export_memory(void *context, const void *data, size_t bytes,
 static void destroy(void *context)
 {
     state *own = context;
-    for (size_t i = 0; i < LENGTH(own->queues); i++)
+    for (size_t i = 0; i < QUEUES; i++)
         fake_stream_destroy(own->queues[i]);
     free(own);
 }
@@ -131,7 +132,7 @@ static covey_status open_fabric(void *context, const void *ticket, int seats, in
 {
     (void)why;
     int gpu = ((state *)context)->gpu;
-    fabric *own = *handle = allocate(sizeof *own);
+    fabric *own = *handle = fake_make(sizeof *own);
     *own = (fabric){fake_seat_take(ticket, seats, seat, gpu), fake_stream_create(gpu)};
     return COVEY_OK;
 }
@@ -160,9 +161,9 @@ static void close_fabric(void *handle)
 
 covey_device fake_adapter(int gpu)
 {
-    state *own = allocate(sizeof *own);
+    state *own = fake_make(sizeof *own);
     own->gpu = gpu;
-    for (size_t i = 0; i < LENGTH(own->queues); i++)
+    for (size_t i = 0; i < QUEUES; i++)
         own->queues[i] = fake_stream_create(gpu);
     return (covey_device){.struct_size = sizeof(covey_device),
                           .name = "the fake device",
@@ -186,35 +187,3 @@ covey_device fake_adapter(int gpu)
                           .fabric_poll = poll_fabric,
                           .fabric_close = close_fabric};
 }
-
-/* ---- As a backend ---------------------------------------------------------------------------- */
-
-static covey_status attach(covey_comm *comm, int gpu)
-{
-    covey_device adapter = fake_adapter(gpu);
-    covey_status status = covey_attach_device(comm, &adapter);
-    if (status != COVEY_OK)
-        destroy(adapter.context);
-    return status;
-}
-
-static void release_memory(int gpu, void *data)
-{
-    (void)gpu;
-    fake_release(data);
-}
-
-static void upload(int gpu, void *to, const void *from, size_t bytes)
-{
-    if (!fake_copy(fake_default_stream(gpu), to, from, bytes))
-        fake_misuse("a test's own copy is wrong");
-}
-
-static void download(int gpu, void *to, const void *from, size_t bytes)
-{
-    upload(gpu, to, from, bytes);
-    while (!fake_stream_is_idle(fake_default_stream(gpu)))
-        sched_yield();
-}
-
-const backend on_fake_adapter = {true, attach, fake_allocate, release_memory, upload, download};
