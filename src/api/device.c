@@ -119,3 +119,16 @@ covey_status cv_call_mark_stream(const cv_device *device, const char *call, cv_m
         return COVEY_OK;
     return report(call, &error);
 }
+
+covey_status cv_call_require_host(const cv_runtime *runtime, const char *call, const char *name,
+                                  const void *data, size_t bytes)
+{
+    const cv_device *device = cv_runtime_is_inherited(runtime) ? NULL : runtime->device;
+    cv_buffer buffer = cv_buffer_plain(data, bytes);
+    bool on_device;
+    CV_TRY(cv_call_locate(device, call + strlen("covey_"), name, &buffer, &on_device));
+    if (device && on_device)
+        return cv_bad_argument("%s: %s is on %s, but must be on the host", call, name,
+                               device->name);
+    return COVEY_OK;
+}

@@ -25,4 +25,8 @@ CV_MUST_USE covey_status cv_call_locate(const cv_device *device, const char *cal
 CV_MUST_USE covey_status cv_call_mark_stream(const cv_device *device, const char *call,
                                              cv_mark *mark);
 
+/* For a call that takes only host memory; here `call` is its whole name. */
+CV_MUST_USE covey_status cv_call_require_host(const cv_runtime *runtime, const char *call,
+                                              const char *name, const void *data, size_t bytes);
+
 #endif

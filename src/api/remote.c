@@ -1,6 +1,7 @@
 /* The public calls on remote memory. */
 #include <inttypes.h>
 
+#include "api/device.h"
 #include "api/rpc.h"
 #include "rpc/region.h"
 
@@ -19,6 +20,7 @@ covey_status covey_expose(covey_comm *comm, void *data, size_t bytes, unsigned a
         return cv_bad_argument("covey_expose: %s is NULL", comm ? "start" : "comm");
     *start = (covey_remote){.member = own_id(comm)};
     CV_TRY(cv_check_bytes(__func__, "data", data, "bytes", bytes, PTRDIFF_MAX));
+    CV_TRY(cv_call_require_host(comm->runtime, __func__, "data", data, bytes));
     if (access == 0 || (access & ~ALL_ACCESS)) {
         return cv_bad_argument(
             "covey_expose: access is %#x, not COVEY_REMOTE_READ, COVEY_REMOTE_WRITE or both",
@@ -76,6 +78,7 @@ static covey_status start_access(covey_comm *comm, cv_rpc_kind kind, const void 
     if (!comm || !place)
         return cv_bad_argument("%s: %s is NULL", call, comm ? name : "comm");
     CV_TRY(cv_check_bytes(call, "data", data, "bytes", bytes, PTRDIFF_MAX));
+    CV_TRY(cv_call_require_host(comm->runtime, call, "data", data, bytes));
     if (place->reserved != 0)
         return cv_bad_argument("%s: %s->reserved is not zero", call, name);
     if (place->member == own_id(comm) && overlaps(comm, data, bytes, place))

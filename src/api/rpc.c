@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "api/device.h"
 #include "api/request.h"
 
 covey_status cv_check_bytes(const char *call, const char *name, const void *data,
@@ -152,7 +153,8 @@ covey_status covey_reply(covey_call *call, const void *data, size_t bytes)
     CV_TRY(cv_runtime_refuse_inherited(runtime_of(call)));
     /* Outside the driver, so that a long copy holds nobody up. */
     void *block = NULL;
-    if (copy_reply(data, bytes, &block) != COVEY_OK)
+    if (cv_call_require_host(runtime_of(call), __func__, "data", data, bytes) != COVEY_OK ||
+        copy_reply(data, bytes, &block) != COVEY_OK)
         return pass_on_error(call);
     cv_runtime *runtime = enter_for(call);
     covey_status status = cv_callee_reply(call, block, bytes, cv_last_error());
@@ -193,6 +195,8 @@ static covey_status start_call(const char *name, covey_comm *comm, cv_query quer
         return cv_bad_argument("%s: comm is NULL", name);
     CV_TRY(cv_check_bytes(name, "data", query.out.base, "bytes", query.out.bytes, COVEY_CALL_MAX));
     CV_TRY(cv_check_bytes(name, "reply", query.in.base, "capacity", query.in.bytes, PTRDIFF_MAX));
+    CV_TRY(cv_call_require_host(comm->runtime, name, "data", query.out.base, query.out.bytes));
+    CV_TRY(cv_call_require_host(comm->runtime, name, "reply", query.in.base, query.in.bytes));
     if (!(timeout >= 0))
         return cv_bad_argument("%s: timeout is %g, not 0 or more seconds", name, timeout);
     query.kind = CV_RPC_CALL;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "api/collective.h"
+#include "api/device.h"
 #include "api/rpc.h"
 
 typedef struct claim {
@@ -73,7 +74,8 @@ covey_status covey_share_state(covey_comm *comm, void *state, size_t bytes, uint
     if (!version)
         cv_error_set(cv_last_error(), COVEY_ERR_ARGUMENT, COVEY_NO_PEER,
                      "covey_share_state: version is NULL");
-    if (!version || cv_check_bytes(__func__, "state", state, "bytes", bytes, PTRDIFF_MAX))
+    if (!version || cv_check_bytes(__func__, "state", state, "bytes", bytes, PTRDIFF_MAX) ||
+        cv_call_require_host(comm->runtime, __func__, "state", state, bytes))
         return refuse(comm);
 
     int source = 0;
@@ -108,7 +110,8 @@ covey_status covey_share_state_pooled(covey_comm *comm, const void *state, size_
                      "covey_share_state_pooled: %s is NULL", missing);
         return refuse(comm);
     }
-    if (cv_check_bytes(__func__, "state", state, "bytes", bytes, PTRDIFF_MAX) != COVEY_OK)
+    if (cv_check_bytes(__func__, "state", state, "bytes", bytes, PTRDIFF_MAX) != COVEY_OK ||
+        cv_call_require_host(comm->runtime, __func__, "state", state, bytes) != COVEY_OK)
         return refuse(comm);
 
     int source = 0;

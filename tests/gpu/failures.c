@@ -145,6 +145,36 @@ static void memory_of_another_device_is_refused(void **state)
     gpus_close(&team);
 }
 
+static void reply_with(void *context, covey_call *call, int caller, const void *data, size_t bytes)
+{
+    (void)caller, (void)data, (void)bytes;
+    covey_reply(call, context, 8);
+}
+
+static void calls_for_host_memory_refuse_the_devices(void **state)
+{
+    (void)state;
+    cluster team = gpus_open("a", "");
+    covey_comm *comm = team.ranks[0];
+    void *data = device.allocate(0, 8), *newest;
+    uint64_t word = 0;
+    covey_remote place;
+    const covey_status refused = COVEY_ERR_ARGUMENT;
+    const char *text = "but must be on the host";
+    assert_fails(covey_expose(comm, data, 8, COVEY_REMOTE_READ, &place), refused, text);
+    assert_ok(covey_expose(comm, &word, 8, COVEY_REMOTE_READ, &place));
+    assert_fails(covey_get(comm, data, 8, &place, NULL), refused, text);
+    assert_fails(covey_share_state(comm, data, 8, &word), refused, text);
+    assert_fails(covey_share_state_pooled(comm, data, 8, &word, &newest, 8, &(size_t){0}), refused,
+                 text);
+    assert_ok(covey_set_handler(comm, 1, reply_with, data, 0));
+    assert_fails(covey_rpc(comm, 0, 1, data, 8, NULL, 0, NULL, 0, NULL), refused, text);
+    assert_fails(covey_rpc(comm, 0, 1, NULL, 0, data, 8, NULL, 0, NULL), refused, text);
+    assert_fails(covey_rpc(comm, 0, 1, NULL, 0, &word, 8, NULL, 0, NULL), COVEY_ERR_REMOTE, text);
+    device.release(0, data);
+    gpus_close(&team);
+}
+
 /* The stream is held, so the whole message has to be kept, and that is more than is pinned. */
 static void pinned_memory_is_bounded_whatever_must_be_kept(void **state)
 {
@@ -178,6 +208,7 @@ int run_failures(void)
         cmocka_unit_test(nothing_runs_on_the_device_after_an_abort),
         cmocka_unit_test(a_mismatch_is_found_between_a_device_and_a_host),
         cmocka_unit_test(memory_of_another_device_is_refused),
+        cmocka_unit_test(calls_for_host_memory_refuse_the_devices),
         cmocka_unit_test(pinned_memory_is_bounded_whatever_must_be_kept),
     };
     return cmocka_run_group_tests_name("failures", tests, NULL, NULL) + run_fabric();

@@ -59,7 +59,6 @@ static void every_reduction_agrees(void **state)
     }
 }
 
-/* With 8195 and 16383, some half's quotient as a float is a tie that the exact one is not. */
 static void every_division_agrees(void **state)
 {
     (void)state;
