@@ -76,10 +76,10 @@ bool cv_device_call_advance(cv_pipeline *pipeline);
 
 /* Lets go of everything, however far it has come. If that is not to its end, no more of its work
  * runs on the device once this returns, and the fabric is closed. */
-void cv_device_call_end(cv_device_call *call);
+void cv_device_call_end(cv_device_call *own);
 
 /* For a timeout: what it waits for. */
-const char *cv_device_call_awaits(const cv_device_call *call);
+const char *cv_device_call_awaits(const cv_device_call *own);
 
 static inline cv_berth *cv_device_call_berth(cv_device_call *call, cv_range part)
 {
@@ -104,6 +104,6 @@ void cv_fabric_schedule_joining(cv_device_call *call);
 /* fabric_shards.c */
 size_t cv_fabric_slice_bytes(const cv_layout *layout);
 size_t cv_fabric_memory_bytes(const cv_layout *layout);
-CV_MUST_USE bool cv_fabric_schedule_shards(cv_device_call *call);
+CV_MUST_USE bool cv_fabric_schedule_shards(cv_device_call *own);
 
 #endif

@@ -144,6 +144,10 @@ void cv_shards_cross(const cv_shards *slice)
     const cv_layout *layout = slice->layout;
     cv_plan *plan = slice->plan;
     int *ranks = slice->call->device->team;
+    cv_team team = layout->peers; /* for the shape of the network; but it has every host */
+    team.size = layout->hosts;
+    team.me = layout->host;
+    team.ranks = ranks;
     for (int shard = layout->seat; shard < layout->most_seats; shard += layout->seats) {
         for (int host = 0; host < layout->hosts; host++)
             ranks[host] = cv_layout_rank(layout, host, shard % cv_layout_seats(layout, host));
@@ -151,7 +155,7 @@ void cv_shards_cross(const cv_shards *slice)
         cross(&(crossing){.plan = plan,
                           .slice = slice,
                           .shard = shard,
-                          .team = {layout->hosts, layout->host, ranks},
+                          .team = team,
                           .data = cv_plan_memory(cv_shard_in_room(slice, shard)),
                           .count = cv_shard_range(slice, shard).count});
         for (size_t i = first; i < plan->length; i++)

@@ -26,7 +26,9 @@ class Kernels(unittest.TestCase):
         instructions = set(re.findall(r"^\s+([a-z.\d]+\.f(?:32|64))\s", PTX.read_text(), re.M))
         inexact = {i for i in instructions if re.match("add|sub|mul|div|fma|mad|rcp|min|max", i)}
         self.assertIn("div.rn.f32", inexact)
-        self.assertEqual({i for i in inexact if not re.match(r"(add|sub|mul|div)\.rn\.f", i)}, set())
+        self.assertEqual(
+            {i for i in inexact if not re.match(r"(add|sub|mul|div)\.rn\.f", i)}, set()
+        )
         self.assertEqual({i for i in instructions if "ftz" in i}, set())
 
     def test_they_take_the_arguments_that_they_are_launched_with(self):
