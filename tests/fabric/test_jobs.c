@@ -145,7 +145,9 @@ static void swapped_cables_are_named(void **state)
     assert_ok(covey_recv(team.ranks[0], &byte, 1, 1, 0, NULL, &receive));
     outcome got = outcome_of(covey_wait(receive));
     assert_outcome(got, COVEY_ERR_PEER_LOST, "rank 1");
-    assert_contains(got.text, "between rdma_en011 here and rdma_en101");
+    assert_contains(got.text, "nothing gets through"); /* as whichever end was first found it */
+    assert_contains(got.text, "rdma_en011");
+    assert_contains(got.text, "rdma_en101");
     abandon(&team);
 }
 
