@@ -1,0 +1,12 @@
+if(NOT TARGET fake_fabric)
+  set_tests_properties(rdma.soft_roce rdma.shapes PROPERTIES DISABLED ON)
+  set_target_properties(rdma.shapes PROPERTIES EXCLUDE_FROM_ALL ON)
+  return()
+endif()
+target_link_libraries(rdma.shapes PRIVATE helpers_fabric)
+
+# These run under QEMU, on the real libibverbs.
+add_executable(guest_conformance ${CMAKE_CURRENT_LIST_DIR}/guest/conformance.c)
+target_link_libraries(guest_conformance PRIVATE helpers_link)
+add_executable(guest_rank ${CMAKE_CURRENT_LIST_DIR}/guest/rank.c)
+target_link_libraries(guest_rank PRIVATE covey)
