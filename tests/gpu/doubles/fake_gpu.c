@@ -25,7 +25,7 @@ typedef struct allocation {
 } allocation;
 
 typedef struct work {
-    cv_list node;
+    struct work *next;
     cv_time due;
     bool (*run)(const struct work *item);
     void *to;
@@ -41,7 +41,7 @@ typedef struct work {
 struct fake_stream {
     int gpu;
     bool coveys, held;
-    cv_list queue;
+    work *first, *last;
     cv_time free_at;
     uint64_t queued, done;
 };
@@ -172,7 +172,6 @@ fake_stream *fake_stream_create(int gpu)
 {
     fake_stream *stream = fake_make(sizeof *stream);
     *stream = (fake_stream){.gpu = gpu, .coveys = true};
-    cv_list_init(&stream->queue);
     fake.objects++;
     return stream;
 }
@@ -181,10 +180,8 @@ static fake_stream *programs_stream(int which, int gpu)
 {
     fake_stream *stream = &programs[which][gpu];
     fake_lock();
-    if (!stream->queue.next) {
+    if (stream->gpu != gpu) /* only the first time, since others read it without the lock */
         stream->gpu = gpu;
-        cv_list_init(&stream->queue);
-    }
     fake_unlock();
     return stream;
 }
@@ -216,11 +213,11 @@ static bool has_done(fake_stream *stream, uint64_t count)
 {
     fake_lock();
     bool broken = fake.broken[stream->gpu];
-    while (stream->done < cv_min(count, stream->queued) && !stream->held) {
-        work *next = CV_CONTAINER(stream->queue.next, work, node);
+    while (stream->first && stream->done < count && !stream->held) {
+        work *next = stream->first;
         if (!broken && (next->due > now() || !next->run(next)))
             break;
-        cv_list_pop(&stream->queue);
+        stream->first = next->next;
         free(next);
         stream->done++;
         fake.unfinished -= stream->coveys;
@@ -250,7 +247,8 @@ static void enqueue(fake_stream *stream, work item, cv_time duration)
     fake_lock();
     stream->free_at = cv_max(stream->free_at, now()) + duration;
     kept->due = stream->free_at + (stream->coveys ? COVEY_DELAY : PROGRAM_DELAY);
-    cv_list_append(&stream->queue, &kept->node);
+    *(stream->first ? &stream->last->next : &stream->first) = kept;
+    stream->last = kept;
     stream->queued++;
     fake.unfinished += stream->coveys;
     fake_unlock();
