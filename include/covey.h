@@ -332,13 +332,15 @@ COVEY_API covey_status covey_set_late_timeout(covey_comm *comm, double seconds);
  * The world is the communicator from covey_init, and then each that replaces it. The next four
  * calls are made by every rank of `comm` that remains, and end alike on all of them, whoever dies
  * meanwhile. After COVEY_ERR_NO_QUORUM or COVEY_ERR_TIMEOUT the same call may be made again, and
- * goes on where it stopped. The caller closes `comm` as well as *next.
+ * goes on where it stopped. But covey_resize begins as any collective does, may fail as one, and is
+ * then followed by covey_recover. The caller closes `comm` as well as *next.
  */
 
 /**
  * Aborts `comm` and its descendants, whatever broke it, and gives the ranks that remain a new
  * communicator in the same order, with no ancestor. If a world would fall below `min_size`, it
- * takes in waiting joiners; with too few, it fails with COVEY_ERR_NO_QUORUM.
+ * takes in waiting joiners; with too few, it fails with COVEY_ERR_NO_QUORUM. With `on_loss=recover`
+ * and a listener, that gets each new world, and *next is NULL.
  */
 COVEY_API covey_status covey_recover(covey_comm *comm, covey_comm **next);
 

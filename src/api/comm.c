@@ -72,6 +72,21 @@ covey_status covey_init(const covey_options *options, covey_comm **world)
     return status;
 }
 
+static void let_calls_run_out(covey_comm *comm)
+{
+    cv_runtime *runtime = comm->runtime;
+    comm->closing = true;
+    /* Already now, or a recovery that is cut short would hand out a communicator of a dead job. */
+    runtime->closing |= runtime->open_comms == 1;
+    while (atomic_load_explicit(&comm->pins, memory_order_acquire) > 0) {
+        cv_job_stop_group(&runtime->job, comm->group);
+        cv_driver_leave(&runtime->driver);
+        cv_thread_yield();
+        cv_driver_enter(&runtime->driver);
+    }
+    runtime->closing |= runtime->open_comms == 1;
+}
+
 covey_status covey_close(covey_comm *comm)
 {
     /* A child frees nothing: a thread of its parent may have been in the middle of a change. */
@@ -87,6 +102,7 @@ covey_status covey_close(covey_comm *comm)
         cv_driver_leave(&runtime->driver);
         return cv_bad_argument("covey_close: a handler cannot close its job's last communicator");
     }
+    let_calls_run_out(comm);
     covey_status status = COVEY_OK;
     if (--runtime->open_comms > 0) {
         cv_job_close_group(&runtime->job, comm->group);

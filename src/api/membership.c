@@ -51,6 +51,10 @@ covey_status cv_membership_recover(cv_runtime *runtime, cv_group *group, covey_c
 static bool is_listeners_affair(const covey_comm *comm, const cv_attendance *call)
 {
     const cv_runtime *runtime = comm->runtime;
+    /* A world that was made before there was a listener waits for this call. */
+    if (comm->group->id != runtime->job.world_id && runtime->notices.idle &&
+        cv_meeting_pending(comm->group) != CV_AGENDA_NONE)
+        return false;
     return call->agenda == CV_AGENDA_RECOVER && call->excluded_count == 0 && comm->is_world &&
            runtime->listener.run && runtime->job.engine.self.terms.on_loss == CV_ON_LOSS_RECOVER;
 }
@@ -62,8 +66,9 @@ static covey_status enter_and_meet(covey_comm *comm, cv_attendance *call, covey_
     cv_error *error = cv_last_error();
     covey_status status = COVEY_OK;
     cv_driver_enter(&runtime->driver);
-    if (runtime->closing) {
-        status = cv_fail(error, COVEY_ERR_ABORTED, "%s failed: the job is closing", call->name);
+    if (runtime->closing || comm->closing) {
+        status =
+            cv_fail(error, COVEY_ERR_ABORTED, "%s failed: the communicator was closed", call->name);
     } else if (!is_listeners_affair(comm, call)) {
         status = meet(runtime, comm->group, call, next, error);
     } else if (comm->group->id == runtime->job.world_id) {
@@ -136,9 +141,8 @@ CV_APART static covey_status resize(covey_comm *comm, covey_comm **next)
     return enter_and_meet(comm, &call, next);
 }
 
-covey_status covey_resize(covey_comm *comm, covey_comm **next)
+static covey_status poll_and_resize(covey_comm *comm, covey_comm **next)
 {
-    CV_TRY(check_pair(__func__, comm, next));
     cv_runtime *runtime = comm->runtime;
     const cv_job *job = &runtime->job;
     CV_TRY(cv_runtime_refuse_inherited(runtime));
@@ -159,6 +163,13 @@ covey_status covey_resize(covey_comm *comm, covey_comm **next)
     }
     CV_TRY(poll_ranks(comm, &anyone));
     return anyone ? resize(comm, next) : COVEY_OK;
+}
+
+covey_status covey_resize(covey_comm *comm, covey_comm **next)
+{
+    CV_TRY(check_pair(__func__, comm, next));
+    cv_comm_pin(comm);
+    return cv_comm_unpin(comm, poll_and_resize(comm, next));
 }
 
 covey_status covey_leave(covey_comm *comm)

@@ -11,7 +11,7 @@ void *cv_call_enter(covey_comm *comm, void *on_stack, size_t bytes, covey_reques
         return NULL;
     cv_driver_enter(&runtime->driver);
     /* From a callback, or a thread that was waiting for the lock when the close began. */
-    if (CV_UNLIKELY(runtime->closing)) {
+    if (CV_UNLIKELY(runtime->closing | comm->closing)) {
         cv_error_set(cv_last_error(), COVEY_ERR_ABORTED, COVEY_NO_PEER,
                      "the communicator was closed");
         return NULL;

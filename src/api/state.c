@@ -67,14 +67,13 @@ static covey_status elect(covey_comm *comm, claim mine, bool same_lengths, int *
     return status == COVEY_OK ? status : explain(status);
 }
 
-covey_status covey_share_state(covey_comm *comm, void *state, size_t bytes, uint64_t *version)
+static covey_status share(covey_comm *comm, void *state, size_t bytes, uint64_t *version)
 {
-    if (!comm)
-        return cv_bad_argument("covey_share_state: comm is NULL");
     if (!version)
         cv_error_set(cv_last_error(), COVEY_ERR_ARGUMENT, COVEY_NO_PEER,
                      "covey_share_state: version is NULL");
-    if (!version || cv_check_bytes(__func__, "state", state, "bytes", bytes, PTRDIFF_MAX) ||
+    if (!version ||
+        cv_check_bytes("covey_share_state", "state", state, "bytes", bytes, PTRDIFF_MAX) ||
         cv_call_require_host(comm->runtime, __func__, "state", state, bytes))
         return refuse(comm);
 
@@ -96,21 +95,18 @@ covey_status covey_share_state(covey_comm *comm, void *state, size_t bytes, uint
     return status == COVEY_OK ? status : explain(status);
 }
 
-covey_status covey_share_state_pooled(covey_comm *comm, const void *state, size_t bytes,
-                                      uint64_t *version, void **newest, size_t limit,
-                                      size_t *newest_bytes)
+static covey_status share_pooled(covey_comm *comm, const void *state, size_t bytes,
+                                 uint64_t *version, void **newest, size_t limit,
+                                 size_t *newest_bytes)
 {
-    if (newest)
-        *newest = NULL;
-    if (!comm)
-        return cv_bad_argument("covey_share_state_pooled: comm is NULL");
     const char *missing = !version ? "version" : !newest ? "newest" : "newest_bytes";
     if (!version || !newest || !newest_bytes) {
         cv_error_set(cv_last_error(), COVEY_ERR_ARGUMENT, COVEY_NO_PEER,
                      "covey_share_state_pooled: %s is NULL", missing);
         return refuse(comm);
     }
-    if (cv_check_bytes(__func__, "state", state, "bytes", bytes, PTRDIFF_MAX) != COVEY_OK ||
+    if (cv_check_bytes("covey_share_state_pooled", "state", state, "bytes", bytes, PTRDIFF_MAX) !=
+            COVEY_OK ||
         cv_call_require_host(comm->runtime, __func__, "state", state, bytes) != COVEY_OK)
         return refuse(comm);
 
@@ -133,4 +129,25 @@ covey_status covey_share_state_pooled(covey_comm *comm, const void *state, size_
     *newest = copy;
     *newest_bytes = best.bytes;
     return COVEY_OK;
+}
+
+covey_status covey_share_state(covey_comm *comm, void *state, size_t bytes, uint64_t *version)
+{
+    if (!comm)
+        return cv_bad_argument("covey_share_state: comm is NULL");
+    cv_comm_pin(comm);
+    return cv_comm_unpin(comm, share(comm, state, bytes, version));
+}
+
+covey_status covey_share_state_pooled(covey_comm *comm, const void *state, size_t bytes,
+                                      uint64_t *version, void **newest, size_t limit,
+                                      size_t *newest_bytes)
+{
+    if (newest)
+        *newest = NULL;
+    if (!comm)
+        return cv_bad_argument("covey_share_state_pooled: comm is NULL");
+    cv_comm_pin(comm);
+    return cv_comm_unpin(comm,
+                         share_pooled(comm, state, bytes, version, newest, limit, newest_bytes));
 }

@@ -127,11 +127,11 @@ static bool nobody_to_wait_for(const cv_group *group, int *witness, cv_error *wh
         const cv_peer *peer = group->engine->peer_at[group->members[rank]];
         if (cv_group_departed(group, group->members[rank]))
             continue;
-        if (peer && (peer->state == CV_PEER_LOST || peer->cut_off)) {
+        if (peer && (peer->state == CV_PEER_LOST || (peer->cut_off && peer->met))) {
             *why = peer->fate;
             return true;
         }
-        bool present = !peer || peer->state == CV_PEER_PRESENT;
+        bool present = !peer || !cv_peer_given_up(peer);
         if (present && rank != group->rank && *witness == COVEY_NO_PEER)
             *witness = rank;
     }

@@ -83,9 +83,8 @@ bool cv_send_at_once(cv_group *group, int rank, uint64_t tag, const void *data, 
     send.signature = NULL;
     send.tag = tag;
     send.buffer = cv_buffer_plain(data, bytes);
-    return send.peer && send.peer->state == CV_PEER_PRESENT && !group->aborted &&
-           group->departures == 0 && !must_wait(&send) && goes_eagerly(&send) &&
-           emit(&send, true) != 0;
+    return send.peer && !cv_peer_given_up(send.peer) && !group->aborted && group->departures == 0 &&
+           !must_wait(&send) && goes_eagerly(&send) && emit(&send, true) != 0;
 }
 
 void cv_send_start(cv_transfer *send)
@@ -93,7 +92,9 @@ void cv_send_start(cv_transfer *send)
     cv_exchange *exchange = exchange_of(send);
     cv_transfer_begin(send);
     send->length = send->buffer.bytes;
-    if (send->peer->state != CV_PEER_PRESENT)
+    /* A remote call to a peer that is cut off is failed by its tick, and an answer may wait. */
+    if (send->peer->state != CV_PEER_PRESENT ||
+        (send->peer->cut_off && send->traffic != CV_TRAFFIC_CALLS))
         cv_transfer_end(send, &send->peer->fate);
     else if (cv_transfer_deserted(send, send->peer))
         cv_transfer_end_deserted(send, send->peer);

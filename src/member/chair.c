@@ -228,7 +228,6 @@ static void name_the_missing(cv_meeting *meeting, uint32_t missing)
 {
     const cv_group *group = meeting->group;
     cv_engine *engine = group->engine;
-    meeting->missing = missing;
     for (int rank = 0; rank < group->size; rank++) {
         uint32_t index = group->members[rank];
         if (rank == group->rank || !cv_chair_wish(meeting, rank) ||
@@ -256,6 +255,7 @@ static void await_the_missing(cv_meeting *meeting)
         if (peer)
             cv_peer_await(peer, meeting->sitting_since);
     }
+    meeting->missing = first;
     if (first == CV_NO_INDEX)
         return;
     group->busy = true;

@@ -185,8 +185,10 @@ void cv_door_tick(cv_job *job)
 {
     cv_engine *engine = &job->engine;
     cv_time dead_after = engine->settings->dead_after, interval = dead_after / CV_DOOR_WORDS;
-    if (job->door.count > 0 && (!is_open(job) || !cv_job_world(job)))
+    if (job->door.count > 0 && (!is_open(job) || !cv_job_world(job))) {
         cv_door_close(job);
+        return;
+    }
     CV_LIST_EACH (node, &job->door.visitors) {
         visitor *guest = visitor_at(node);
         if (guest->heard_at == 0)

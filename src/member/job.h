@@ -48,7 +48,8 @@ typedef struct cv_suspicion {
     cv_time propose_at;  /* when this rank's turn comes to remove the absent, as of this tick */
     cv_time short_since; /* 0 while it is in touch with a quorum */
     cv_error stranded;   /* set once that has lasted */
-    bool announced, roll_called;
+    bool announced;
+    cv_time roll_called_at;
     cv_time healed_at;
     bool healing;
     cv_time frozen_for, drowsy_until;

@@ -62,19 +62,39 @@ static covey_status list_successor(cv_meeting *meeting, cv_error *error)
         return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory");
     CV_TRY(cv_group_init_root(successor, group->engine, error));
     cv_group_list(successor, cv_successor_id(group->id, group->meetings));
-    successor->late_timeout = group->late_timeout;
     successor->title = group->title ? successor->id : 0;
     return cv_scaffold_create(successor, &meeting->scaffold, error);
 }
 
+/* Adds to those of an earlier call that the meeting has outlasted. */
 static covey_status list_excluded(cv_meeting *meeting, const cv_attendance *call, cv_error *error)
 {
-    meeting->excluded = cv_blob_create(NULL, (size_t)call->excluded_count * sizeof(uint32_t));
-    if (!meeting->excluded)
+    const cv_group *group = meeting->group;
+    cv_blob *earlier = meeting->excluded;
+    bool *listed = calloc((size_t)group->size, sizeof *listed);
+    cv_blob *merged = listed ? cv_blob_create(NULL, (size_t)group->size * sizeof(uint32_t)) : NULL;
+    if (!merged) {
+        free(listed);
         return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory");
-    cv_writer writer = cv_writer_of(meeting->excluded->bytes, meeting->excluded->length);
+    }
+    for (cv_reader reader =
+             cv_reader_of(earlier ? earlier->bytes : NULL, earlier ? earlier->length : 0);
+         reader.left > 0;)
+        listed[cv_group_rank_of(group, cv_get_u32(&reader))] = true;
     for (int i = 0; i < call->excluded_count; i++)
-        cv_put_u32(&writer, meeting->group->members[call->excluded[i]]);
+        listed[call->excluded[i]] = true;
+
+    cv_writer writer = cv_writer_of(merged->bytes, merged->length);
+    for (int rank = 0; rank < group->size; rank++) {
+        if (listed[rank])
+            cv_put_u32(&writer, group->members[rank]);
+    }
+    merged->length = writer.used;
+    meeting->excluded = merged;
+    meeting->chair = CV_NO_INDEX;
+    cv_job_stir(job_of(meeting));
+    free(earlier);
+    free(listed);
     return COVEY_OK;
 }
 
@@ -89,9 +109,8 @@ static covey_status enrol(cv_meeting *meeting, const cv_attendance *call, cv_err
     }
     meeting->agenda = call->agenda;
     meeting->flags = call->flags;
-    meeting->chair = meeting->missing = CV_NO_INDEX;
+    meeting->missing = CV_NO_INDEX;
     meeting->since = 0;
-    cv_job_stir(job_of(meeting));
     return COVEY_OK;
 }
 
@@ -117,6 +136,7 @@ static void collect(cv_meeting *meeting)
     if (succeeded && meeting->successor && meeting->successor->state == CV_GROUP_OPEN) {
         call->successor = meeting->successor;
         call->scaffold = meeting->scaffold;
+        call->successor->late_timeout = call->scaffold->late_timeout = meeting->group->late_timeout;
         meeting->successor = meeting->scaffold = NULL;
     }
     if (succeeded)
@@ -180,17 +200,35 @@ static void explain_timeout(const cv_attendance *call, cv_error *late)
                  cv_card_name(card).text);
 }
 
+/* Its ranks may be waiting for this one to recover it, while this one waits for them here. */
+static const cv_group *find_neglected_ancestor(const cv_group *group)
+{
+    for (size_t level = 0; level < group->depth; level++) {
+        const cv_group *ancestor = cv_group_find(group->engine, group->ancestors[level]);
+        if (ancestor && ancestor->aborted && cv_meeting_pending(ancestor) == CV_AGENDA_NONE &&
+            !(ancestor->meeting && ancestor->meeting->replaced))
+            return ancestor;
+    }
+    return NULL;
+}
+
 static void on_tick(cv_request *request)
 {
     cv_attendance *call = CV_CONTAINER(request, cv_attendance, request);
     cv_job *job = cv_job_of(request->engine);
     bool overdue = cv_request_overdue(request);
+    /* An agreement is failed by the chair, so that it ends alike on all. */
+    const cv_group *neglected =
+        call->agenda == CV_AGENDA_RECOVER ? find_neglected_ancestor(call->meeting->group) : NULL;
     cv_error late;
     /* Each try waits a little, so that a caller who tries again at once does not spin. */
     if (job->suspicion.stranded.status != COVEY_OK &&
         (overdue ||
          cv_engine_due(request->engine, request->waiting_since + cv_suspicion_grace(job)))) {
         end(call, &job->suspicion.stranded);
+    } else if (neglected && cv_engine_due(request->engine,
+                                          request->waiting_since + 2 * cv_suspicion_grace(job))) {
+        end(call, &neglected->abort_cause);
     } else if (overdue) {
         explain_timeout(call, &late);
         end(call, &late);
@@ -226,6 +264,9 @@ void cv_meeting_attend(cv_attendance *call, cv_group *group)
         revoke(group, call->name);
     if (call->agenda != CV_AGENDA_RECOVER && group->aborted && meeting->agenda != call->agenda)
         end(call, &group->abort_cause);
+    else if (call->excluded_count > 0 && meeting->agenda == CV_AGENDA_RECOVER &&
+             list_excluded(meeting, call, &why) != COVEY_OK)
+        end(call, &why);
     else
         pursue(meeting);
 }
@@ -290,14 +331,20 @@ static covey_status seat_successor(cv_meeting *meeting, const cv_decree *decree,
     return COVEY_OK;
 }
 
-/* The call that was failed is not a recovery, which therefore goes on to the next meeting. */
+/* Whether it fails only other kinds of call, so that this one goes on to the next meeting. */
+static bool spares(cv_outcome outcome, cv_agenda agenda)
+{
+    return (outcome >= CV_OUTCOME_BROKEN && agenda == CV_AGENDA_RECOVER) ||
+           (outcome == CV_OUTCOME_BROKEN && agenda == CV_AGENDA_AGREE);
+}
+
 static covey_status attend_again(cv_meeting *meeting, cv_error *error)
 {
     cv_job_discard_group(job_of(meeting), meeting->scaffold);
     cv_job_discard_group(job_of(meeting), meeting->successor);
     meeting->scaffold = meeting->successor = NULL;
     meeting->chair = meeting->missing = CV_NO_INDEX;
-    return list_successor(meeting, error);
+    return meeting->agenda == CV_AGENDA_AGREE ? COVEY_OK : list_successor(meeting, error);
 }
 
 covey_status cv_meeting_conclude(cv_job *job, const cv_decree *decree, bool new_world,
@@ -311,6 +358,7 @@ covey_status cv_meeting_conclude(cv_job *job, const cv_decree *decree, bool new_
         return COVEY_OK;
     group->meetings++;
     cv_chair_adjourn(meeting);
+    meeting->replaced |= outcome == CV_OUTCOME_FORMED;
     meeting->was_short = outcome == CV_OUTCOME_TOO_FEW;
     if (outcome == CV_OUTCOME_ABORTED)
         cv_job_revoke_group(job, group, &decree->failure);
@@ -322,8 +370,7 @@ covey_status cv_meeting_conclude(cv_job *job, const cv_decree *decree, bool new_
         (engine->self.tenure != CV_TENURE_MEMBER || omits(decree, engine->self.member.index));
     if (meeting->dismissed) {
         withdraw(meeting);
-    } else if (meeting->agenda == CV_AGENDA_RECOVER && !meeting->concluded &&
-               outcome >= CV_OUTCOME_BROKEN) {
+    } else if (!meeting->concluded && spares(outcome, meeting->agenda)) {
         CV_TRY(attend_again(meeting, error));
     } else if (meeting->agenda != CV_AGENDA_NONE && !meeting->concluded) {
         if (outcome == CV_OUTCOME_FORMED && meeting->successor)

@@ -52,6 +52,7 @@ struct cv_meeting {
     uint32_t missing; /* whom the chair awaits, or CV_NO_INDEX */
     cv_time since;
     bool concluded, dismissed;
+    bool replaced; /* some meeting has given it a successor */
     cv_error result;
 
     /* The chair's. */

@@ -35,7 +35,7 @@ static void fail(const cv_meeting *meeting, cv_decree *decree)
     decree->outcome = CV_OUTCOME_ABORTED;
     if (group->aborted) {
         decree->failure = group->abort_cause;
-    } else if (meeting->agendas == RESIZE) {
+    } else if (group->broken_from != CV_UNBROKEN) {
         decree->outcome = CV_OUTCOME_BROKEN;
         decree->failure = group->cause;
     } else {

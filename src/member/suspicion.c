@@ -25,7 +25,7 @@ static bool is_absent_member(const cv_peer *peer)
 static bool counts_as_lost(const cv_peer *peer)
 {
     return !(peer->testimony & CV_TESTIMONY_GOODBYE) &&
-           (peer->suspect != CV_TRUSTED || peer->state == CV_PEER_LOST ||
+           (peer->suspect == CV_SILENT || peer->state == CV_PEER_LOST ||
             (peer->testimony & CV_TESTIMONY_DEBT));
 }
 
@@ -49,6 +49,17 @@ void cv_suspicion_confirm(cv_job *job, cv_peer *peer, const cv_error *why)
     cv_peer_drop(peer, CV_PEER_LOST, why);
 }
 
+static void suspect(cv_peer *peer, cv_doubt doubt, const cv_error *why)
+{
+    if (peer->suspect != CV_TRUSTED)
+        return;
+    cv_info(peer->engine->log, "suspecting a loss: %s", why->text);
+    peer->suspect = doubt;
+    peer->fate = *why;
+    peer->heard = false;
+    cv_job_stir(cv_job_of(peer->engine));
+}
+
 /* Whether the system itself says that a peer which refuses connections has exited. */
 static bool sees_exit(const cv_job *job, const cv_peer *peer)
 {
@@ -67,25 +78,29 @@ static void weigh(cv_job *job, cv_peer *peer, cv_doubt doubt, bool exited, const
 
     /* A rank that never met this one owed it no goodbye. So it may have left in good order, which
      * is no failure for the ranks that need nothing more from it. */
-    bool may_have_left = !peer->met && (doubt == CV_REFUSING || !cv_job_has_formed(job));
-    if (may_have_left || !cv_job_votes(job) || peer->card->tenure != CV_TENURE_MEMBER ||
-        (peer->testimony & CV_TESTIMONY_GOODBYE)) {
-        if (!peer->connected && peer->messages_sent > 0)
+    bool formed = cv_job_has_formed(job);
+    bool may_have_left =
+        !peer->met && (doubt == CV_REFUSING || peer->suspect == CV_REFUSING || !formed);
+    bool has_say = cv_job_votes(job) && peer->card->tenure == CV_TENURE_MEMBER &&
+                   !(peer->testimony & CV_TESTIMONY_GOODBYE);
+    if (!has_say || may_have_left) {
+        if (!peer->connected && peer->messages_sent > 0 && !peer->cut_off)
             cv_warn(engine->log, "%s, so what was sent to it is lost", why->text);
-        cv_peer_drop(peer, CV_PEER_LEFT, why);
+        /* A firewall may be refusing for it, and may stop. */
+        if (has_say && formed && doubt == CV_REFUSING && !exited) {
+            suspect(peer, doubt, why);
+            peer->cut_off = true;
+        } else {
+            cv_peer_drop(peer, CV_PEER_LEFT, why);
+        }
         return;
     }
     if (peer->met)
         peer->testimony |= CV_TESTIMONY_DEBT;
-    if (exited || doubt == CV_FAULTY) {
+    if (exited || doubt == CV_FAULTY)
         cv_suspicion_confirm(job, peer, why);
-    } else if (peer->suspect == CV_TRUSTED) {
-        cv_info(engine->log, "suspecting a loss: %s", why->text);
-        peer->suspect = doubt;
-        peer->fate = *why;
-        peer->heard = false;
-        cv_job_stir(job);
-    }
+    else
+        suspect(peer, doubt, why);
 }
 
 void cv_suspicion_raise(cv_engine *engine, cv_peer *peer, cv_doubt doubt, const cv_error *why)
@@ -118,7 +133,7 @@ void cv_suspicion_learn_exit(cv_job *job, uint64_t nonce)
 void cv_suspicion_call_roll(cv_job *job)
 {
     cv_engine *engine = &job->engine;
-    job->suspicion.roll_called = true;
+    job->suspicion.roll_called_at = engine->now;
     for (uint32_t place = 0; place < engine->view_size; place++) {
         if (place == engine->self.place)
             continue;
@@ -200,7 +215,8 @@ static void announce_stranding(cv_job *job)
     job->suspicion.announced = true;
     cv_warn(engine->log, "%s", job->suspicion.stranded.text);
     cv_job_report(job, COVEY_CHANGE_NO_QUORUM, &engine->self, job->suspicion.stranded.text);
-    if (job->suspicion.roll_called)
+    cv_time called_at = job->suspicion.roll_called_at;
+    if (called_at != 0 && engine->now - called_at < 2 * engine->settings->dead_after)
         return;
     cv_suspicion_call_roll(job);
     for (uint32_t place = 0; place < engine->view_size; place++) {
@@ -232,7 +248,8 @@ static void go_with_quorum(cv_job *job)
     cv_suspicion *state = &job->suspicion;
     if (state->stranded.status != COVEY_OK) {
         state->healed_at = job->engine.now;
-        state->announced = state->roll_called = false;
+        state->announced = false;
+        state->roll_called_at = 0;
     }
     state->stranded.status = COVEY_OK;
     state->short_since = 0;
@@ -320,11 +337,17 @@ bool cv_suspicion_list_absent(const cv_job *job, cv_decree *decree)
 {
     const cv_engine *engine = &job->engine;
     int losses = 0;
+    /* Beside a loss, one that refuses and has left no goodbye most likely died with it. */
+    bool any_lost = false;
+    CV_LIST_EACH (node, &engine->peers) {
+        const cv_peer *peer = CV_CONTAINER(node, cv_peer, node);
+        any_lost |= is_absent_member(peer) && counts_as_lost(peer);
+    }
     for (uint32_t index = 0; index < engine->size; index++) {
         const cv_peer *peer = engine->peer_at[index];
         if (!is_absent_member(peer))
             continue;
-        bool lost = counts_as_lost(peer);
+        bool lost = any_lost && !(peer->testimony & CV_TESTIMONY_GOODBYE);
         if (lost && ++losses > CV_DECREE_LOSSES)
             return false;
         cv_removal *removal = &decree->removals[decree->removal_count++];

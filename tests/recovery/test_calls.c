@@ -1,4 +1,5 @@
 /* The calls that change a communicator's members, among ranks that all stay alive. */
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -51,7 +52,7 @@ static covey_status use_everything(covey_comm *comm, void *context)
 {
     (void)context;
     int rank = covey_rank(comm), size = covey_size(comm), after = (rank + 1) % size;
-    int sum = 0, all[RANKS], got = -1, caller = -1;
+    int sum = 0, all[RANKS] = {-1}, got = -1, caller = -1;
     covey_comm *half = NULL, *unchanged = comm;
     covey_remote mine, places[RANKS];
     covey_status status = covey_set_handler(comm, 1, answer, NULL, 0);
@@ -227,9 +228,78 @@ static void a_call_that_times_out_names_the_late_rank_and_resumes(void **state)
     assert_null(next);
     assert_ok(covey_set_late_timeout(team.ranks[0], 600));
     job_run(&team, recover, &calls);
-    assert_ok(covey_set_late_timeout(calls.next[0], 600));
     move_on(&team, &calls);
     job_close(&team);
+}
+
+static void a_shrink_gets_past_the_rank_that_a_recovery_waits_for(void **state)
+{
+    job team = job_open(*state, 2, "");
+    covey_comm *next;
+    assert_ok(covey_set_late_timeout(team.ranks[0], 0.1));
+    assert_fails(covey_recover(team.ranks[0], &next), COVEY_ERR_TIMEOUT, "for rank 1 (");
+    assert_ok(covey_set_late_timeout(team.ranks[0], 600));
+    assert_ok(covey_shrink(team.ranks[0], (int[]){1}, 1, &next));
+    assert_int_equal(covey_size(next), 1);
+    assert_ok(covey_close(next));
+    job_close_rank(&team, 0);
+    job_close_rank(&team, 1);
+}
+
+static covey_status recover_at_cross_purposes(covey_comm *comm, void *context)
+{
+    covey_comm *child, *next;
+    covey_status status = covey_duplicate(comm, &child);
+    if (status == COVEY_OK && covey_rank(comm) == 0)
+        status = covey_send(comm, NULL, 0, 1, 0, NULL);
+    else if (status == COVEY_OK)
+        status = covey_recv(comm, NULL, 0, 0, 0, NULL, NULL);
+    if (status == COVEY_OK && covey_rank(comm) == 0)
+        note(comm, context, covey_recover(child, &next));
+    status = status ? status : recover(comm, context);
+    covey_close(child);
+    return status;
+}
+
+static void a_childs_recovery_gives_way_to_its_parents(void **state)
+{
+    (void)state;
+    job team = job_open(&on_shm, 2, "");
+    round_of_calls calls = {0};
+    job_run(&team, recover_at_cross_purposes, &calls);
+    assert_outcome(calls.got[0], COVEY_ERR_ABORTED, "recover failed: rank 1");
+    move_on(&team, &calls);
+    job_close(&team);
+}
+
+/* Rank 0 has given up waiting, so rank 1 gets no further than agreeing on the boards. The new world
+ * is there once the rank that closed is no longer in it. */
+static covey_status close_under_a_recovery(covey_comm *comm, void *context)
+{
+    round_of_calls *calls = context;
+    covey_comm *next = NULL, *other = calls->next[1];
+    if (comm == other) {
+        calls->got[1] = outcome_of(covey_recover(comm, &next));
+        return covey_close(next);
+    }
+    while (covey_world_rank(other, 2) >= 0)
+        sched_yield();
+    return covey_close(other);
+}
+
+static void another_thread_can_close_the_job_under_a_recovery(void **state)
+{
+    (void)state;
+    job team = job_open(&on_shm, 3, "");
+    round_of_calls calls = {.next = {NULL, team.ranks[1]}};
+    covey_comm *next;
+    job_close_rank(&team, 2);
+    assert_ok(covey_set_late_timeout(team.ranks[0], 0.05));
+    assert_fails(covey_recover(team.ranks[0], &next), COVEY_ERR_TIMEOUT, "");
+    team.size = 2;
+    job_run(&team, close_under_a_recovery, &calls);
+    assert_outcome(calls.got[1], COVEY_ERR_ABORTED, "closed");
+    job_close_rank(&team, 0);
 }
 
 /* Once rank 1's barrier has failed, rank 0 is inside its recovery. */
@@ -296,8 +366,13 @@ int main(void)
         cmocka_unit_test(the_newest_state_wins_or_nothing_changes),
         cmocka_unit_test(a_call_that_times_out_names_the_late_rank_and_resumes),
         cmocka_unit_test(another_thread_can_abort_a_recovery),
+        cmocka_unit_test(a_shrink_gets_past_the_rank_that_a_recovery_waits_for),
     };
-    const struct CMUnitTest once[] = {cmocka_unit_test(a_group_of_one_and_bad_arguments)};
+    const struct CMUnitTest once[] = {
+        cmocka_unit_test(a_group_of_one_and_bad_arguments),
+        cmocka_unit_test(a_childs_recovery_gives_way_to_its_parents),
+        cmocka_unit_test(another_thread_can_close_the_job_under_a_recovery),
+    };
     forget_environment();
     return run_on_each_placement(on_each, LENGTH(on_each)) +
            cmocka_run_group_tests(once, NULL, NULL);

@@ -51,6 +51,18 @@ class Kills(unittest.TestCase):
             ranks[2].fails("PEER_LOST", "on member 1 failed: .*did not run", 1)
             ranks[2].fails("ARGUMENT", "no such member")
 
+    def test_most_at_once_are_lost_though_no_survivor_had_met_them(self):
+        with ElasticJob(10, env={"TEST_DEAF": 1}) as job:
+            ranks = job.form()
+            # So that none of them can testify for another.
+            for rank in ranks[2:]:
+                rank.freeze()
+                rank.frozen = False
+            ranks = kill(ranks, *range(2, 10))
+            all_say(ranks, "agree 1", "0x1")
+            all_say(ranks, "health 5", "lost")
+            recover(ranks)
+
     def test_errors_use_the_new_numbers(self):
         with ElasticJob(4) as job:
             ranks = kill(job.form(), 0)

@@ -67,17 +67,24 @@ class Partitions(unittest.TestCase):
 
     @on_each_link
     def test_no_side_has_a_quorum_and_all_go_on_when_it_heals(self, link):
-        with spread(3, link) as (_, ranks, homes):
+        self.check_everyone_apart(3, link, "drop")
+
+    def test_the_same_where_ranks_that_never_met_are_rejected(self):
+        self.check_everyone_apart(6, LINKS["tcp"], "reject")
+
+    def check_everyone_apart(self, size, link, verdict):
+        with spread(size, link) as (_, ranks, homes):
             for home in homes:
-                deafen([home], homes)
+                deafen([home], homes, verdict)
             tell(ranks, "sum", "recover")
             for rank in ranks:
                 ends_with(rank, "COVEY_ERR_PEER_LOST")
                 ends_with(rank, "COVEY_ERR_NO_QUORUM")
             for home in homes:
                 home.open_firewall()
+            ids = " ".join(map(str, range(size)))
             texts = [result.text for result in recover_at_last(ranks)]
-            self.assertEqual(texts, [f"rank {place} of 0 1 2" for place in range(3)])
+            self.assertEqual(texts, [f"rank {place} of {ids}" for place in range(size)])
             work(ranks)
 
     @on_each_link
