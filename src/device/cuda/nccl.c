@@ -16,8 +16,9 @@ _Static_assert(sizeof(ncclUniqueId) <= COVEY_TICKET_BYTES, "an id fits a ticket"
 
 #define NCCL_FUNCTIONS(X)                                                                          \
     X(ncclGetErrorString)                                                                          \
-    X(ncclGetUniqueId) X(ncclCommInitRankConfig) X(ncclCommGetAsyncError) X(ncclCommAbort)         \
-        X(ncclGroupStart) X(ncclGroupEnd) X(ncclSend) X(ncclRecv)
+    X(ncclGetUniqueId)                                                                             \
+    X(ncclCommInitRankConfig) X(ncclCommGetAsyncError) X(ncclCommAbort) X(ncclGroupStart)          \
+        X(ncclGroupEnd) X(ncclSend) X(ncclRecv)
 
 typedef struct cv_nccl {
     NCCL_FUNCTIONS(CV_FUNCTION_POINTER)

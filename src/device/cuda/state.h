@@ -11,7 +11,8 @@
  */
 #define CV_DRIVER_FUNCTIONS(X)                                                                     \
     X(cuInit)                                                                                      \
-    X(cuGetErrorName) X(cuGetErrorString) X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetUuid)    \
+    X(cuGetErrorName)                                                                              \
+    X(cuGetErrorString) X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetUuid)                      \
         X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease)           \
             X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuPointerGetAttributes) X(cuMemAlloc)         \
                 X(cuMemFree) X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemcpyAsync)                   \
