@@ -234,6 +234,18 @@ static cv_time deadline_of(const cv_founding *founding)
     return cv_deadline(founding->founder->began_at, engine_of(founding)->settings->timeout);
 }
 
+static void add_port_error(const cv_founding *founding, cv_error *why)
+{
+    const cv_founder *founder = founding->founder;
+    for (int i = 0; i < founding->canvass.count && founder->port_error.status != COVEY_OK; i++) {
+        if (founder->seeds[i].is_local && !cv_line_answer(&founding->canvass.lines[i])) {
+            cv_error_set(why, why->status, why->rank, "%s; this process could not be a seed: %s",
+                         why->text, founder->port_error.text);
+            return;
+        }
+    }
+}
+
 static void time_out(cv_founding *founding)
 {
     cv_formation *formation = founding->formation;
@@ -245,6 +257,7 @@ static void time_out(cv_founding *founding)
         cv_guest_explain_timeout(formation->guest, waited, &why);
     } else {
         cv_canvass_explain(&founding->canvass, &why);
+        add_port_error(founding, &why);
         cv_error_set(&why, why.status, why.rank, "the job did not form in %.1f s: %s", waited,
                      why.text);
     }

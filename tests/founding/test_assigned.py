@@ -1,5 +1,6 @@
 """Processes without a rank found a job on one machine."""
 
+import socket
 import unittest
 
 from support.fleet import Fleet, admit, close, found
@@ -63,6 +64,12 @@ class Failures(unittest.TestCase):
             ranks = [job.add(1, timeout=BRIEF, **settings)[0] for job, settings, _ in cases]
             for rank, (*_, complaint) in zip(ranks, cases):
                 rank.fails("TIMEOUT", complaint)
+
+    def test_a_timeout_says_why_the_seeds_port_cannot_be_had(self):
+        with Fleet(2) as job, socket.socket() as squatter:
+            squatter.bind(("", job.port))
+            [rank] = job.add(1, timeout=BRIEF, seed_wait="1m")
+            rank.fails("TIMEOUT", f"could not be a seed: TCP port {job.port} is in use")
 
     def test_strangers_are_turned_away(self):
         with Fleet(2) as job:
