@@ -50,9 +50,14 @@ static void forget(cv_caller *caller)
     cv_engine_tick_soon(voter->engine);
 }
 
+/* A line dials again at every beat, for as long as its job runs; so a repeat is not logged. */
 static void turn_away(cv_caller *caller, const cv_error *why)
 {
-    cv_warn(caller->voter->engine->log, "turned a caller away: %s", why->text);
+    cv_voter *voter = caller->voter;
+    uint64_t refusal = cv_hash_bytes(0, why->text, strlen(why->text));
+    if (refusal != voter->last_refusal)
+        cv_warn(voter->engine->log, "turned a caller away: %s", why->text);
+    voter->last_refusal = refusal;
     cv_conn_refuse(caller->conn, why);
     forget(caller);
 }

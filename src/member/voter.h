@@ -34,7 +34,7 @@ typedef struct cv_voter {
     uint64_t asks;     /* counts them, to tell which came first */
     cv_caller *holder; /* of its promise */
     uint32_t seekers;  /* as of the last tick */
-    uint64_t last_news;
+    uint64_t last_news, last_refusal; /* hashes */
 
     bool job_runs;
     bool just_heard; /* from the record's job, since the last tick */

@@ -81,6 +81,16 @@ class Failures(unittest.TestCase):
             job.start(1).fails("CONFIG", "has the setting rank set, unlike the seed")
             found([seed, *job.add(1)])
 
+    def test_a_refusal_that_repeats_is_logged_once(self):
+        with Fleet(2) as job:
+            [seed] = job.add(1)
+            seed.logs(GATHERS)
+            for name in "pears", "pears", "plums":
+                job.add(1, job=name)[0].fails("CONFIG", f'is of job "{name}"')
+            seed.logs("plums")
+            self.assertEqual(sum("pears" in line for line in seed.log), 1)
+            found([seed, *job.add(1)])
+
     def test_settings_that_differ_end_it_for_all(self):
         with Fleet(2) as job:
             for rank in job.add(1) + job.add(1, segment="64KiB"):
