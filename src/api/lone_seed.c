@@ -19,16 +19,29 @@ struct covey_seed {
     covey_options options;
 };
 
+static covey_status choose_port(cv_settings *settings, cv_error *error)
+{
+    const cv_host_list *list = &settings->seed;
+    if (settings->port != 0)
+        return COVEY_OK;
+    if (list->count == 0)
+        return cv_fail(error, COVEY_ERR_CONFIG, "a seed needs the setting port, or else seed");
+    for (int i = 1; i < list->count; i++) {
+        if (list->at[i].port != list->at[0].port)
+            return cv_fail(error, COVEY_ERR_CONFIG,
+                           "a seed needs the setting port, since the listed seeds' ports differ");
+    }
+    settings->port = list->at[0].port;
+    return COVEY_OK;
+}
+
 static covey_status take_options(covey_seed *seed, const covey_options *options, cv_error *error)
 {
     cv_settings *settings = &seed->options.settings;
     CV_TRY(cv_options_resolve(options, &seed->options, error));
     seed->options.log.rank = -1;
     settings->links = CV_LINK_BIT(CV_LINK_TCP) | CV_LINK_BIT(CV_LINK_QUIC);
-    if (settings->port == 0)
-        settings->port = settings->seed.at[0].port;
-    if (settings->port == 0)
-        return cv_fail(error, COVEY_ERR_CONFIG, "a seed needs the setting port, or else seed");
+    CV_TRY(choose_port(settings, error));
     covey_status status = cv_key_load(settings, &seed->key, error);
     cv_wipe(settings->key, sizeof settings->key);
     return status;

@@ -60,6 +60,12 @@ class LoneSeed(unittest.TestCase):
                 "TIMEOUT", f"rank 0 never came to the seed {job.seed}", 0
             )
 
+    def test_it_does_not_guess_among_ports(self):
+        with Fleet(2, seeds=2) as job:
+            result = tool.covey("seed", env={"COVEY_SEED": job.settings["seed"]})
+        self.assertEqual(result.returncode, 1)
+        self.assertIn("the listed seeds' ports differ", result.stderr)
+
     def test_its_command_line(self):
         command = (tool.COVEY, "seed", "--json")
         with Fleet(2) as job, tool.start(*command, env={"COVEY_SEED": job.seed}) as seed:
