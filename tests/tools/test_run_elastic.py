@@ -49,6 +49,16 @@ class RealRanks(InFolder):
             self.assertEqual(result.returncode, 0, result.stderr)
             self.assertEqual(result.stderr.count("signal 9 (Killed); starting it again"), 3)
 
+    def test_a_program_that_outlives_its_wrapper_makes_way(self):
+        script = f"trap '' TERM; echo $$ >wrapper$COVEY_RANK; {RANK} done; exit"
+        with tool.start(*sh(3, script, "--elastic=2:3"), cwd=self.folder) as job:
+            first, _, last = await_world(job, 3)
+            os.kill(int((self.folder / "wrapper1").read_text()), signal.SIGKILL)
+            self.assertEqual(await_world(job, 3)[:2], [first, last])
+            (self.folder / "done").touch()
+            result = tool.finish(job)
+        self.assertEqual(result.returncode, 0, result.stderr)
+
     def test_a_rank_that_dies_before_the_job_forms_comes_back_as_a_founder(self):
         script = f"mkdir $COVEY_RANK 2>/dev/null && exit 1; exec {RANK}"
         result = tool.run(*sh(2, script, "--elastic=2:2"), cwd=self.folder)

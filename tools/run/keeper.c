@@ -129,6 +129,8 @@ static double replace_failures(keeper *self, double now)
     while ((rank = elastic_next_failure(&self->elastic, now, fate, sizeof fate)) >= 0) {
         if (self->plan->hosts) /* on one host, the ranks see for themselves */
             ranks_announce_exit(&self->crew.set, rank);
+        if (!self->is_ending)
+            ranks_signal_remains(&self->crew.set, rank, SIGTERM);
         bool is_too_late = self->elastic.seats[rank].restart_at && elastic_is_over(&self->elastic);
         if (!self->is_ending && !is_too_late)
             crew_say(&self->crew, "%s; %s", crew_describe_end(&self->crew, rank).text, fate);
@@ -136,6 +138,8 @@ static double replace_failures(keeper *self, double now)
     double due = NEVER;
     while (!(self->is_ending |= elastic_is_over(&self->elastic)) &&
            (rank = elastic_next_restart(&self->elastic, &due)) >= 0 && due <= now) {
+        /* A program that has outlived its wrapper would hold the port that the next one needs. */
+        ranks_signal_remains(&self->crew.set, rank, SIGKILL);
         char members[JOIN_CAPACITY];
         elastic_list_members(&self->elastic, self->crew.seats, members, sizeof members);
         self->is_ending = !start_rank(self, rank, members);

@@ -229,6 +229,26 @@ void ranks_signal(const rank_set *set, int number)
             signal_rank(&set->ranks[i], number);
 }
 
+typedef struct remains {
+    pid_t group;
+    int number;
+} remains;
+
+static void signal_if_in_group(void *context, pid_t pid, pid_t group)
+{
+    const remains *what = context;
+    if (group == what->group)
+        kill(pid, what->number);
+}
+
+/* One by one, since the number of a group that has emptied may be a stranger's by now. */
+void ranks_signal_remains(const rank_set *set, int rank, int number)
+{
+    pid_t group = set->ranks[rank].pid;
+    if (!set->ranks[rank].is_stand_in && !find_running(set, group))
+        os_each_offspring(getpid(), signal_if_in_group, &(remains){group, number});
+}
+
 /* The time, but always later than the last stamp, so that stamps keep their order. */
 static double stamp(rank_set *set)
 {

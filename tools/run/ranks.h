@@ -71,6 +71,9 @@ void ranks_announce_exit(rank_set *set, int rank);
 /* Sends a signal, once, to each rank and to each process that the ranks started. */
 void ranks_signal(const rank_set *set, int number);
 
+/* Sends a signal to what is left of the process group of a rank that has ended. */
+void ranks_signal_remains(const rank_set *set, int rank, int number);
+
 /* Records what has ended. Returns whether any descendant is left. */
 bool ranks_reap(rank_set *set);
 
