@@ -8,6 +8,9 @@
 #define LONGEST_STALL 2
 #define STANDS_ASIDE 8
 
+/* Time for a guest to hear from its gatherer a few times, and so to answer. */
+#define LAST_CALL CV_SECOND
+
 static cv_engine *engine_of(const cv_founding *founding)
 {
     return founding->formation->request.engine;
@@ -234,6 +237,19 @@ static cv_time deadline_of(const cv_founding *founding)
     return cv_deadline(founding->founder->began_at, engine_of(founding)->settings->timeout);
 }
 
+static bool deadline_is_within(const cv_founding *founding, cv_time margin)
+{
+    cv_engine *engine = engine_of(founding);
+    cv_time deadline = deadline_of(founding);
+    return cv_engine_due(engine, deadline - cv_min(deadline, engine->frozen_for + margin));
+}
+
+bool cv_founding_is_pressed(const cv_founding *founding)
+{
+    cv_time timeout = engine_of(founding)->settings->timeout;
+    return deadline_is_within(founding, cv_min(timeout / 4, LAST_CALL));
+}
+
 static void add_port_error(const cv_founding *founding, cv_error *why)
 {
     const cv_founder *founder = founding->founder;
@@ -266,16 +282,13 @@ static void time_out(cv_founding *founding)
 
 static void seek(cv_founding *founding)
 {
-    cv_engine *engine = engine_of(founding);
     const cv_canvass *canvass = &founding->canvass;
     cv_tally tally = cv_canvass_tally(canvass);
-    cv_time deadline = deadline_of(founding);
     if (founding->step == CV_FOUNDING_KNOCKING)
         keep_knocking(founding, &tally);
     else if (!tally.running && canvass->count - tally.faults < cv_canvass_majority(canvass))
         blame_seed(founding, tally.fault);
-    else if (founding->formation->stage == CV_STAGE_CARDS &&
-             cv_engine_due(engine, deadline - cv_min(deadline, engine->frozen_for)))
+    else if (founding->formation->stage == CV_STAGE_CARDS && deadline_is_within(founding, 0))
         time_out(founding);
     else if (founding->step == CV_FOUNDING_WATCHING)
         watch(founding, &tally);

@@ -61,6 +61,9 @@ void cv_founding_on_ask(cv_founding *founding, cv_conn *conn, const cv_arrival *
 /* A rank whose number is set has found that its seed is not rank 0, and so wants reports. */
 void cv_founding_note_lone_seed(cv_founding *founding);
 
+/* Whether `timeout` is about to run out, so that it cannot wait for more processes to come. */
+bool cv_founding_is_pressed(const cv_founding *founding);
+
 /* Once formation's request has ended. */
 bool cv_founding_starts_over(cv_founding *founding);
 

@@ -133,8 +133,10 @@ static void on_arrived(cv_conn *conn, cv_arrival *arrival)
     guest->told_at = guest->engine->now;
     if (type == CV_FRAME_WAITING) {
         cv_error_get(&reader, &guest->missing);
-        if (guest->wants_rank && !conn->blocked)
-            cv_conn_say(conn, CV_FRAME_WAITING, NULL, 0);
+        if (guest->wants_rank && !conn->blocked) {
+            uint8_t is_pressed = cv_founding_is_pressed(&guest->formation->founding);
+            cv_conn_say(conn, CV_FRAME_WAITING, &is_pressed, sizeof is_pressed);
+        }
         cv_engine_tick_soon(guest->engine);
     } else if (type == CV_FRAME_REFUSE) {
         cv_error_get(&reader, &why);

@@ -21,6 +21,7 @@ typedef struct cv_place {
     bool contributed; /* to the current round */
     bool gave_up;     /* it hung up after a long wait, so it has probably run out of time */
     bool settled;     /* it has the last result, or will never need it */
+    bool is_pressed;  /* its `timeout` is about to run out */
     unsigned results; /* of rounds, that it has been sent */
     size_t sent;      /* of the next result */
     cv_time heard_at; /* 0 until a tick has noted its last word */

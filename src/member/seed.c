@@ -258,6 +258,10 @@ static void on_arrived(cv_conn *conn, cv_arrival *arrival)
     cv_place *at = conn->user;
     const cv_frame *frame = &arrival->frame;
     at->heard_at = 0;
+    if (frame->type == CV_FRAME_WAITING && frame->length == 1 && arrival->payload[0]) {
+        at->is_pressed = true;
+        cv_engine_tick_soon(at->seed->engine);
+    }
     if (frame->type == CV_FRAME_WAITING || has_failed(at->seed))
         return;
     if (frame->type == CV_FRAME_PLACED && at->results == CV_ROUNDS) {
@@ -287,7 +291,7 @@ void cv_place_attach(cv_place *at, cv_conn *conn, unsigned results)
     at->link = conn->pipe->link->kind;
     at->results = results;
     at->heard_at = 0;
-    at->gave_up = false;
+    at->gave_up = at->is_pressed = false;
     at->seed->guests++;
     cv_conn_assign(conn, &ops, at);
     serve(at);
@@ -339,6 +343,18 @@ static void watch(cv_place *at)
     }
 }
 
+/* Once there are enough, it waits for more only while they keep coming and nobody would time out.
+ */
+static bool has_waited_enough(const cv_seed *seed)
+{
+    for (uint32_t rank = 1; rank < seed->size; rank++) {
+        if (seed->places[rank].conn && seed->places[rank].is_pressed)
+            return true;
+    }
+    return cv_founding_is_pressed(&seed->formation->founding) ||
+           cv_engine_due(seed->engine, seed->changed_at + cv_term(seed->engine) / 2);
+}
+
 void cv_seed_tick(cv_seed *seed)
 {
     cv_engine *engine = seed->engine;
@@ -354,8 +370,7 @@ void cv_seed_tick(cv_seed *seed)
     if (has_failed(seed) || seed->round == CV_ROUNDS)
         return;
     if (seed->assigns && seed->round == CV_ROUND_CARDS &&
-        seed->contributions >= (uint32_t)engine->settings->size_from &&
-        cv_engine_due(engine, seed->changed_at + cv_term(engine) / 2))
+        seed->contributions >= (uint32_t)engine->settings->size_from && has_waited_enough(seed))
         deal(seed);
     else
         cv_seed_keep_guests_informed(seed);

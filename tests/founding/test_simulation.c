@@ -269,6 +269,22 @@ static site *gatherer_behind_nat(uint64_t seed)
     return at;
 }
 
+/* They keep coming for longer than `timeout`: that of the gatherer, or of a guest that came first.
+ */
+static site *a_long_trickle(uint64_t seed)
+{
+    site *at = site_create(seed, 20, 1, false, 20, "2:64");
+    pick_weather(at);
+    at->settings.timeout = 3 * TERM;
+    for (int i = 0; i < at->count; i++)
+        at->processes[i].start_at = at->network.now + (cv_time)i * TERM / 4;
+    at->processes[0].start_at += seed % 2 ? TERM : 0;
+    site_run(at, 6 * TERM);
+    site_check(at, at->failures == 0, "covey_init failed: %s", at->last_failure.text);
+    await_one_job(at, TERM);
+    return at;
+}
+
 static site *fixed_ranks_through_resets(uint64_t seed)
 {
     char size[8];
@@ -328,6 +344,7 @@ SCENARIO(partitions, 60, restarts)
 SCENARIO(job_cut_off_from_its_seeds, 15, knocks)
 SCENARIO(crashes_and_power_cuts, 60, restarts)
 SCENARIO(gatherer_behind_nat, 10, foundings)
+SCENARIO(a_long_trickle, 10, foundings)
 SCENARIO(fixed_ranks_through_resets, 100, resets)
 
 /* SIM_RANKS=4096 takes gigabytes, since every rank holds every card. */
@@ -356,6 +373,7 @@ int main(void)
         cmocka_unit_test(test_job_cut_off_from_its_seeds),
         cmocka_unit_test(test_crashes_and_power_cuts),
         cmocka_unit_test(test_gatherer_behind_nat),
+        cmocka_unit_test(test_a_long_trickle),
         cmocka_unit_test(test_fixed_ranks_through_resets),
         cmocka_unit_test(test_a_large_job),
     };
