@@ -366,7 +366,7 @@ void cv_voter_tick(cv_voter *voter)
         cv_vigil_end(&voter->vigil);
     if (cv_list_empty(&voter->callers))
         return;
-    turn_away_fixed_ranks(voter);
     count_seekers(voter);
     spread_news(voter);
+    turn_away_fixed_ranks(voter);
 }
