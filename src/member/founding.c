@@ -2,6 +2,7 @@
 
 #include "member/guest.h"
 #include "member/job.h"
+#include "member/joiner.h"
 #include "member/seed.h"
 
 /* In terms: how long a gatherer waits for guests who do not arrive, and then leaves to others. */
@@ -53,6 +54,17 @@ static bool has_lapsed(cv_founding *founding, bool holds)
     return cv_engine_due(engine, founding->upheld_at + cv_term(engine));
 }
 
+static bool could_take_seeds_port(const cv_founding *founding)
+{
+    if (founding->is_seed || engine_of(founding)->settings->port != 0)
+        return false;
+    for (int i = 0; i < founding->canvass.count; i++) {
+        if (founding->founder->seeds[i].is_local && founding->canvass.lines[i].refused)
+            return true;
+    }
+    return false;
+}
+
 /* ---- Joining --------------------------------------------------------------------------------- */
 
 static void knock(cv_founding *founding, const cv_line *line)
@@ -79,10 +91,14 @@ static void keep_knocking(cv_founding *founding, const cv_tally *tally)
 {
     cv_engine *engine = engine_of(founding);
     bool runs = tally->running && tally->running->tell.record.id == founding->subject;
+    /* With no seed to ask, it goes on knocking, unless no member answers and it can be a seed. */
+    if (tally->answers == 0)
+        runs = cv_joiner_is_in_lobby(cv_job_of(engine));
+    bool may_run = runs || (tally->answers == 0 && !could_take_seeds_port(founding));
     /* The wait for a resize has a limit of its own, and a next try gets the whole `timeout`. */
     if (runs && engine->now - founding->stepped_at > 2 * cv_term(engine))
         founding->founder->began_at = cv_outside_time(engine);
-    if (has_lapsed(founding, runs || tally->answers == 0) && !engine->roster)
+    if (has_lapsed(founding, may_run) && !engine->roster)
         start_over(founding, "the one that ran has ended");
 }
 
@@ -112,17 +128,6 @@ static void keep_following(cv_founding *founding, const cv_tally *tally)
         formation->guest = NULL;
         go_back_to_watching(founding, replaced ? 0 : beat_of(founding));
     }
-}
-
-static bool could_take_seeds_port(const cv_founding *founding)
-{
-    if (founding->is_seed || engine_of(founding)->settings->port != 0)
-        return false;
-    for (int i = 0; i < founding->canvass.count; i++) {
-        if (founding->founder->seeds[i].is_local && founding->canvass.lines[i].refused)
-            return true;
-    }
-    return false;
 }
 
 static void watch(cv_founding *founding, const cv_tally *tally)

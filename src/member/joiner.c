@@ -75,6 +75,11 @@ static void move_on(cv_joiner *joiner, const char *fault)
 
 /* ---- In the lobby ---------------------------------------------------------------------------- */
 
+bool cv_joiner_is_in_lobby(const cv_job *job)
+{
+    return job->joiner && job->joiner->in_lobby;
+}
+
 static void take_word(cv_joiner *joiner, cv_reader *reader)
 {
     cv_engine *engine = &joiner->job->engine;

@@ -11,6 +11,9 @@ void cv_joiner_start(cv_job *job, const cv_address *members, int count);
 /* Hangs up, without failing formation. Harmless if there is no joiner. */
 void cv_joiner_stop(cv_job *job);
 
+/* Whether a member has answered, and it now waits there for a resize. */
+bool cv_joiner_is_in_lobby(const cv_job *job);
+
 void cv_joiner_tick(cv_job *job);
 
 #endif

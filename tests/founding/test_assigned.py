@@ -41,6 +41,16 @@ class Founding(unittest.TestCase):
             survivor.logs(GATHERS)
             found([survivor, *job.add(2)])
 
+    def test_latecomers_found_anew_when_the_job_ends_with_its_only_seed(self):
+        with Fleet(2) as job:
+            members = found(job.add(2))
+            latecomers = job.add(2)
+            for rank in latecomers:
+                rank.logs("the job runs, so this process joins it")
+            for rank in members:
+                rank.kill()
+            found(latecomers)
+
     def test_a_replacement_for_the_seed_founds_no_second_job(self):
         with Fleet(3, max_size=3, seed_wait=BRIEF) as job:
             [seed] = job.add(1)
