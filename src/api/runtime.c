@@ -74,7 +74,8 @@ static covey_status start_job(cv_runtime *runtime, cv_error *error)
     cv_network network = {0};
     cv_job_config config = {.settings = &options->settings,
                             .log = &options->log,
-                            .has_seed = options->settings.size > 1 && uses_seed(options),
+                            .has_seed = uses_seed(options) &&
+                                        (options->settings.size > 1 || runtime->founder.wants_rank),
                             .has_exited = cv_host_process_exited,
                             .on_change = cv_changes_note,
                             .on_view = fit_to_view,

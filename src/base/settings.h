@@ -170,7 +170,10 @@ static inline bool cv_settings_has(const cv_settings *settings, cv_setting_id id
 /* Whether this process leaves its rank to the seeds, and founds or joins the job as they say. */
 static inline bool cv_settings_want_rank(const cv_settings *settings)
 {
-    return settings->size > 1 && cv_settings_has(settings, CV_SETTING_SEED) &&
+    /* A size of 1 means a process that works alone, unless the rest says that its job may grow. */
+    bool has_company = settings->size > 1 || settings->seed.count > 1 ||
+                       (cv_settings_has(settings, CV_SETTING_MAX_SIZE) && settings->max_size > 1);
+    return has_company && cv_settings_has(settings, CV_SETTING_SEED) &&
            !cv_settings_has(settings, CV_SETTING_RANK) &&
            !cv_settings_has(settings, CV_SETTING_JOIN);
 }

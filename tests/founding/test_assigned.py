@@ -4,7 +4,7 @@ import socket
 import unittest
 
 from support.fleet import Fleet, admit, close, found
-from support.ranks import BRIEF, all_do, on_each_link
+from support.ranks import BRIEF, all_do, first_to_answer, on_each_link
 
 GATHERS = "this process gathers"
 FOLLOWS = "this process waits for a rank"
@@ -30,6 +30,13 @@ class Founding(unittest.TestCase):
     def test_a_range_may_start_at_one(self):
         with Fleet("1:8") as job:
             admit(found(job.add(1)), job.add(1))
+
+    def test_a_size_of_one_that_may_grow_founds_one_job(self):
+        with Fleet(1, max_size=2) as job:
+            admit(found(job.add(1)), job.add(1))
+        with Fleet(1, seeds=2) as job:
+            founder, latecomer = first_to_answer(*job.add(2))
+            admit(found([founder]), [latecomer])
 
     def test_the_gatherer_dies_with_the_only_seeds_port(self):
         with Fleet(3) as job:
