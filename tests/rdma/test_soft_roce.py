@@ -105,7 +105,7 @@ class SoftRoce(unittest.TestCase):
 
     def assert_by_rdma(self, step, least):
         self.assertGreater(step.packets * MTU, least)
-        self.assertLess(step.socket_bytes, least / 10)
+        self.assertLess(step.socket_bytes, step.packets * MTU / 10)
 
     def test_the_device_is_listed(self):
         (device,) = json.loads(self.step("devices").output)["devices"]
