@@ -14,6 +14,10 @@
 /* With all peers in shared memory, most turns make no system call and read no clock. */
 #define TURNS_PER_CHORE 64
 
+/* But a turn that yields may be long. Sockets bring the news of a death, and each step of a new
+ * connection, so they are looked at when this much has passed. */
+#define CHORE_INTERVAL (20 * CV_MICROSECOND)
+
 /* How often the background thread looks in on busy callers, and so the longest that work which
  * they leave behind may stand still. The second holds while they keep leaving requests pending: to
  * wake it for each would cost more than a small message does. */
@@ -157,12 +161,14 @@ static void set_settled(cv_driver *driver, bool settled)
     pthread_mutex_unlock(&driver->nap_lock);
 }
 
-static void yield(cv_driver *driver)
+/* Returns how long it took. */
+static cv_time yield(cv_driver *driver)
 {
     cv_time before = cv_clock_now();
     cv_thread_yield();
     driver->time = cv_clock_now();
     driver->shares_core = driver->time - before > TWO_SWITCHES;
+    return driver->time - before;
 }
 
 static void drive(cv_driver *driver, const bool *done, cv_time deadline, bool resumed)
@@ -171,15 +177,18 @@ static void drive(cv_driver *driver, const bool *done, cv_time deadline, bool re
     uint64_t strides = engine->strides;
     cv_time idle_for = resumed ? 2 * YIELD_TIME : 0;
     cv_time idle_since = resumed ? driver->time - idle_for : 0;
+    cv_time yielded_for = 0; /* since the last chores */
     bool settled = false;
     for (unsigned turns = 1, spins = 0;; turns++) {
         engine->core = driver->crowded ? cv_thread_core() : 0;
         engine->awaits_other_cores = false;
         bool chores = driver->uses_sockets || turns % TURNS_PER_CHORE == 0 ||
-                      idle_for > YIELD_TIME || CV_UNLIKELY(cv_engine_is_pressed(engine));
+                      yielded_for > CHORE_INTERVAL || idle_for > YIELD_TIME ||
+                      CV_UNLIKELY(cv_engine_is_pressed(engine));
         bool moved = chores ? turn_with_chores(driver) : cv_engine_poll(engine);
         if (*done || driver->time >= deadline)
             break;
+        yielded_for = chores ? 0 : yielded_for;
         moved |= step_aside(driver);
         if (strides != engine->strides) {
             strides = engine->strides;
@@ -199,7 +208,7 @@ static void drive(cv_driver *driver, const bool *done, cv_time deadline, bool re
                 cv_cpu_relax();
         } else if (idle_for <= YIELD_TIME || driver->sleeping) {
             spins = 0;
-            yield(driver);
+            yielded_for += yield(driver);
         } else {
             if (!settled)
                 set_settled(driver, true);
