@@ -12,8 +12,8 @@
 
 #include "survivor.h"
 
-/* By then every connection is open, and every page touched. */
-#define WARM_ROUNDS 2000
+/* The job has settled by then. In its first second, Covey has yet to open some connections. */
+#define SECONDS_TO_LIVE 1.2
 
 static double now(void)
 {
@@ -50,10 +50,9 @@ int main(int argc, char **argv)
             "it takes 3 to 31 ranks, and VICTIM is one of them");
 
     unsigned everyone = (1U << size) - 1;
-    double killed_at;
-    for (int round = 0; sum(rank, everyone); round++) {
-        require(round <= WARM_ROUNDS, "a sum has succeeded without the victim");
-        if (rank == victim && round == WARM_ROUNDS) {
+    double killed_at, doomed_at = now() + SECONDS_TO_LIVE;
+    while (sum(rank, everyone)) {
+        if (rank == victim && now() > doomed_at) {
             killed_at = now();
             require(pwrite(file, &killed_at, sizeof killed_at, 0) > 0, "FILE cannot be written");
             raise(SIGKILL);

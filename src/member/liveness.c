@@ -89,6 +89,18 @@ static bool is_first_contact(const cv_job *job, const cv_peer *peer)
            !(peer->monitored && cv_job_has_formed(job)) && !broke_the_world(job, peer);
 }
 
+/* The ranks of a host talk on their board, so a recovery would be the first to need these pipes,
+ * and would spend half its time opening them. A job that ends before its second heartbeat never
+ * pays. */
+static void prepare_for_recovery(cv_job *job, cv_peer *peer)
+{
+    const cv_engine *engine = &job->engine;
+    const cv_card *self = &engine->roster[engine->self.member.index];
+    if (peer->monitored && peer->pinged_at != 0 && cv_job_votes(job) && !engine->leaving &&
+        peer->card->leader == self->leader && peer->card->member.index > self->member.index)
+        cv_connect_dial(&peer->flows[CV_LANE_URGENT]);
+}
+
 static void watch(cv_job *job, cv_peer *peer, bool awaited)
 {
     cv_engine *engine = &job->engine;
@@ -109,6 +121,7 @@ static void watch(cv_job *job, cv_peer *peer, bool awaited)
         cv_connect_dial(control);
     } else if (cv_engine_due(engine, peer->pinged_at + interval)) {
         send_heartbeat(job, peer, true);
+        prepare_for_recovery(job, peer);
         peer->pinged_at = engine->now;
         cv_engine_tick_at(engine, engine->now + interval);
     }
