@@ -48,7 +48,7 @@ def death(bench: Bench) -> Table:
         samples = {name: [run["recovery"] * 1e3 for run in runs] for name, runs in results.items()}
         table.rows.append(Row(f"rank {victim} dies", samples, Target("Covey", ["Open MPI"], 5)))
     table.notes.append("Open MPI runs with ULFM: it revokes the communicator, and shrinks it.")
-    table.notes.append("The job is 1.2 s old. In its first second, Covey takes about twice as long.")
+    table.notes.append("The job is 1.2 s old. In its first second, Covey takes longer.")
     return table
 
 
