@@ -45,6 +45,10 @@ static void wrong_memory_and_streams_are_named(void **state)
     covey_set_stream(fake.captured);
     assert_fails(covey_barrier(comm, NULL), COVEY_ERR_ARGUMENT, "being captured into a graph");
     covey_set_stream(NULL);
+    fake.captured_blocks = true;
+    assert_fails(covey_barrier(comm, NULL), COVEY_ERR_ARGUMENT, "the default stream waits for one");
+    fake.captured_blocks = false;
+    fake.captured = NULL;
 
     /* Pinned memory is the host's, and the thread is left with no context, as it came. */
     uint8_t *pinned = fake_allocate(FAKE_PINNED, 8);
@@ -54,6 +58,24 @@ static void wrong_memory_and_streams_are_named(void **state)
     fake_release(pinned);
     device.release(0, own);
     device.release(5, foreign);
+    gpus_close(&team);
+}
+
+static void calls_go_on_while_another_stream_is_captured(void **state)
+{
+    (void)state;
+    cluster team = gpus_open("aa", "nccl=on segment=64");
+    sums call = sums_prepare("01", KIB);
+    fake.captured = fake_side_stream(0);
+    sums_start(&call, team.ranks);
+    assert_ok(covey_wait_all(call.requests, 2));
+    fake.captured = NULL;
+    assert_int_equal(fake.fabrics_opened, 2);
+    assert_summed(&call);
+
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+    cuThreadExchangeStreamCaptureMode(&mode);
+    assert_int_equal(mode, CU_STREAM_CAPTURE_MODE_GLOBAL);
     gpus_close(&team);
 }
 
@@ -120,6 +142,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(attaching_names_what_is_wrong),
         cmocka_unit_test(wrong_memory_and_streams_are_named),
+        cmocka_unit_test(calls_go_on_while_another_stream_is_captured),
         cmocka_unit_test(an_old_nccl_or_compiler_means_staging),
         cmocka_unit_test(exported_memory_is_rounded_out_to_pages),
     };

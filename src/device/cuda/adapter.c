@@ -123,8 +123,12 @@ static covey_status mark_stream(void *context, void *stream, void **mark, covey_
     const cv_cuda *cuda = context;
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
     CV_TRY(cv_cuda_enter(cuda, why));
-    covey_status status = CV_CUDA(cuda, why, cuStreamIsCapturing, stream, &capture);
-    if (status == COVEY_OK && capture != CU_STREAM_CAPTURE_STATUS_NONE)
+    CUresult result = cuda->cuStreamIsCapturing(stream, &capture);
+    covey_status status = cv_cuda_result(cuda, "cuStreamIsCapturing", result, why);
+    if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)
+        status = cv_why(why, COVEY_ERR_ARGUMENT,
+                        "the default stream waits for one that is being captured into a graph");
+    else if (status == COVEY_OK && capture != CU_STREAM_CAPTURE_STATUS_NONE)
         status = cv_why(why, COVEY_ERR_ARGUMENT, "the stream is being captured into a graph");
     return cv_cuda_leave(cuda, status == COVEY_OK ? record(cuda, stream, mark, why) : status);
 }

@@ -69,14 +69,22 @@ covey_status cv_cuda_result(const cv_cuda *cuda, const char *function, CUresult 
                   name ? name : "?");
 }
 
+/* While any thread captures a graph, a thread that is not relaxed may not so much as query an
+ * event: the query fails, and ruins the capture. */
+static _Thread_local CUstreamCaptureMode outer_mode;
+
 covey_status cv_cuda_enter(const cv_cuda *cuda, covey_why *why)
 {
-    return CV_CUDA(cuda, why, cuCtxPushCurrent, cuda->context);
+    CV_TRY(CV_CUDA(cuda, why, cuCtxPushCurrent, cuda->context));
+    outer_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    cuda->cuThreadExchangeStreamCaptureMode(&outer_mode);
+    return COVEY_OK;
 }
 
 covey_status cv_cuda_leave(const cv_cuda *cuda, covey_status status)
 {
     CUcontext popped;
+    cuda->cuThreadExchangeStreamCaptureMode(&outer_mode);
     cuda->cuCtxPopCurrent(&popped);
     return status;
 }

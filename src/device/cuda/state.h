@@ -12,15 +12,17 @@
 #define CV_DRIVER_FUNCTIONS(X)                                                                     \
     X(cuInit)                                                                                      \
     X(cuGetErrorName)                                                                              \
-    X(cuGetErrorString) X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetUuid)                      \
-        X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease)           \
-            X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuPointerGetAttributes) X(cuMemAlloc)         \
-                X(cuMemFree) X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemcpyAsync)                   \
+    X(cuGetErrorString)                                                                            \
+    X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetUuid) X(cuDeviceGetAttribute)                  \
+        X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) X(cuCtxPushCurrent)               \
+            X(cuCtxPopCurrent) X(cuPointerGetAttributes) X(cuMemAlloc) X(cuMemFree)                \
+                X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemcpyAsync)                                \
                     X(cuMemGetHandleForAddressRange) X(cuCtxGetStreamPriorityRange)                \
                         X(cuStreamCreateWithPriority) X(cuStreamDestroy) X(cuStreamQuery)          \
                             X(cuStreamIsCapturing) X(cuEventCreate) X(cuEventRecord)               \
                                 X(cuEventQuery) X(cuEventDestroy) X(cuModuleLoadData)              \
-                                    X(cuModuleGetFunction) X(cuModuleUnload) X(cuLaunchKernel)
+                                    X(cuModuleGetFunction) X(cuModuleUnload) X(cuLaunchKernel)     \
+                                        X(cuThreadExchangeStreamCaptureMode)
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member
 #define CV_FUNCTION_POINTER(name) __typeof__(name) *name;
@@ -56,8 +58,8 @@ covey_status cv_cuda_result(const cv_cuda *cuda, const char *function, CUresult 
 #define CV_CUDA(cuda, why, function, ...)                                                          \
     cv_cuda_result(cuda, #function, (cuda)->function(__VA_ARGS__), why)
 
-/* Every use of the device lies between these two, which leave the thread's own context as it was.
- * The second passes `status` on. */
+/* Every use of the device lies between these two, which leave the thread as it was. They do not
+ * nest. The second passes `status` on. */
 CV_MUST_USE covey_status cv_cuda_enter(const cv_cuda *cuda, covey_why *why);
 covey_status cv_cuda_leave(const cv_cuda *cuda, covey_status status);
 

@@ -18,6 +18,9 @@
     } while (0)
 
 #define REQUIRE_CONTEXT() REQUIRE(depth > 0, INVALID_CONTEXT)
+#define REQUIRE_NO_CAPTURE()                                                                       \
+    REQUIRE(!fake.captured || capture_mode != CU_STREAM_CAPTURE_MODE_GLOBAL,                       \
+            STREAM_CAPTURE_UNSUPPORTED)
 #define DEEPEST 4
 
 struct CUctx_st {
@@ -43,6 +46,7 @@ static atomic_bool initialised;
 static struct CUctx_st contexts[FAKE_GPUS];
 static _Thread_local CUcontext stack[DEEPEST];
 static _Thread_local int depth;
+static _Thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 static int current_gpu(void)
 {
@@ -190,6 +194,7 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *asked, void
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes)
 {
     REQUIRE_CONTEXT();
+    REQUIRE_NO_CAPTURE();
     REQUIRE(bytes > 0, INVALID_VALUE);
     *address = (uintptr_t)fake_allocate(current_gpu(), bytes);
     return *address ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
@@ -198,6 +203,7 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes)
 CUresult cuMemFree(CUdeviceptr address)
 {
     REQUIRE_CONTEXT();
+    REQUIRE_NO_CAPTURE();
     REQUIRE(fake_owner(pointer(address)) == current_gpu(), INVALID_VALUE);
     fake_release(pointer(address));
     return CUDA_SUCCESS;
@@ -206,6 +212,7 @@ CUresult cuMemFree(CUdeviceptr address)
 CUresult cuMemHostAlloc(void **data, size_t bytes, unsigned flags)
 {
     REQUIRE_CONTEXT();
+    REQUIRE_NO_CAPTURE();
     REQUIRE(flags == 0, INVALID_VALUE);
     *data = fake_allocate(FAKE_PINNED, bytes);
     return CUDA_SUCCESS;
@@ -214,6 +221,7 @@ CUresult cuMemHostAlloc(void **data, size_t bytes, unsigned flags)
 CUresult cuMemFreeHost(void *data)
 {
     REQUIRE_CONTEXT();
+    REQUIRE_NO_CAPTURE();
     REQUIRE(fake_owner(data) == FAKE_PINNED, INVALID_VALUE);
     fake_release(data);
     return CUDA_SUCCESS;
@@ -268,14 +276,24 @@ CUresult cuStreamDestroy(CUstream stream)
 CUresult cuStreamQuery(CUstream stream)
 {
     REQUIRE_CONTEXT();
+    REQUIRE_NO_CAPTURE();
     return fake_stream_is_idle(stream_of(stream)) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)
 {
     REQUIRE_CONTEXT();
+    REQUIRE(stream || !fake.captured_blocks, STREAM_CAPTURE_IMPLICIT);
     *status = stream && (fake_stream *)stream == fake.captured ? CU_STREAM_CAPTURE_STATUS_ACTIVE
                                                                : CU_STREAM_CAPTURE_STATUS_NONE;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+{
+    CUstreamCaptureMode last = capture_mode;
+    capture_mode = *mode;
+    *mode = last;
     return CUDA_SUCCESS;
 }
 
@@ -299,6 +317,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream)
 CUresult cuEventQuery(CUevent event)
 {
     REQUIRE_CONTEXT();
+    REQUIRE_NO_CAPTURE();
     bool reached = fake_event_is_reached(event->event);
     REQUIRE(!fake_event_is_broken(event->event), ILLEGAL_ADDRESS);
     return reached ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;

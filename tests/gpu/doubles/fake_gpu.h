@@ -27,7 +27,8 @@ typedef struct fake_world {
     atomic_bool fabric_fails;                /* every fabric reports a fault */
     atomic_int driver_version, nccl_version; /* 0: the headers' */
     atomic_bool old_compiler;                /* the driver refuses the kernels */
-    _Atomic(struct fake_stream *) captured;  /* into a graph */
+    _Atomic(struct fake_stream *) captured;  /* into a graph, in the global mode */
+    atomic_bool captured_blocks;             /* the default stream waits for that one */
 
     /* For tests to read. */
     atomic_long objects; /* that have been made and not yet given back */
