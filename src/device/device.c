@@ -160,16 +160,23 @@ void cv_mark_forget(const cv_device *device, cv_mark *mark)
     mark->pending = false;
 }
 
-/* A queue that reports a failure runs nothing more, which is as good as drained. */
+/* A queue that reports a fault runs nothing more, which is as good as drained. One that only
+ * lacks the memory for a mark still runs. */
+static bool has_drained(const cv_device *device, covey_queue queue, cv_mark *mark)
+{
+    cv_error ignored;
+    covey_status status = mark->pending ? COVEY_OK : cv_mark_queue(device, queue, mark, &ignored);
+    if (status == COVEY_OK)
+        status = cv_mark_poll(device, mark, &ignored);
+    return status == COVEY_OK ? !mark->pending : status != COVEY_ERR_RESOURCE;
+}
+
 static bool await_queue(const cv_device *device, covey_queue queue, cv_time deadline)
 {
-    cv_mark mark;
-    cv_error ignored;
-    covey_status status = cv_mark_queue(device, queue, &mark, &ignored);
-    while (status == COVEY_OK && (status = cv_mark_poll(device, &mark, &ignored)) == COVEY_OK &&
-           mark.pending && cv_clock_now() < deadline)
+    cv_mark mark = {0};
+    bool drained;
+    while (!(drained = has_drained(device, queue, &mark)) && cv_clock_now() < deadline)
         cv_clock_sleep(DRAIN_PAUSE);
-    bool drained = status != COVEY_OK || !mark.pending;
     cv_mark_forget(device, &mark);
     return drained;
 }

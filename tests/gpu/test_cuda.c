@@ -79,6 +79,24 @@ static void calls_go_on_while_another_stream_is_captured(void **state)
     gpus_close(&team);
 }
 
+static void copies_are_awaited_though_no_event_can_be_made(void **state)
+{
+    (void)state;
+    cluster team = gpus_open("a", "");
+    sums call = sums_prepare("0", KIB);
+    fake_stream_hold(fake_default_stream(0), true);
+    covey_request *receive;
+    assert_ok(covey_recv(team.ranks[0], call.data[0], KIB, 0, 0, NULL, &receive));
+    assert_ok(covey_send(team.ranks[0], call.input[0], KIB, 0, 0, NULL));
+    fake.events_refused = 8;
+    fake_stream_hold(fake_default_stream(0), false);
+    assert_fails(covey_wait(receive), COVEY_ERR_RESOURCE, "cuEventCreate failed");
+    assert_int_equal(fake.unfinished, 0);
+    assert_holds(0, call.data[0], call.input[0], KIB);
+    free(call.input[0]);
+    gpus_close(&team);
+}
+
 static void keep_line(void *context, covey_log_level level, const char *line)
 {
     if (level == COVEY_LOG_WARN)
@@ -143,6 +161,7 @@ int main(void)
         cmocka_unit_test(attaching_names_what_is_wrong),
         cmocka_unit_test(wrong_memory_and_streams_are_named),
         cmocka_unit_test(calls_go_on_while_another_stream_is_captured),
+        cmocka_unit_test(copies_are_awaited_though_no_event_can_be_made),
         cmocka_unit_test(an_old_nccl_or_compiler_means_staging),
         cmocka_unit_test(exported_memory_is_rounded_out_to_pages),
     };

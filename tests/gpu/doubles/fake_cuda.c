@@ -301,6 +301,7 @@ CUresult cuEventCreate(CUevent *event, unsigned flags)
 {
     REQUIRE_CONTEXT();
     REQUIRE(flags == CU_EVENT_DISABLE_TIMING, INVALID_VALUE);
+    REQUIRE(fake.events_refused <= 0 || fake.events_refused-- <= 0, OUT_OF_MEMORY);
     REQUIRE(*event = malloc(sizeof **event), OUT_OF_MEMORY);
     **event = (struct CUevent_st){current_gpu(), fake_event_create()};
     return CUDA_SUCCESS;

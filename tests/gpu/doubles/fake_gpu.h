@@ -29,6 +29,7 @@ typedef struct fake_world {
     atomic_bool old_compiler;                /* the driver refuses the kernels */
     _Atomic(struct fake_stream *) captured;  /* into a graph, in the global mode */
     atomic_bool captured_blocks;             /* the default stream waits for that one */
+    atomic_int events_refused;               /* the driver lacks memory for this many more */
 
     /* For tests to read. */
     atomic_long objects; /* that have been made and not yet given back */
