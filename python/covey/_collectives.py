@@ -16,7 +16,7 @@ class Collectives(Caller, Generic[Done]):
 
     An array's shape does not matter, only its type and length. Where `recv` may be left out, the
     result replaces `send`. Where one array holds a block for each rank, pass it as both `send` and
-    `recv` to work in place.
+    `recv`, or this rank's block of it as the other, to work in place.
     """
 
     __slots__ = ()

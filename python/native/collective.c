@@ -271,6 +271,20 @@ static bool take_counts(call *c, PyObject *const *arguments)
     return own == all || holds_exactly(c, own, gathers ? "send" : "recv", count);
 }
 
+/* Covey takes one address on both sides to mean that this rank's block lies in its own position. */
+static bool own_block_is_placed(const call *c)
+{
+    bool gathers = c->traits & RECV_HAS_ALL, scatters = c->traits & SEND_HAS_ALL;
+    if (gathers == scatters || !c->send || !c->recv || c->send == c->recv ||
+        c->send->data != c->recv->data || (gathers ? c->send : c->recv)->bytes == 0)
+        return true;
+    size_t before = c->first.offsets ? c->first.offsets[c->rank] : 0;
+    for (int i = 0; !c->first.offsets && i < c->rank; i++)
+        before += c->first.counts ? c->first.counts[i] : c->count;
+    return before == 0 || reject("send and recv overlap, but %s is not this rank's block",
+                                 gathers ? "send" : "recv");
+}
+
 /* ---- The calls ------------------------------------------------------------------------------- */
 
 static bool take_root(call *c, PyObject *given)
@@ -288,7 +302,8 @@ static bool take_arguments(operation *self, call *c, PyObject *const *arguments)
     return (!(c->traits & ROOTED) || take_root(c, arguments[ROOT])) &&
            take_arrays(self, c, arguments[SEND], arguments[RECV]) &&
            take_type(self->on, c, arguments[OP]) &&
-           (c->traits & VARIABLE ? take_counts(c, arguments) : take_count(self, c));
+           (c->traits & VARIABLE ? take_counts(c, arguments) : take_count(self, c)) &&
+           own_block_is_placed(c);
 }
 
 static PyObject *collective(PyObject *which, PyObject *const *arguments, Py_ssize_t count)

@@ -204,6 +204,21 @@ class Refused(LocalJob):
                 self.assertRaises(ArgumentError, call, group, frozen())
             self.assertRaises(covey.MismatchError, call, group, floats())
 
+    @on_every_rank
+    def test_the_first_block_does_not_pass_for_this_ranks(self, world):
+        whole, counts = values(world.rank, 2 * world.size), [2] * world.size
+        for call in (
+            lambda comm: comm.allgather(whole[:2], whole),
+            lambda comm: comm.reduce_scatter(whole, whole[:2]),
+            lambda comm: comm.allgatherv(whole[:2], whole, counts),
+        ):
+            group = world.duplicate()
+            self.addCleanup(group.close)
+            error = ArgumentError if world.rank else covey.MismatchError
+            self.assertRaises(error, call, group)
+        world.allgatherv(whole[:2], whole, counts, [(r - world.rank) % 3 * 2 for r in range(3)])
+        same(whole[2:4], values((world.rank + 1) % 3, 2))
+
     def test_no_reference_is_lost_or_kept(self):
         data, odd = floats(), floats()[::2]
         with covey.init() as world:
