@@ -5,6 +5,8 @@ from __future__ import annotations
 import atexit
 import contextlib
 import os
+import sys
+import threading
 from collections.abc import Callable, Mapping, Sequence
 
 from . import _core, _log
@@ -63,6 +65,7 @@ def init(
         settings: Any of `covey.settings()`, such as `seed="node-a:7420"` or `timeout=10`. What is
             left out comes from the environment.
     """
+    _close_when_a_fork_ends()
     job = Job(Comm)
     options = _options(settings, use_logging)
     for id, handler in (handlers or {}).items():
@@ -130,3 +133,16 @@ def _close_all() -> None:
         with contextlib.suppress(Error):
             _core.open_handles.pop().close()
     _log.finish()
+
+
+def _close_when_a_fork_ends() -> None:
+    """What `multiprocessing` forks ends without `atexit`, and would seem to its peers to crash."""
+    module = sys.modules.get("multiprocessing")
+    if module and module.parent_process() and module.get_start_method(allow_none=True) != "spawn":
+        module.util.Finalize(None, _close_unless_in_use, exitpriority=-sys.maxsize)
+
+
+def _close_unless_in_use() -> None:
+    """Unlike `atexit`, `multiprocessing` runs this before it waits for the program's threads."""
+    if all(thread.daemon or thread is threading.main_thread() for thread in threading.enumerate()):
+        _close_all()

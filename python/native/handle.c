@@ -172,9 +172,12 @@ static PyObject *handle_link_name(handle *self, PyObject *arguments)
 static PyObject *handle_world_rank(handle *self, PyObject *arguments)
 {
     int rank;
-    if (!PyArg_ParseTuple(arguments, "i", &rank) || !handle_is_usable(self))
+    PyThreadState *thread;
+    if (!PyArg_ParseTuple(arguments, "i", &rank) || !(thread = handle_enter(self)))
         return NULL;
-    return PyLong_FromLong(covey_world_rank(self->comm, rank));
+    rank = covey_world_rank(self->comm, rank);
+    handle_leave(self, thread);
+    return PyLong_FromLong(rank);
 }
 
 static PyObject *handle_id(handle *self, PyObject *unused)

@@ -158,6 +158,42 @@ def exit_untidily():
     world.send(b"last words", 1)
 
 
+def end_as_a_forked_process():
+    """Rank 0 is a child of `multiprocessing`, and does not close."""
+
+    def run():
+        world = covey.init()
+        if world.rank == 1:
+            failure(world.recv, None, 0)
+            say(world.health(0).name)
+
+    process = multiprocessing.get_context("fork").Process(target=run)
+    process.start()
+    process.join()
+
+
+def ask_during_a_reduction():
+    """The reduction holds its job's lock, and gets the GIL back only if the question yields it."""
+    inside, asking = threading.Event(), threading.Event()
+
+    def wait_for_the_question(a, _):
+        inside.set()
+        asking.wait()
+        return a
+
+    def reduce(world):
+        op = world.define_op(wait_for_the_question if world.rank == 0 else min, covey.DType.U8)
+        world.allreduce(bytearray(8), op=op)
+
+    worlds = covey.init_local(2)
+    for world in worlds:
+        threading.Thread(target=reduce, args=(world,)).start()
+    inside.wait()
+    sys.setswitchinterval(1000)
+    asking.set()
+    say(worlds[0].world_rank(1))
+
+
 def raise_in_a_reduction():
     world = covey.init()
     op = world.define_op(lambda a, b: a if world.rank == 0 else total(world), covey.DType.U8)

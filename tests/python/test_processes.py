@@ -61,6 +61,14 @@ class Interpreter(Processes):
         second.says("b'last words'")
         self.assertRegex(second.hear(), "closed|left")
 
+    def test_a_process_that_multiprocessing_forked_says_goodbye(self):
+        first, second = self.launch(2, "end_as_a_forked_process")
+        second.says("LEFT")
+        first.ends()
+
+    def test_a_question_during_a_reduction_does_not_deadlock(self):
+        self.start("ask_during_a_reduction").says("1")
+
     def test_a_reduction_that_raises_ends_its_rank(self):
         first, second = self.launch(2, "raise_in_a_reduction")
         second.ends(1)
