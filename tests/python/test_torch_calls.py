@@ -172,6 +172,12 @@ class Collectives(Forks):
         same(got, waves[0])
 
     @on_ranks(SIZE)
+    def test_splits_may_be_arrays_or_tensors(self, rank):
+        got, splits = torch.empty(SIZE * rank), torch.arange(SIZE)
+        dist.all_to_all_single(got, values(rank, 3), torch.full([SIZE], rank), splits.numpy())
+        same(got, torch.cat([values(r, 3).split([0, 1, 2])[rank] for r in RANKS]))
+
+    @on_ranks(SIZE)
     def test_sparse_all_reduce(self, rank):
         dense = [values(r, 9, 2) * (torch.arange(9) % 3 < r).view(9, 1) for r in RANKS]
         dist.all_reduce(tensor := dense[rank].to_sparse(1))

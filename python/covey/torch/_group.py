@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -47,11 +48,12 @@ def _alike(blocks: Sequence[Tensor], own: Tensor) -> Sequence[Tensor]:
 
 def _shares(tensor: Tensor, rows: Sequence[int], ranks: int) -> list[int]:
     """Each rank's count, where it has `rows` of the first dimension, or else an equal part."""
+    rows = [operator.index(share) for share in rows]  # They may come as an array or a tensor.
     total = tensor.shape[0] if tensor.dim() else 1
     if not rows and total % ranks:
         raise RefusedError(f"{ranks} ranks cannot share {total} rows equally")
     if rows and (len(rows) != ranks or sum(rows) != total or min(rows) < 0):
-        raise RefusedError(f"{list(rows)} does not split {total} rows among {ranks} ranks")
+        raise RefusedError(f"{rows} does not split {total} rows among {ranks} ranks")
     row = math.prod(tensor.shape[1:]) * width(tensor.dtype)
     return [share * row for share in rows or [total // ranks] * ranks]
 
