@@ -13,6 +13,7 @@ from pathlib import Path
 from unittest import mock
 
 import covey.torch
+import numpy
 import torch
 import torch._dynamo  # An optimizer imports it, which is slow: once here, and not in every rank.
 from torch import nn
@@ -183,6 +184,32 @@ class Steps(Members):
                 return mock.patch.object(job, "_catch_up", lambda: os._exit(0))
 
         self.run_job([4, 4, 2, 2], meddle)
+
+
+class Handover(Members):
+    def test_the_state_arrives_as_it_is(self):
+        """NAdam has float32 state beside any parameter, and this rate is a NumPy scalar."""
+
+        def trained(steps):
+            torch.manual_seed(0)
+            model = nn.Linear(4, 2).bfloat16()
+            optimizer = torch.optim.NAdam(model.parameters())
+            scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda n: numpy.cos(n / 9))
+            for _ in range(steps):
+                model(values(0, 4).bfloat16()).sum().backward()
+                optimizer.step()
+                scheduler.step()
+            return model, optimizer, scheduler
+
+        def main(rank):
+            parts, expected = trained(0 if rank else 3), trained(3)[1].state_dict()
+            world = covey.init(seed=self.seed, size=2, rank=rank, key=KEY)
+            with covey.torch.Elastic(*parts, world=world):
+                got = parts[1].state_dict()
+            same(got["state"], expected["state"])
+            self.assertEqual(got["param_groups"], expected["param_groups"])
+
+        self.run_ranks(2, main)
 
 
 if __name__ == "__main__":

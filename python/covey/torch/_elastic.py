@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import array
 import io
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -173,9 +174,31 @@ class Elastic:
         return saved.getbuffer()
 
     def _load(self, saved: memoryview) -> None:
-        steps, states = torch.load(io.BytesIO(saved), map_location="cpu", weights_only=True)
+        allowed = torch.serialization.get_safe_globals()
+        with torch.serialization.safe_globals([g for g in _numpy_scalars() if g not in allowed]):
+            steps, states = torch.load(io.BytesIO(saved), map_location="cpu", weights_only=True)
         if len(states) != len(self._parts()):
             raise ValueError("some ranks of the job have a scheduler, and others have none")
         for part, state in zip(self._parts(), states):
             part.load_state_dict(state)
+        _undo_casts(self._optimizer, states[1])
         self.steps = steps
+
+
+def _numpy_scalars() -> list[Any]:
+    """What it takes to load a learning rate that a schedule has computed with NumPy."""
+    numpy = sys.modules.get("numpy")
+    if numpy is None:
+        return []
+    dtypes = {type(numpy.dtype(letter)) for letter in "?ilqfd"}
+    return [numpy.float64(0).__reduce__()[0], numpy.dtype, *dtypes]
+
+
+def _undo_casts(optimizer: torch.optim.Optimizer, saved: dict[str, Any]) -> None:
+    """Loading casts state to its parameter's type, which the ranks that did not load have not."""
+    for group, saved_group in zip(optimizer.param_groups, saved.get("param_groups", ())):
+        for parameter, index in zip(group["params"], saved_group["params"]):
+            for name, value in saved["state"].get(index, {}).items():
+                loaded = optimizer.state[parameter].get(name)
+                if torch.is_tensor(loaded) and loaded.dtype != value.dtype:
+                    optimizer.state[parameter][name] = value.to(loaded.device)
