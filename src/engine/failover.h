@@ -36,7 +36,7 @@ typedef struct cv_failover {
 
     bool redials;   /* when its connection closes, even if it has nothing to send */
     bool by_choice; /* its connection is direct, and was opened between neighbours */
-    bool outgrown;  /* which they no longer are */
+    bool outgrown;  /* its connection is direct, and the latest view has no use for that */
 } cv_failover;
 
 void cv_failover_tick(cv_flow *flow);

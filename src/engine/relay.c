@@ -98,6 +98,19 @@ static cv_flow *flow_on(const cv_circuit *circuit, cv_side side)
     return listens ? &peer->flows[circuit->lane] : NULL;
 }
 
+bool cv_relay_leads_through(const cv_peer *peer)
+{
+    const cv_relay *relay = peer->engine->relay;
+    if (!relay)
+        return false;
+    CV_LIST_EACH (node, &relay->circuits) {
+        const cv_circuit *circuit = cv_circuit_at(node);
+        if (peer_on(circuit, CV_BACK) == peer || peer_on(circuit, CV_ON) == peer)
+            return true;
+    }
+    return false;
+}
+
 /* Circuits do not nest, so a hop needs a direct connection. One that is being opened gives up on a
  * quiet hop; once it is open, its ends judge that for themselves. */
 static bool is_blocked(const cv_circuit *circuit, cv_side side)

@@ -14,6 +14,9 @@ bool cv_relay_route(const cv_flow *flow, cv_route *route);
 /* A frame of a circuit. Returns whether it was well formed. */
 bool cv_relay_on_frame(cv_peer *peer, const cv_arrival *arrival);
 
+/* Whether the hop between this rank and `peer` is part of some circuit. */
+bool cv_relay_leads_through(const cv_peer *peer);
+
 /* Whether this rank dialled the connection, and a relay on it has since said that it is leaving. */
 bool cv_relay_must_move(const cv_conn *conn);
 

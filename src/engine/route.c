@@ -161,17 +161,20 @@ void cv_routes_for(cv_routes *routes, const cv_flow *flow)
     routes->at[0] = relay;
 }
 
-/* Connections to former neighbours would pile up over many recoveries. New neighbours find their
- * shortcuts in the tick, and circuits through members that are gone are cut in it. */
+/* Connections to former neighbours would pile up over many recoveries, and so would those dialled
+ * for want of a chain; but one of those that circuits use may be the only way. New neighbours find
+ * their shortcuts in the tick, and circuits through members that are gone are cut in it. */
 void cv_routes_renew(cv_engine *engine)
 {
     cv_engine_tick_soon(engine);
     CV_LIST_EACH (node, &engine->peers) {
         cv_peer *peer = CV_CONTAINER(node, cv_peer, node);
         bool joined = cv_topology_joins(engine, peer->card->member.index);
+        bool spare = !joined && cv_route_is_direct(peer) && !cv_relay_leads_through(peer);
         for (cv_flow *flow = peer->flows; flow < peer->flows + CV_FLOWS; flow++) {
             flow->failover.rest_until = flow->failover.rests = 0;
-            flow->failover.outgrown = !joined && flow->failover.by_choice;
+            flow->failover.outgrown =
+                !joined && (flow->failover.by_choice || (spare && !cv_flow_is_relayed(flow)));
         }
     }
 }

@@ -4,6 +4,7 @@
 
 #include "api/comm.h"
 #include "coll/trial.h"
+#include "engine/connect.h"
 #include "engine/peer.h"
 #include "engine/relay.h"
 #include "engine/topology.h"
@@ -198,6 +199,35 @@ static void neighbours_follow_a_recovery(void **state)
     cluster_close(&next);
 }
 
+static bool reaches_by(covey_comm *comm, int rank, const char *link)
+{
+    return strcmp(covey_link_name(comm, rank), link) == 0;
+}
+
+static void a_fallback_ends_with_its_view(void **state)
+{
+    (void)state;
+    cv_time end = cv_clock_now() + 60 * CV_SECOND;
+    cluster team = open_job("abcdef", "ring");
+    cv_peer *far = cv_peer_get(enter(team.ranks[0]), 2);
+    cv_connect_run(&far->flows[CV_LANE_BULK], CV_DIAL_TO_SHORTCUT, NULL);
+    leave(team.ranks[0]);
+    while (!reaches_by(team.ranks[0], 2, "tcp") || !reaches_by(team.ranks[2], 0, "tcp")) {
+        assert_true(cv_clock_now() < end);
+        cluster_run(&team, call_these, (const verb[]){VERBS});
+    }
+
+    cluster next = {.size = team.size};
+    cluster_run(&team, recover, next.ranks);
+    cluster_close(&team);
+    while (!reaches_by(next.ranks[0], 2, "relay")) {
+        assert_true(cv_clock_now() < end);
+        cluster_run(&next, call_these, (const verb[]){VERBS});
+    }
+    cluster_run(&next, call_these, (const verb[]){ALLTOALL, VERBS});
+    cluster_close(&next);
+}
+
 static covey_status dial_without_memory(cv_link *link, const cv_address *address, cv_lane lane,
                                         cv_pipe **pipe, cv_error *error)
 {
@@ -273,6 +303,7 @@ int main(void)
         cmocka_unit_test(a_call_crosses_two_relays),
         cmocka_unit_test(a_pair_dials_when_no_relay_is_left),
         cmocka_unit_test(neighbours_follow_a_recovery),
+        cmocka_unit_test(a_fallback_ends_with_its_view),
         cmocka_unit_test(a_host_falls_back_on_its_network),
         cmocka_unit_test(a_relay_checks_paths_and_windows),
     };
