@@ -164,7 +164,9 @@ size_t cv_circuit_carry(cv_circuit *circuit, cv_side side, const struct iovec *p
     cv_frame frame = frame_of(circuit, CV_FRAME_RELAY_BYTES);
     frame.length = (uint32_t)taken;
     frame.signature.count = wants_room && taken == length;
-    if (!flow || !cv_flow_send_pieces(flow, &frame, pieces, count, skip))
+    /* Once a piece may be lost for lack of memory, the next would pass for it. */
+    if (!flow || flow->peer->engine->starved ||
+        !cv_flow_send_pieces(flow, &frame, pieces, count, skip))
         return 0;
     circuit->hops[side].sent += taken;
     return taken;

@@ -294,6 +294,32 @@ static void a_relay_checks_paths_and_windows(void **state)
     cluster_close(&team);
 }
 
+/* A later piece would close the gap in the stream, and pass for the rest of a payload. */
+static void a_relay_that_has_lost_a_piece_passes_on_no_more(void **state)
+{
+    (void)state;
+    static const uint32_t path[] = {0, 1, 2};
+    static const uint8_t piece[8];
+    cluster team = cluster_open("abcde", "topology=ring");
+
+    cv_engine *engine = enter(team.ranks[1]);
+    const cv_flow *onward = &engine->peer_at[2]->flows[CV_LANE_CONTROL];
+    bool taken = takes(engine, CV_FRAME_RELAY_OPEN, path, sizeof path);
+    uint64_t opened = onward->serial;
+    taken &= takes(engine, CV_FRAME_RELAY_BYTES, piece, sizeof piece);
+    uint64_t before = onward->serial - opened;
+    engine->starved = true;
+    taken &= takes(engine, CV_FRAME_RELAY_BYTES, piece, sizeof piece);
+    uint64_t after = onward->serial - opened;
+    engine->starved = false;
+    leave(team.ranks[1]);
+
+    assert_true(taken);
+    assert_int_equal(before, 1);
+    assert_int_equal(after, 1);
+    cluster_close(&team);
+}
+
 int main(void)
 {
     forget_environment();
@@ -306,6 +332,7 @@ int main(void)
         cmocka_unit_test(a_fallback_ends_with_its_view),
         cmocka_unit_test(a_host_falls_back_on_its_network),
         cmocka_unit_test(a_relay_checks_paths_and_windows),
+        cmocka_unit_test(a_relay_that_has_lost_a_piece_passes_on_no_more),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
