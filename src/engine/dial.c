@@ -39,13 +39,23 @@ static void describe(const cv_route *route, const char *outcome, char *text, siz
                  cv_address_format(&route->address).text, outcome);
 }
 
+/* A search by guesses opens dozens of circuits before it fails, and all the ranks that wait for one
+ * that has paused search at once. */
+static cv_time backoff_of(const cv_attempt *attempt, cv_close_reason reason)
+{
+    cv_time usual = cv_min(FIRST_BACKOFF << cv_min(attempt->failures, 16), LONGEST_BACKOFF);
+    if (!is_relayed(attempt) || !attempt->route.in_reserve || reason != CV_CLOSE_UNREACHABLE)
+        return usual;
+    return cv_max(usual, cv_route_patience(attempt->dial->engine) / (attempt->failures ? 2 : 4));
+}
+
 static void note_failure(cv_attempt *attempt, cv_close_reason reason, const char *detail)
 {
     cv_dial *dial = attempt->dial;
-    cv_time backoff = FIRST_BACKOFF << cv_min(attempt->failures++, 16);
     attempt->conn = NULL;
     attempt->last_failure = reason;
-    attempt->retry_at = dial->engine->now + cv_min(backoff, LONGEST_BACKOFF);
+    attempt->retry_at = dial->engine->now + backoff_of(attempt, reason);
+    attempt->failures++;
     cv_engine_tick_at(dial->engine, attempt->retry_at);
 
     char text[sizeof dial->detail];

@@ -228,6 +228,28 @@ static void a_fallback_ends_with_its_view(void **state)
     cluster_close(&next);
 }
 
+static void a_vain_search_is_not_repeated_at_once(void **state)
+{
+    (void)state;
+    cluster team = cluster_open("abc", "");
+    cv_engine *engine = enter(team.ranks[0]);
+    cv_flow *flow = &engine->peer_at[1]->flows[CV_LANE_BULK];
+    cv_flow_hang_up(flow);
+    cv_connect_run(flow, CV_DIAL_TO_CONNECT, NULL);
+    cv_attempt *first = flow->dial->attempts, *last = first + flow->dial->count - 1;
+    for (cv_attempt *each = first; each <= last && each->conn; each++)
+        cv_dial_reject(each, CV_CLOSE_UNREACHABLE, "the test says so");
+    bool searched = last->route.link->kind == CV_LINK_RELAY && last->failures == 1;
+    cv_time direct_rest = first->retry_at - engine->now, search_rest = last->retry_at - engine->now;
+    leave(team.ranks[0]);
+
+    assert_true(searched);
+    assert_true(direct_rest < 10 * CV_MILLISECOND);
+    assert_true(search_rest >= cv_route_patience(engine) / 4);
+    cluster_run(&team, call_these, (const verb[]){ALLTOALL, VERBS});
+    cluster_close(&team);
+}
+
 static covey_status dial_without_memory(cv_link *link, const cv_address *address, cv_lane lane,
                                         cv_pipe **pipe, cv_error *error)
 {
@@ -330,6 +352,7 @@ int main(void)
         cmocka_unit_test(a_pair_dials_when_no_relay_is_left),
         cmocka_unit_test(neighbours_follow_a_recovery),
         cmocka_unit_test(a_fallback_ends_with_its_view),
+        cmocka_unit_test(a_vain_search_is_not_repeated_at_once),
         cmocka_unit_test(a_host_falls_back_on_its_network),
         cmocka_unit_test(a_relay_checks_paths_and_windows),
         cmocka_unit_test(a_relay_that_has_lost_a_piece_passes_on_no_more),
