@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import unittest
 
-from support import hosts, losses
+from support import hosts, losses, members
 from support.ranks import BRIEF, LARGE, SMALL, Job, Rank, all_do, exercise
 
 SIZE = 6
@@ -101,6 +101,44 @@ class LostRelay(unittest.TestCase):
                 ranks, _ = job
                 exercise(ranks)
                 losses.check_loss(ranks, ranks[2], strike, cause)
+
+
+def call(callee, callers):
+    for caller in callers:
+        said = caller.do(f"call {callee.number}")
+        wanted = f"pid {callee.process.pid} answers member {caller.number},"
+        caller.check(said.startswith(wanted), f"got {said!r}")
+
+
+class NewViews(unittest.TestCase):
+    """Each rank is on a host of its own, and ranks 1 and 4 always need a relay."""
+
+    @contextlib.contextmanager
+    def ring(self):
+        with hosts.network(SIZE + 1) as lan:
+            hosts.keep_apart(lan[1], lan[4])
+            with members.ElasticJob(SIZE, lan[0].name, topology="ring") as job:
+                ranks = job.form(lan[:SIZE])
+                members.work(ranks)
+                call(ranks[4], ranks[1:2])
+                yield job, ranks, lan
+
+    def test_routes_follow_a_kill(self):
+        with self.ring() as (_, founders, _):
+            founders[2].kill()
+            ranks = members.without(founders, founders[2])
+            members.recover(ranks)
+            for callee in ranks:
+                call(callee, ranks)
+
+    def test_routes_follow_a_resize_into_a_used_slot(self):
+        with self.ring() as (job, founders, lan):
+            founders[5].kill()
+            members.recover(founders[:5])
+            ranks = job.admit(founders[:5], founders[2], home=lan[SIZE])
+            members.work(ranks)
+            for callee in ranks:
+                call(callee, ranks)
 
 
 class Bounds(unittest.TestCase):
