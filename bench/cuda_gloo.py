@@ -86,7 +86,7 @@ def main() -> None:
     print(f"{'KiB':>10} {'Covey, us':>12} {'Gloo, us':>12} {'speed':>6}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         store = (Path(folder) / "store").as_uri()
-        spawn(run_rank, (arguments, store), arguments.ranks)  # type: ignore[no-untyped-call]
+        spawn(run_rank, (arguments, store), arguments.ranks)
 
 
 if __name__ == "__main__":

@@ -224,9 +224,11 @@ static bool check_monitors(cv_formation *formation)
     CV_LIST_EACH (node, &engine->peers) {
         cv_peer *peer = CV_CONTAINER(node, cv_peer, node);
         monitors += peer->monitored;
-        /* A joiner is a member already, and meets a loss as any other does. */
+        /* After a decree, such as a joiner's, the job runs, and this rank meets a loss as any does.
+         */
         if (!peer->monitored || peer->connected ||
-            (cv_job_votes(cv_job_of(engine)) && cv_job_of(engine)->joined && cv_peer_absent(peer)))
+            (cv_job_votes(cv_job_of(engine)) && cv_job_of(engine)->epoch > 0 &&
+             cv_peer_absent(peer)))
             continue;
         if (peer->state == CV_PEER_PRESENT) {
             pending++;

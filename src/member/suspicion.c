@@ -337,17 +337,18 @@ bool cv_suspicion_list_absent(const cv_job *job, cv_decree *decree)
 {
     const cv_engine *engine = &job->engine;
     int losses = 0;
-    /* Beside a loss, one that refuses and has left no goodbye most likely died with it. */
-    bool any_lost = false;
+    /* Beside a loss, one that refuses most likely died with it; unless ranks have been closing. */
+    bool any_lost = false, any_goodbye = false;
     CV_LIST_EACH (node, &engine->peers) {
         const cv_peer *peer = CV_CONTAINER(node, cv_peer, node);
         any_lost |= is_absent_member(peer) && counts_as_lost(peer);
+        any_goodbye |= peer->testimony & CV_TESTIMONY_GOODBYE;
     }
     for (uint32_t index = 0; index < engine->size; index++) {
         const cv_peer *peer = engine->peer_at[index];
         if (!is_absent_member(peer))
             continue;
-        bool lost = any_lost && !(peer->testimony & CV_TESTIMONY_GOODBYE);
+        bool lost = counts_as_lost(peer) || (any_lost && !any_goodbye);
         if (lost && ++losses > CV_DECREE_LOSSES)
             return false;
         cv_removal *removal = &decree->removals[decree->removal_count++];

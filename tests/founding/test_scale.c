@@ -88,10 +88,12 @@ static void close_world(actor *self)
     cv_group_destroy(self->world);
     if (self->world != &job->world)
         free(self->world);
+    self->world = NULL;
 }
 
 static void crash(actor *self)
 {
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a job has a rank 0.
     fake_network *network = &self->process->site->network;
     network->is_deaf = true;
     close_world(self);

@@ -100,12 +100,10 @@ static void write_long_freeze(sim_program *program)
     sim_world *world = program->world;
     cv_time duration = (2 + sim_below(world, 8)) * world->settings.dead_after;
     unsigned evicted = SIM_MAY(COVEY_ERR_EVICTED);
+    /* The second of two has no majority without the first. */
+    if (world->size == 2)
+        world->settings.quorum = CV_QUORUM_ANY;
     add_loss(program, SIM_FREEZE, duration, evicted);
-    /* The second of two has no quorum without the first, unless it sees that one exit. */
-    if (world->size == 2 && world->culprit == 0) {
-        evicted = LOST;
-        allow(world, OK | LOST, OK | LOST);
-    }
     allow_in_item(world, sim_program_add_barrier(program), LOST, evicted);
     sim_program_add_fence(program);
     for (int rank = 0; rank < world->size; rank++)

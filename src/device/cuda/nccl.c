@@ -14,11 +14,11 @@
 
 _Static_assert(sizeof(ncclUniqueId) <= COVEY_TICKET_BYTES, "an id fits a ticket");
 
+// clang-format off
 #define NCCL_FUNCTIONS(X)                                                                          \
-    X(ncclGetErrorString)                                                                          \
-    X(ncclGetUniqueId)                                                                             \
-    X(ncclCommInitRankConfig) X(ncclCommGetAsyncError) X(ncclCommAbort) X(ncclGroupStart)          \
-        X(ncclGroupEnd) X(ncclSend) X(ncclRecv)
+    X(ncclGetErrorString) X(ncclGetUniqueId) X(ncclCommInitRankConfig) X(ncclCommGetAsyncError)    \
+    X(ncclCommAbort) X(ncclGroupStart) X(ncclGroupEnd) X(ncclSend) X(ncclRecv)
+// clang-format on
 
 typedef struct cv_nccl {
     NCCL_FUNCTIONS(CV_FUNCTION_POINTER)

@@ -9,20 +9,17 @@
 
 /* cuda.h maps these names to the versions of them that it declares, and those are what is loaded.
  */
+// clang-format off
 #define CV_DRIVER_FUNCTIONS(X)                                                                     \
-    X(cuInit)                                                                                      \
-    X(cuGetErrorName)                                                                              \
-    X(cuGetErrorString)                                                                            \
-    X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetUuid) X(cuDeviceGetAttribute)                  \
-        X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) X(cuCtxPushCurrent)               \
-            X(cuCtxPopCurrent) X(cuPointerGetAttributes) X(cuMemAlloc) X(cuMemFree)                \
-                X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemcpyAsync)                                \
-                    X(cuMemGetHandleForAddressRange) X(cuCtxGetStreamPriorityRange)                \
-                        X(cuStreamCreateWithPriority) X(cuStreamDestroy) X(cuStreamQuery)          \
-                            X(cuStreamIsCapturing) X(cuEventCreate) X(cuEventRecord)               \
-                                X(cuEventQuery) X(cuEventDestroy) X(cuModuleLoadData)              \
-                                    X(cuModuleGetFunction) X(cuModuleUnload) X(cuLaunchKernel)     \
-                                        X(cuThreadExchangeStreamCaptureMode)
+    X(cuInit) X(cuGetErrorName) X(cuGetErrorString) X(cuDeviceGetCount) X(cuDeviceGet)             \
+    X(cuDeviceGetUuid) X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain)                         \
+    X(cuDevicePrimaryCtxRelease) X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuPointerGetAttributes)  \
+    X(cuMemAlloc) X(cuMemFree) X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemcpyAsync)                 \
+    X(cuMemGetHandleForAddressRange) X(cuCtxGetStreamPriorityRange) X(cuStreamCreateWithPriority)  \
+    X(cuStreamDestroy) X(cuStreamQuery) X(cuStreamIsCapturing) X(cuEventCreate) X(cuEventRecord)   \
+    X(cuEventQuery) X(cuEventDestroy) X(cuModuleLoadData) X(cuModuleGetFunction)                   \
+    X(cuModuleUnload) X(cuLaunchKernel) X(cuThreadExchangeStreamCaptureMode)
+// clang-format on
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member
 #define CV_FUNCTION_POINTER(name) __typeof__(name) *name;

@@ -19,9 +19,8 @@
 #include "link/rdma/port.h"
 
 #define CV_RDMA_FRAME ((size_t)4096)
-#define CV_RDMA_WINDOW                                                                             \
-    64 /* the most packets that a queue has under way; one bit each in a word                      \
-        */
+/* The most packets that a queue has under way; one bit each in a word. */
+#define CV_RDMA_WINDOW 64
 
 /* Packets that only return credit. A quarter of a window earns one, so the peer needs that many
  * spare receives for each queue, and some for probes. */
