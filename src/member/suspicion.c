@@ -73,7 +73,8 @@ static bool sees_exit(const cv_job *job, const cv_peer *peer)
 static void weigh(cv_job *job, cv_peer *peer, cv_doubt doubt, bool exited, const cv_error *why)
 {
     cv_engine *engine = &job->engine;
-    if (exited && peer->suspect != CV_SILENT)
+    /* A rank on its way out is refused by members that run, too. */
+    if (exited && peer->suspect != CV_SILENT && cv_job_votes(job))
         peer->testimony |= CV_TESTIMONY_GLIMPSE;
 
     /* A rank that never met this one owed it no goodbye. So it may have left in good order, which

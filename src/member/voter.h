@@ -31,9 +31,9 @@ typedef struct cv_voter {
     cv_time started_at;
 
     cv_list callers;
-    uint64_t asks;     /* counts them, to tell which came first */
-    cv_caller *holder; /* of its promise */
-    uint32_t seekers;  /* as of the last tick */
+    uint64_t asks;                    /* counts them, to tell which came first */
+    cv_caller *holder;                /* of its promise */
+    uint32_t seekers;                 /* as of the last tick */
     uint64_t last_news, last_refusal; /* hashes */
 
     bool job_runs;
