@@ -122,6 +122,13 @@ static covey_status forfeit(cv_draft *draft)
     free(draft->data);
     CV_TRY(cv_runtime_refuse_inherited(draft->comm->runtime));
     cv_collective_forfeit(draft->comm->runner, cv_last_error());
+    /* The first cause is the loss, not the abort with which another rank has begun to recover. */
+    const cv_group *group = draft->comm->group;
+    if (group->aborted && group->cause.status == COVEY_ERR_PEER_LOST) {
+        cv_error_set(cv_last_error(), group->cause.status, group->cause.rank, "%s failed: %s",
+                     cv_collective_name(draft->signature.kind), group->cause.text);
+        cv_group_entitle(group, cv_last_error());
+    }
     return cv_call_give_up(draft->comm);
 }
 

@@ -63,6 +63,16 @@ class Kills(unittest.TestCase):
             all_say(ranks, "health 5", "lost")
             recover(ranks)
 
+    def test_the_loss_stays_the_first_cause_once_another_rank_recovers(self):
+        with ElasticJob(3) as job:
+            first, second = ranks = kill(job.form(), 2)
+            first.tell("sum", "recover")
+            first.fails("PEER_LOST", "has exited", 2)
+            second.tell("recv 0", "sum", "recover")
+            second.fails("ABORTED", "called covey_recover", 0)
+            second.fails("PEER_LOST", "^allreduce failed: rank 2 .* has exited", 2)
+            are_world(ranks)
+
     def test_errors_use_the_new_numbers(self):
         with ElasticJob(4) as job:
             ranks = kill(job.form(), 0)

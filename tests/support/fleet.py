@@ -6,7 +6,7 @@ from support import tool
 from support.ranks import Job, all_do
 
 # The tests' `seed_wait`. Where a seed must hear of a running job within it, they use BRIEF.
-TERM = "400ms"
+TERM = "1s" if tool.SANITIZE else "400ms"
 
 
 class Fleet(Job):
