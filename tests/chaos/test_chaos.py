@@ -6,6 +6,7 @@ so that its memory can be watched; joiners often take the positions before it.
 
 import collections
 import contextlib
+import math
 import os
 import random
 import re
@@ -26,6 +27,7 @@ INTERVAL = 0.2
 DEAD_AFTER = 0.8
 FOUNDERS, MOST = 4, 7
 SHUT_OUT = 3
+STEPS_PER_LINE = 16
 
 
 class Process:
@@ -34,6 +36,7 @@ class Process:
         self.member = None
         self.step = 0
         self.thaw_at = None
+        self.doubted_until = 0  # the elder's step from which it is in touch again, or evicted
         self.log = collections.deque(maxlen=12)
         self.cleanup = contextlib.ExitStack()
         env = {f"COVEY_{name.upper()}": value for name, value in settings.items()}
@@ -91,6 +94,7 @@ class Havoc:
         for process in list(self.processes):
             if process.thaw_at and process.thaw_at <= time.monotonic():
                 process.thaw_at = None
+                process.doubted_until = self.elder.step + 2 * STEPS_PER_LINE
                 process.popen.send_signal(signal.SIGCONT)
             if process.popen.poll() is not None:
                 self.check(process is not self.elder, "the elder ended")
@@ -108,13 +112,13 @@ class Havoc:
         self.processes.append(Process(port, settings))
 
     def strike(self):
-        """Keeps a majority running: a frozen rank's vote is missed until it is evicted."""
+        """The exit of a rank that was silent is no witnessed one, so it could cost the quorum."""
         others = [p for p in self.processes if p is not self.elder]
-        running = [p for p in others if p.member is not None and not p.thaw_at]
+        doubted = [p for p in others if p.doubted_until > self.elder.step]
+        others = [p for p in others if p not in doubted]
+        running = [p for p in others if p.member is not None]
         fault = self.random.choice(["kill", "kill", "freeze", "add", "add", "add"])
-        if fault == "freeze" and any(p.thaw_at for p in others):
-            fault = "kill"
-        if len(self.processes) >= MOST and fault == "add":
+        if (fault == "freeze" and doubted) or (fault == "add" and len(self.processes) >= MOST):
             fault = "kill"
         if len(running) < 3:
             others = [p for p in others if p not in running]
@@ -126,6 +130,7 @@ class Havoc:
             self.remove(self.random.choice(others))
         else:
             victim = self.random.choice(others)
+            victim.doubted_until = math.inf
             victim.thaw_at = time.monotonic() + DEAD_AFTER * self.random.choice([0.2, 0.4, 1, 2])
             victim.popen.send_signal(signal.SIGSTOP)
 
