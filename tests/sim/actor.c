@@ -203,7 +203,7 @@ static void rest(sim_actor *actor)
     sim_world *world = actor->process->world;
     cv_time dead_after = world->settings.dead_after, longest = dead_after / 2;
     close_comm(actor, &actor->child);
-    if (sim_one_in(world, 200))
+    if (sim_one_in(world, 800))
         longest = 3 * dead_after;
     else if (world->now < world->saga->calm_at && actor->world.step % 4 != 0)
         longest = 10 * CV_MICROSECOND;

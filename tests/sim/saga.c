@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#define MOST_JOINERS 3
+#define MOST_JOINERS 2
 
 cv_time sim_saga_end(const sim_world *world)
 {
@@ -32,12 +32,15 @@ static void add_joiners(sim_world *world)
 static void pick_rules(sim_world *world, unsigned kinds)
 {
     cv_settings *settings = &world->settings;
-    settings->dead_after = CV_SECOND;
-    settings->timeout = 8 * CV_SECOND;
+    settings->dead_after = 700 * CV_MILLISECOND;
+    settings->timeout = 6 * settings->dead_after;
     world->weather.lateness = settings->dead_after / 4;
     world->weather.longest_delay = cv_min(world->weather.longest_delay, 4 * CV_MILLISECOND);
-    world->weather.least_capacity = 2 * CV_KIB;
-    if (!sim_one_in(world, 3))
+    /* The other scenarios cut frames into crumbs. Here that would take most of the time. */
+    world->weather.least_capacity = 4 * CV_KIB;
+    world->weather.short_writes *= 8;
+    world->weather.short_reads *= 8;
+    if (!sim_one_in(world, 4))
         settings->topology = (cv_topology){CV_SHAPE_MESH, 0};
     settings->segment = cv_max(settings->segment, 256);
     if (sim_one_in(world, 4))

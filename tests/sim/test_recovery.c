@@ -56,14 +56,14 @@ int main(void)
                            SIM_REACHES(REUSED_SLOTS);
     const uint64_t cuts = SIM_REACHES(CUTS) | SIM_REACHES(ONE_WAY_CUTS) | SIM_REACHES(NO_QUORUMS) |
                           SIM_REACHES(EVICTIONS);
-    const sim_terms small = {6, NULL}, doomed = {6, "differ on the members of an epoch"};
+    const sim_terms small = {5, NULL}, doomed = {5, "differ on the members of an epoch"};
     const sim_scenario scenarios[] = {
         {"crashes", write_crashes, 400, life | calls, 2, &small},
         {"freezes", write_freezes, 400, life | SIM_REACHES(EVICTIONS), 2, &small},
         {"partitions", write_partitions, 400, life | cuts, 2, &small},
         {"starvation", write_starvation, 400, life | SIM_REACHES(STARVED), 2, &small},
         {"everything", write_everything, 400, life, 2, &small},
-        {"crowds", write_everything, 24, life, 7, NULL},
+        {"crowds", write_everything, 40, life, 6, NULL},
         {"broken_quorum", write_broken_quorum, 4800, 0, 2, &doomed},
     };
     return sim_run_scenarios(scenarios, CV_COUNT_OF(scenarios));
