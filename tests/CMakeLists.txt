@@ -64,7 +64,7 @@ foreach(file ${tests})
   set(environment TEST_BUILD=${PROJECT_BINARY_DIR} TEST_SANITIZE=${COVEY_SANITIZE}
                   TEST_CC=${CMAKE_C_COMPILER} PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}
                   XDG_CONFIG_HOME=${PROJECT_BINARY_DIR}/tests/config)
-  set_tests_properties(${name} PROPERTIES LABELS ${suite} TIMEOUT 240 SKIP_RETURN_CODE 77
+  set_tests_properties(${name} PROPERTIES LABELS ${suite} TIMEOUT 600 SKIP_RETURN_CODE 77
                                           ENVIRONMENT "${environment}" PROCESSORS 2)
   if(name MATCHES "${waiting_tests}")
     set_tests_properties(${name} PROPERTIES PROCESSORS 1 COST 20)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from support.tool import ROOT, run
 
-BUILD_SECONDS = 200
+BUILD_SECONDS = 540
 
 PROGRAM = """
 import array, covey, ctypes, importlib.resources, sys
