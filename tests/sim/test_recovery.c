@@ -64,7 +64,7 @@ int main(void)
         {"starvation", write_starvation, 400, life | SIM_REACHES(STARVED), 2, &small},
         {"everything", write_everything, 400, life, 2, &small},
         {"crowds", write_everything, 40, life, 6, NULL},
-        {"broken_quorum", write_broken_quorum, 4800, 0, 2, &doomed},
+        {"broken_quorum", write_broken_quorum, 16000, 0, 2, &doomed},
     };
     return sim_run_scenarios(scenarios, CV_COUNT_OF(scenarios));
 }
