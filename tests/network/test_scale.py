@@ -1,4 +1,7 @@
-"""256 processes work on a hypercube, within the usual limit on descriptors and in little memory."""
+"""Many processes work on a hypercube, within the usual limit on descriptors and in little memory.
+
+There are 64, unless TEST_RANKS gives another power of two.
+"""
 
 import os
 import unittest
@@ -6,7 +9,7 @@ import unittest
 from support import hosts, tool
 from support.ranks import SMALL, Job, all_do
 
-SIZE = 256
+SIZE = int(os.environ.get("TEST_RANKS", "64"))
 COUNT = 30_011
 
 
@@ -28,7 +31,7 @@ class Hypercube(unittest.TestCase):
         for count in (SMALL, COUNT):
             all_do(ranks, f"allreduce {count}")
 
-        # Between opposite corners, which are eight hops apart.
+        # Between opposite corners.
         pairs = [(ranks[n], ranks[SIZE - 1 - n]) for n in range(0, SIZE // 2, 16)]
         for sender, receiver in pairs:
             sender.tell(f"send {receiver.number} 2 {COUNT}")

@@ -57,9 +57,8 @@ class Sparse(unittest.TestCase):
     def test_ranks_must_agree_on_it(self):
         with hosts.network(1) as lan, Job(2, lan[0].name) as job:
             ranks = [job.start(0, lan[0].prefix), job.start(1, lan[0].prefix, topology="ring")]
-            ranks[1].fails("CONFIG", "disagree on `topology`", 1)
-            ranks[0].kill()
-            ranks[0].results.clear()
+            for rank in ranks:
+                rank.fails("CONFIG", "disagree on `topology`", 1)
 
 
 class LostRelay(unittest.TestCase):

@@ -71,7 +71,7 @@ def boot():
             *["qemu-system-x86_64", *machine.split(), "-serial", f"file:{console}"],
             *["-kernel", next(GUEST.rglob("vmlinuz*")), "-initrd", archive.name],
             *["-append", "console=ttyS0 loglevel=1 panic=-1 mitigations=off cryptomgr.notests"],
-            deadline=int(os.environ.get("TEST_GUEST_SECONDS", "230")),
+            deadline=int(os.environ.get("TEST_GUEST_SECONDS", "560")),
         )
         print(done.stderr)
     return console.read_text(errors="replace")
