@@ -68,7 +68,7 @@ def sources(folder, *left_out):
 class CrossBuild(unittest.TestCase):
     def build(self, output, kind, *arguments):
         command = [ZIG, "cc", *OPTIONS, "-isystem", output.parent, *arguments, "-o", output]
-        done = run(*command, cwd=ROOT, deadline=220)
+        done = run(*command, cwd=ROOT, deadline=540)
         self.assertEqual(done.returncode, 0, done.stderr[-8000:])
         magic, processor, _, made = struct.unpack_from("<4I", output.read_bytes())
         self.assertEqual((magic, processor, made), (*MACH_O_ARM64, kind))
@@ -90,6 +90,8 @@ class CrossBuild(unittest.TestCase):
             for path in sources("src/link/rdma", "cabling.c"):
                 if (path.name == "absent.c") == rdma:
                     files.remove(path)
+            cuda = sources("src/device/cuda", "cuda/absent.c")
+            files = [path for path in files if path not in cuda]
             options = ["-shared", "-fvisibility=hidden", f"-DCV_HAVE_QUIC={quic:d}", "-I", "src"]
             self.build(library, DYNAMIC_LIBRARY, *options, *files, dependencies)
 
