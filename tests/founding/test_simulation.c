@@ -350,8 +350,8 @@ SCENARIO(fixed_ranks_through_resets, 100, resets)
 /* SIM_RANKS=4096 takes gigabytes, since every rank holds every card. */
 static void test_a_large_job(void **state)
 {
-    const char *size = getenv("SIM_RANKS");
-    int ranks = size ? (int)strtol(size, NULL, 10) : 256;
+    const char *chosen = getenv("SIM_RANKS"), *size = chosen ? chosen : "256";
+    int ranks = (int)strtol(size, NULL, 10);
     site *at = site_create(1, ranks / 8, 3, false, ranks, size);
     (void)state;
     site_start(at, 0);
