@@ -136,6 +136,7 @@ static void carry_on(const trial *job, actor *self)
     if (self->request == &recovery->request) {
         const cv_error *error = &recovery->request.error;
         site_check(job->site, error->status == COVEY_OK, "%s", error->text);
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a rank that has died has no request.
         assert_int_equal(recovery->successor->size, self->world->size - 1);
         cv_job_discard_group(cv_job_of(self->process->engine), recovery->scaffold);
         close_world(self);
