@@ -20,7 +20,7 @@
 struct cv_joiner {
     cv_job *job;
     int named, count; /* of `addresses`: those that the user gave, and with the referrals */
-    cv_address addresses[MOST_NAMED + CV_DOOR_REFERRALS * ADDRESSES_PER_REFERRAL];
+    cv_address addresses[MOST_NAMED + 1 + CV_DOOR_REFERRALS * ADDRESSES_PER_REFERRAL];
     int first; /* in the next race */
 
     cv_dial *dial;
@@ -91,6 +91,11 @@ static void take_word(cv_joiner *joiner, cv_reader *reader)
     joiner->in_lobby = true;
     joiner->step_at = joiner->adrift_since = 0;
     joiner->count = joiner->named;
+    /* A member that it was referred to may be the last that runs, and does not name itself. */
+    if (joiner->reached >= joiner->named) {
+        joiner->addresses[joiner->count] = joiner->addresses[joiner->reached];
+        joiner->reached = joiner->count++;
+    }
     for (int i = 0; i < CV_DOOR_REFERRALS && reader->left > 0; i++) {
         uint8_t bytes[CV_CARD_BYTES];
         cv_card card;
