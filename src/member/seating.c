@@ -97,6 +97,11 @@ static covey_status check_caller(cv_seed *seed, const cv_join *join, cv_place **
         return why->status;
     }
     *at = find_place(seed, &join->card);
+    /* It still lacks the last result. Were rank 0 only to hang up, it would dial again at once. */
+    if (*at && (*at)->settled && join->has_cards) {
+        return cv_blame(why, COVEY_ERR_PEER_LOST, 0,
+                        "the job formed while this rank was silent for longer than `dead_after`");
+    }
     if (*at)
         return COVEY_OK;
     if (join->has_cards) {
