@@ -7,3 +7,8 @@ if(TARGET helpers_sim)
   target_link_options(helpers_sim INTERFACE LINKER:--wrap=free)
   target_link_options(sim.recovery PRIVATE LINKER:--wrap=cv_quorum_reached)
 endif()
+
+# A guest that is frozen in the last round of formation, and comes back after the job has formed.
+add_test(NAME sim.late_guest COMMAND sim.recovery)
+set_tests_properties(sim.late_guest PROPERTIES LABELS sim TIMEOUT 600
+                                               ENVIRONMENT "SIM_ONLY=freezes;SIM_SEEDS=22222")
