@@ -292,12 +292,15 @@ static void nap_while_callers_are_busy(cv_driver *driver, bool at_least_once)
 
 /* It never spins: the cores belong to the program while that is not waiting. Returns whether it
  * stopped because calls came so fast that it was only fighting them for the lock. */
-static bool turn_while_callers_are_away(cv_driver *driver)
+static bool turn_while_callers_are_away(cv_driver *driver, bool busy_during_nap)
 {
     uint64_t entries = driver->entries;
     cv_time since = driver->time;
     while (relaxed(driver->callers) == 0 && !relaxed(driver->stopping)) {
         bool moved = turn_with_chores(driver);
+        /* The next call is near, and would have to wake this thread from the poller. */
+        if (busy_during_nap && !moved)
+            return true;
         if (driver->time - since > NAP_TIME) {
             entries = driver->entries;
             since = driver->time;
@@ -313,10 +316,12 @@ static bool turn_while_callers_are_away(cv_driver *driver)
 static void *run_background(void *argument)
 {
     cv_driver *driver = argument;
+    uint64_t entries = 0;
     for (bool outpaced = false; !relaxed(driver->stopping);) {
         nap_while_callers_are_busy(driver, outpaced);
         lock(driver);
-        outpaced = turn_while_callers_are_away(driver);
+        outpaced = turn_while_callers_are_away(driver, driver->entries - entries >= BUSY_ENTRIES);
+        entries = driver->entries;
         pthread_mutex_unlock(&driver->lock);
     }
     return NULL;
