@@ -256,6 +256,14 @@ COVEY_API covey_status covey_poll(covey_request *const *requests, size_t count, 
                                   size_t *index);
 
 /**
+ * Sets how long the calling thread's operations wait for their own end before they give a request,
+ * and returns the last value, which is 0 at first. One that ends in that time returns its result,
+ * and *request is NULL. So a caller that cannot block for long, as it has signals to handle, pays
+ * for a request only when the call is slow.
+ */
+COVEY_API double covey_set_patience(double seconds);
+
+/**
  * From any thread: ends `request` with COVEY_ERR_ABORTED unless it has ended already. It must still
  * be waited for. A cancelled receive leaves its message queued, unless that has begun to arrive:
  * then the receive runs to its end. A cancelled collective breaks its communicator.

@@ -222,25 +222,21 @@ static void abandon(operation *self)
 
 /* ---- Starting -------------------------------------------------------------------------------- */
 
-bool operation_enter(operation *self)
+/* Most blocking calls end within the first slice, and so cost what they do in C. */
+bool operation_enter(operation *self, const PyObject *wrap)
 {
-    return (self->starter = handle_enter(self->on));
+    if (!(self->starter = handle_enter(self->on)))
+        return false;
+    self->outer_patience = covey_set_patience(wrap == Py_None ? SLICE : 0);
+    return true;
 }
 
 PyObject *operation_leave(operation *self, PyObject *wrap, covey_status started)
 {
-    /* Most blocking calls end here, and so take the GIL back only once. */
-    size_t index = 1;
-    covey_status status = started;
-    if (started == COVEY_OK && wrap == Py_None)
-        status = covey_poll(&self->request, 1, SLICE, &index);
-    if (index == 0) {
-        covey_wait(self->request);
-        self->request = NULL;
-    }
+    covey_set_patience(self->outer_patience);
     handle_leave(self->on, self->starter);
     if (!self->request)
-        settle(self, status);
+        settle(self, started);
 
     PyObject *result = NULL;
     if (started == COVEY_OK && wrap != Py_None)

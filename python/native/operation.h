@@ -1,6 +1,6 @@
 /*
- * A request, and the memory that it uses. Every call that has a request is started with one, even
- * if it blocks, so that the wait can come up for signals.
+ * A request, and the memory that it uses. A blocking call that lasts gets a request too, so that
+ * the wait can come up for signals.
  *
  * Whichever thread first sees the request end *settles* the operation: it records the result and
  * lets the arrays go. The request itself is freed when no thread is inside Covey with it.
@@ -25,7 +25,8 @@ typedef struct operation {
     handle *on;
     covey_request *request; /* NULL once it is freed */
     PyThreadState *starter;
-    int users; /* threads that use `request` without the GIL */
+    double outer_patience; /* the starting thread's */
+    int users;             /* threads that use `request` without the GIL */
     bool settled;
     PyObject *callbacks; /* a list, once covey_when_done has taken the request over */
 
@@ -53,12 +54,12 @@ operation *operation_new(handle *on, result_kind kind);
  * the result; otherwise gives wrap(self). Takes over the reference to `self`, as the next does.
  */
 #define START(self, wrap, call)                                                                    \
-    (operation_enter(self) ? operation_leave(self, wrap, call) : operation_discard(self))
+    (operation_enter(self, wrap) ? operation_leave(self, wrap, call) : operation_discard(self))
 
 /* For one that did not start. Returns NULL. */
 PyObject *operation_discard(operation *self);
 
-bool operation_enter(operation *self);
+bool operation_enter(operation *self, const PyObject *wrap);
 PyObject *operation_leave(operation *self, PyObject *wrap, covey_status started);
 
 PyObject *envelope_new(const covey_envelope *envelope);

@@ -4,6 +4,8 @@
 
 #include "os/clock.h"
 
+static _Thread_local double patience;
+
 void *cv_call_enter(covey_comm *comm, void *on_stack, size_t bytes, covey_request **request)
 {
     cv_runtime *runtime = comm->runtime;
@@ -58,12 +60,28 @@ static void on_ended(cv_request *core)
     cv_notices_announce(handle);
 }
 
+static cv_time deadline_in(double seconds)
+{
+    double span = seconds * (double)CV_SECOND;
+    return span < (double)CV_NEVER / 2 ? cv_clock_now() + (cv_time)span : CV_NEVER;
+}
+
+/* Whether a call that was given a request has ended within its thread's patience. */
+static bool outwaited(covey_request *handle)
+{
+    const bool *done = &handle->core->done;
+    double seconds = patience;
+    handle->polled = seconds > 0;
+    if (handle->polled && !*done)
+        cv_driver_wait_until(&handle->runtime->driver, done, deadline_in(seconds), false);
+    return handle->polled && *done;
+}
+
 static void hand_out(covey_request *handle)
 {
     cv_request *core = handle->core;
     handle->runtime->holds++;
     handle->awaited = NULL;
-    handle->polled = false;
     handle->done = NULL;
     core->observer = on_ended;
     core->observer_context = handle;
@@ -79,17 +97,28 @@ covey_status cv_call_finish(covey_request *handle, cv_request *core, covey_reque
     covey_status status = COVEY_OK;
     handle->core = core;
     cv_engine_advance(&runtime->job.engine);
-    if (request) {
+    if (!request) {
+        status = await_result(handle);
+    } else if (outwaited(handle)) {
+        status = cv_call_result(handle);
+        free(handle);
+        *request = NULL;
+    } else {
         hand_out(handle);
         *request = handle;
-    } else {
-        status = await_result(handle);
     }
     cv_driver_leave(&runtime->driver);
     return status;
 }
 
 /* ---- The public calls ------------------------------------------------------------------------ */
+
+double covey_set_patience(double seconds)
+{
+    double last = patience;
+    patience = seconds > 0 ? seconds : 0;
+    return last;
+}
 
 /* Also leaves the driver. */
 static covey_status collect(covey_request *request)
@@ -204,8 +233,7 @@ covey_status covey_wait_any(covey_request **requests, size_t count, size_t *inde
 static void wait_a_while(cv_driver *driver, covey_request *const *requests, size_t count,
                          double seconds)
 {
-    double span = seconds * (double)CV_SECOND;
-    cv_time deadline = span < (double)CV_NEVER / 2 ? cv_clock_now() + (cv_time)span : CV_NEVER;
+    cv_time deadline = deadline_in(seconds);
     bool resumed = true;
     for (size_t i = 0; i < count; i++) {
         if (requests[i]) {

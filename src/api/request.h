@@ -21,7 +21,7 @@ struct covey_request {
 
     /* Only of a call that does not block. */
     bool *awaited;      /* set at its end, for covey_wait_any; or NULL */
-    bool polled;        /* covey_poll has waited for it in vain */
+    bool polled;        /* it has been waited for in vain */
     covey_done_fn done; /* or NULL */
     void *context;
     cv_duty work;

@@ -73,6 +73,28 @@ static void waiting_for_any_gives_each_as_it_ends(void **state)
     assert_int_equal(index, 4);
 }
 
+static void a_patient_thread_gets_a_request_only_for_a_slow_call(void **state)
+{
+    covey_comm **ranks = ((job *)*state)->ranks;
+    char got = 0;
+    assert_true(covey_set_patience(0.005) == 0);
+    covey_request *slow = await_empty(ranks[0], 1, 1), *request = slow;
+    assert_non_null(slow);
+
+    assert_true(covey_set_patience(1e300) == 0.005);
+    assert_ok(covey_send(ranks[1], "x", 1, 0, 2, NULL));
+    assert_ok(covey_recv(ranks[0], &got, 1, 1, 2, NULL, &request));
+    assert_true(!request && got == 'x');
+    assert_ok(covey_send(ranks[1], "y", 1, 0, 2, NULL));
+    assert_fails(covey_recv(ranks[0], NULL, 0, 1, 2, NULL, &request), COVEY_ERR_TRUNCATED, "tag 2");
+    assert_null(request);
+
+    covey_set_patience(-1);
+    assert_true(covey_set_patience(0) == 0);
+    send_empty(ranks[1], 0, 1);
+    assert_ok(covey_wait(slow));
+}
+
 /* ---- Cancelling ------------------------------------------------------------------------------ */
 
 static void dawdle(rng *generator)
@@ -347,6 +369,7 @@ int main(void)
         cmocka_unit_test(a_test_gives_the_result_once_there_is_one),
         cmocka_unit_test(waiting_for_all_gives_the_first_failure),
         cmocka_unit_test(waiting_for_any_gives_each_as_it_ends),
+        cmocka_unit_test(a_patient_thread_gets_a_request_only_for_a_slow_call),
         cmocka_unit_test(a_poll_gives_up_and_frees_nothing),
         cmocka_unit_test(a_cancelled_receive_loses_no_message),
         cmocka_unit_test(a_receive_that_has_begun_runs_to_its_end),
