@@ -5,6 +5,7 @@ It also times how long Ctrl-C takes to end a call that is stuck.
 
 from __future__ import annotations
 
+import itertools
 import os
 import signal
 import statistics
@@ -32,7 +33,7 @@ def time_allreduce(world: covey.Comm, nbytes: int, seconds: float) -> float:
     def batch(calls: int) -> float:
         world.barrier()
         began = time.perf_counter()
-        for _ in range(calls):
+        for _ in itertools.repeat(None, calls):  # as in timeit: range makes an object a turn
             world.allreduce(send, recv)
         return slowest(world, time.perf_counter() - began) / calls
 

@@ -198,6 +198,12 @@ static bool holds_exactly(const call *c, const view *array, const char *name, si
                   array->bytes % unit ? " and part of another" : "", count / c->scale);
 }
 
+/* A division takes as long as all the other checks, and most divisors are powers of two. */
+static size_t quotient(size_t dividend, size_t divisor)
+{
+    return divisor & (divisor - 1) ? dividend / divisor : dividend >> __builtin_ctzll(divisor);
+}
+
 static bool take_count(const operation *self, call *c)
 {
     size_t size = (size_t)c->size;
@@ -208,11 +214,11 @@ static bool take_count(const operation *self, call *c)
 
     bool by_send = !c->recv || (c->send && send_blocks <= recv_blocks);
     size_t parts = by_send ? send_blocks : recv_blocks;
-    size_t count = (by_send ? self->send.bytes : c->recv->bytes) / c->element;
-    if (count / c->scale % parts != 0)
+    size_t count = quotient(by_send ? self->send.bytes : c->recv->bytes, c->element);
+    if (parts > 1 && count / c->scale % parts != 0)
         return reject("send has %zu elements, which %d ranks cannot share equally",
                       count / c->scale, c->size);
-    c->count = count / parts;
+    c->count = quotient(count, parts);
     return holds_exactly(c, c->send, "send", c->count * send_blocks) &&
            holds_exactly(c, c->recv, "recv", c->count * recv_blocks);
 }

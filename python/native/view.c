@@ -45,6 +45,7 @@ static bool fall_back_on_dlpack(view *taken, PyObject *array, const char *name)
 
 static bool view_of_buffer(view *taken, PyObject *array, const char *name)
 {
+    view_look_for_numpy();
     Py_buffer *buffer = &taken->buffer;
     if (PyObject_GetBuffer(array, buffer, PyBUF_RECORDS_RO) < 0)
         return fall_back_on_dlpack(taken, array, name);
@@ -62,7 +63,7 @@ static bool view_of_buffer(view *taken, PyObject *array, const char *name)
 
 bool view_of(view *taken, PyObject *array, const char *name)
 {
-    return view_of_memory(taken, array) ||
+    return view_of_ndarray(taken, array) || view_of_memory(taken, array) ||
            (PyObject_CheckBuffer(array) ? view_of_buffer : view_of_dlpack)(taken, array, name);
 }
 

@@ -57,7 +57,11 @@ const char *view_type_name(const view *taken);
 /* The first step of view_take, and its ways to get at memory apart from the buffer protocol. */
 bool view_of(view *taken, PyObject *array, const char *name);
 bool view_of_dlpack(view *taken, PyObject *array, const char *name);
-bool view_of_memory(view *taken, PyObject *array); /* false, and no error, unless it is a Memory */
+bool view_of_memory(view *taken, PyObject *array);  /* false, and no error, unless it is a Memory */
+bool view_of_ndarray(view *taken, PyObject *array); /* likewise, unless it is a plain NumPy array */
+
+/* view_of_ndarray knows no array until this has found NumPy, which it never imports. */
+void view_look_for_numpy(void);
 
 /* A covey.Memory over bytes of Covey's, which it passes to `release` in the end or on failure. */
 PyObject *memory_adopt(void *data, size_t bytes, void (*release)(void *data));

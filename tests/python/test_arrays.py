@@ -85,6 +85,25 @@ class Accepted(LocalJob):
             (Memory.of(tensor).address, Memory.of(tensor).nbytes), (tensor.data_ptr(), 4)
         )
 
+    def test_numpys_arrays_are_read_as_their_buffers_are(self):
+        """They have a short cut, which a memoryview of the same array does not take."""
+
+        def summed(array):
+            room = numpy.zeros(24 * 32, "u1")
+            try:
+                world.allreduce(array, Memory.of(room[: array.nbytes], DType.BF16))
+            except ArgumentError as error:  # It names the type that was found.
+                return str(error), Memory.of(array).address, Memory.of(array).nbytes
+
+        with covey.init() as world:
+            for letter in "?bBhHiIlLqQefdgFDG":
+                for order in "<>" if letter not in "gG" else "=":
+                    whole = numpy.ones((2, 3, 4), order + letter)
+                    for part in whole, whole[1, :2], whole[:0], whole[1, 1, 2:]:
+                        self.assertEqual(summed(part), summed(memoryview(part)))
+                        self.assertIn("send holds", summed(part)[0])
+            self.assertEqual(Memory.of(numpy.array(1.0)).nbytes, 8)
+
     @on_every_rank
     def test_records_move_as_bytes(self, world):
         mine = numpy.array([(world.rank, b"ab")], [("Oh", ">i4"), ("name", "S3")])
@@ -127,6 +146,7 @@ def refusals(world):
         (lambda: world.allreduce(OnlyDLPack(frozen())), "send is read-only"),
         (lambda: world.allreduce(floats(), frozen()), "recv is read-only"),
         (lambda: world.allreduce(Memory(8, 1, DType.U8, read_only=True)), "read-only"),
+        (lambda: world.allreduce(numpy.broadcast_to(floats(), (1, 6))), "send is read-only"),
         (lambda: world.allreduce(b"bytes"), "send is read-only"),
         (lambda: world.allreduce(floats()[::2]), "send is not contiguous"),
         (lambda: world.allreduce(floats()[::-1]), "send is not contiguous"),
