@@ -126,6 +126,20 @@ class Failures(Forks):
         else:
             dist.send(values(1, 5), 0)
 
+    @on_ranks(4)
+    def test_a_monitored_barrier_names_all_who_are_missing(self, rank):
+        watched, gloo = dist.new_group(), dist.new_group(backend="gloo")
+        for group in None, watched, gloo:
+            dist.monitored_barrier(group)
+        if rank == 0:
+            watched.comm.probe(2)  # It has reported.
+            with self.assertRaisesRegex(covey.TimedOutError, "from ranks 1, 3:") as caught:
+                dist.monitored_barrier(watched, BRIEFLY, wait_all_ranks=True)
+            self.assertEqual(caught.exception.ranks, (1, 3))
+        elif rank == 2:
+            self.assertRaises(covey.TimedOutError, dist.monitored_barrier, watched)
+        dist.barrier()
+
     @on_ranks(2)
     def test_the_timeout_of_a_new_group(self, rank):
         if rank == 0:

@@ -12,10 +12,10 @@ import torch
 import torch.distributed as dist
 
 from .. import Comm, ConfigError, TimedOutError, init
+from . import _monitored
 from ._group import ProcessGroup
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.1
-_RANKS_NAMED = 8
 
 
 class _StoreChannel:
@@ -74,11 +74,9 @@ class _StoreChannel:
 
     def _timed_out(self) -> TimedOutError:
         absent = [rank for rank, key in enumerate(self._awaited) if not self._store.check([key])]
-        names = ", ".join(map(str, absent[:_RANKS_NAMED]))
         error = TimedOutError(
             f"cannot form a group of {self._size} in {self._seconds:g} s: "
-            f"PyTorch's store has nothing from rank{'s' * (len(absent) > 1)} {names}"
-            f"{' and others' * (len(absent) > _RANKS_NAMED)}"
+            f"PyTorch's store has nothing from {_monitored.name_ranks(absent)}"
         )
         error.ranks = tuple(absent)
         return error
@@ -95,6 +93,7 @@ def create_group(options: Any) -> ProcessGroup:
     if torch.__version__ < (2, 7):
         # Before that, its C++ lets a Work that is written in Python die, and then waits for ever.
         raise ConfigError(f"Covey's backend needs PyTorch 2.7 or later, not {torch.__version__}")
+    _monitored.admit(ProcessGroup)
     seconds = options.timeout.total_seconds()
     world = dist.group.WORLD
     if options.global_ranks_in_group and isinstance(world, ProcessGroup):

@@ -6,6 +6,7 @@ import contextlib
 import math
 import operator
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from .. import ANY_PEER, Compressor, Memory, MismatchError, Op
-from . import _sparse
+from . import _monitored, _sparse
 from ._base import BaseGroup, Started, collective, message
 from ._staging import OPS, RefusedError, Staging, as_it_is, counts, reduction, width
 from ._work import ENDED
@@ -71,6 +72,15 @@ class ProcessGroup(BaseGroup):
         with self.patience(seconds) if seconds > 0 else contextlib.nullcontext():
             own = staging.calls.barrier()
         return [*{request: None for work in earlier for request in work.requests}, own], []
+
+    def monitored_barrier(
+        self, timeout: timedelta | None = None, wait_all_ranks: bool = False
+    ) -> None:
+        """Rank 0 names every rank that is missing, whatever `wait_all_ranks` is."""
+        # To Covey, 0 would mean no limit.
+        seconds = self._seconds if timeout is None else max(timeout.total_seconds(), 1e-3)
+        with self.patience(seconds):
+            _monitored.call_the_roll(self.comm)
 
     def allreduce(self, tensors: list[Tensor], opts: Any = _PLAIN) -> dist.Work:
         """Python is most of the time of a small one, so the commonest case skips all it can."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import threading
 from collections.abc import Callable, Sequence
 
@@ -40,6 +41,9 @@ OPS = {
     int(_KINDS.BXOR): Op.BXOR,
 }
 """By a ReduceOp's hash, which is its kind's number, and much quicker to get than the kind."""
+
+_Pairs = list[tuple[torch.Tensor, torch.Tensor]]
+"""Staged copies, each beside the caller's tensor."""
 
 
 class RefusedError(ArgumentError):
@@ -113,20 +117,34 @@ class Staging:
         if _is_flat(tensor):
             return _memory(tensor)
         flat = _flat_like(tensor)
-        self.afterwards(lambda: tensor.data.copy_(flat))
+        self.afterwards(lambda: _copy_back([(flat, tensor)]))
         return _memory(flat.copy_(tensor.detach()) if read else flat)
 
     def read_all(self, tensors: Sequence[torch.Tensor]) -> Memory:
         """The tensors, end to end."""
-        joined, parts = self._join(tensors)
-        for part, tensor in parts:
-            part.copy_(tensor.detach())
-        return _memory(joined)
+        tensors, joined = self._join(tensors)
+        room = _memory(joined)
+        if places := _places(room, tensors):
+            for place, own in places:
+                ctypes.memmove(place, own.address, own.nbytes)
+        else:
+            for part, tensor in _parts(joined, tensors):
+                part.copy_(tensor.detach())
+        return room
 
     def write_all(self, tensors: Sequence[torch.Tensor]) -> Memory:
-        joined, parts = self._join(tensors)
-        self.afterwards(lambda: [tensor.data.copy_(part) for part, tensor in parts])
-        return _memory(joined)
+        tensors, joined = self._join(tensors)
+        room = _memory(joined)
+
+        def deliver() -> None:
+            if places := _places(room, tensors):
+                for place, own in places:
+                    ctypes.memmove(own.address, place, own.nbytes)
+            else:
+                _copy_back(_parts(joined, tensors))
+
+        self.afterwards(deliver)
+        return room
 
     def afterwards(self, step: Callable[[], object]) -> None:
         """Has `finish` run `step`."""
@@ -135,8 +153,7 @@ class Staging:
     def finish(self) -> None:
         """Once the call has succeeded, puts its results where the caller expects them."""
         if self._steps:
-            # Inference mode may write to tensors of either mode, and keeps autograd out.
-            with self._lock, torch.inference_mode():
+            with self._lock:
                 if self.stream is None:
                     self._run_steps()
                 elif self._steps:
@@ -166,18 +183,41 @@ class Staging:
                 raise RefusedError(f"cannot use {tensor.device}: {error}") from error
         return tensor
 
-    def _join(
-        self, tensors: Sequence[torch.Tensor]
-    ) -> tuple[torch.Tensor, list[tuple[torch.Tensor, torch.Tensor]]]:
-        """New room for one tensor for each rank, and each beside its part of that room."""
+    def _join(self, tensors: Sequence[torch.Tensor]) -> tuple[list[torch.Tensor], torch.Tensor]:
+        """One tensor for each rank, admitted, and new room for them all."""
         if len(tensors) != self._comm.size:
             raise RefusedError(f"the list has {len(tensors)} tensors for {self._comm.size} ranks")
         tensors = [self._admit(tensor) for tensor in tensors]
-        if len(dtypes := {str(tensor.dtype) for tensor in tensors}) > 1:
-            raise RefusedError(f"the list mixes {' and '.join(sorted(dtypes))}")
-        lengths = [tensor.numel() for tensor in tensors]
-        joined = tensors[0].new_empty(sum(lengths))
-        return joined, [(part.view(t.shape), t) for part, t in zip(joined.split(lengths), tensors)]
+        if len(dtypes := {tensor.dtype for tensor in tensors}) > 1:
+            raise RefusedError(f"the list mixes {' and '.join(sorted(map(str, dtypes)))}")
+        return tensors, tensors[0].new_empty(sum(tensor.numel() for tensor in tensors))
+
+
+def _places(room: Memory, tensors: Sequence[torch.Tensor]) -> list[tuple[int, Memory]]:
+    """Each tensor's address in `room` and its own memory, or nothing unless all are ordinary.
+
+    To copy those bytes takes a tenth of the time in which PyTorch makes a view and copies that.
+    """
+    places, place = [], room.address
+    for own in map(as_it_is, tensors):
+        if own is None:
+            return []
+        places.append((place, own))
+        place += own.nbytes
+    # A tensor may have been resized since the room was made.
+    return places if place == room.address + room.nbytes else []
+
+
+def _parts(joined: torch.Tensor, tensors: Sequence[torch.Tensor]) -> _Pairs:
+    parts = joined.split([tensor.numel() for tensor in tensors])
+    return [(part.view(tensor.shape), tensor) for part, tensor in zip(parts, tensors)]
+
+
+def _copy_back(pairs: _Pairs) -> None:
+    # Inference mode may write to tensors of either mode, and keeps autograd out.
+    with torch.inference_mode():
+        for staged, tensor in pairs:
+            tensor.data.copy_(staged)
 
 
 def _flat_like(tensor: torch.Tensor) -> torch.Tensor:
