@@ -32,10 +32,10 @@ static covey_status consult_launcher(covey_options *options, cv_gatherer **gathe
 }
 
 /*
- * `covey run --elastic` gives each process a socket, its lifeline. A process that has become a
- * member writes its card's nonce there, as a note of 16 hexadecimal digits. So the launcher knows
- * whether to start founders or joiners, and when the process exits, it hands the note to the
- * others.
+ * With --elastic or hosts, `covey run` gives each process a socket, its lifeline. A process that
+ * has become a member writes its card's nonce there, as a note of 16 hexadecimal digits. So the
+ * launcher knows whether to start founders or joiners, and when the process fails, it hands the
+ * note to the others.
  */
 #define NOTE_BYTES 16
 
@@ -53,8 +53,9 @@ static bool find_lifeline(const covey_options *options, int *fd)
     *fd = (int)cv_min(strtoul(name, &inode, 10), INT_MAX);
     if (fstat(*fd, &about) == 0 && about.st_ino == strtoull(inode, NULL, 10))
         return true;
-    cv_warn(&options->log, "cannot tell covey run that the job has formed: descriptor %d is gone",
-            *fd);
+    if (cv_settings_has(&options->settings, CV_SETTING_MIN_SIZE)) /* only then must it know */
+        cv_warn(&options->log,
+                "cannot tell covey run that the job has formed: descriptor %d is gone", *fd);
     return false;
 }
 

@@ -85,12 +85,11 @@ class Ssh(cluster.Cluster):
         self.assertRegex(result.stderr, r"(?m)^\[0\] .*rank 1 \(node3")
         self.assertIn("covey run: rank 1 (on node3) was killed by signal 9", result.stderr)
 
-    def test_a_lone_survivor_is_told_of_the_exit_and_gets_a_joiner(self):
+    def kill_the_first_of_two(self, flag, worlds):
         """Half of a job, without its first rank, has no quorum unless the exit was witnessed."""
-        done = self.folder / "done"
+        done = self.folder / secrets.token_hex(4)
         rank = tool.program("elastic_rank")
-        flags = "--hosts=node2,node3", "--elastic=1:2", "--no-tag"
-        with tool.start(*self.command(*flags, rank, done)) as job:
+        with tool.start(*self.command("--hosts=node2,node3", "--no-tag", flag, rank, done)) as job:
             for _ in range(2):
                 self.assertIn(" of 2", job.stdout.readline())
             [first] = (
@@ -100,10 +99,18 @@ class Ssh(cluster.Cluster):
                 and b"COVEY_RANK=0" in Path(f"/proc/{pid}/environ").read_bytes()
             )
             os.kill(first, signal.SIGKILL)
-            worlds = [job.stdout.readline().partition(": ")[2] for _ in range(3)]
+            seen = [job.stdout.readline().strip().partition(": ")[2] for _ in worlds]
             done.touch()
             result = tool.finish(job)
-        self.assertCountEqual(worlds, ["0 of 1\n", "0 of 2\n", "1 of 2\n"], result.stderr)
+        self.assertCountEqual(seen, worlds, result.stderr)
+        return result
+
+    def test_a_lone_survivor_is_told_of_the_exit_and_may_go_on(self):
+        result = self.kill_the_first_of_two("--grace=1000", ["0 of 1"])
+        self.assertEqual(result.returncode, 128 + signal.SIGKILL, result.stderr)
+
+    def test_in_an_elastic_job_it_also_gets_a_joiner(self):
+        result = self.kill_the_first_of_two("--elastic=1:2", ["0 of 1", "0 of 2", "1 of 2"])
         self.assertEqual(result.returncode, 0, result.stderr)
 
     def test_a_signal_is_forwarded_and_the_status_returned(self):

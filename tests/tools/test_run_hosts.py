@@ -61,7 +61,9 @@ class Files(unittest.TestCase):
             ("[nope]", "1: expected an IPv6 address"),
             ("a" * 1000, "1: the line is too long"),
             ("a\n".encode("utf-16"), "1: this is UTF-16"),
-            ('[{"ssh": "a"},\n{"ssh": "b",}]', "2: string or '}' expected"),
+            ('[{"ssh": "a"},\n{"ssh": "b",}]', "2: JSON allows no comma"),
+            ('[{"ssh": "a"},\n{"ssh" "b"}]', "2: ':' expected"),
+            ('[\n{"ssh": "a"},\n]', "3: JSON allows no comma before a closing bracket"),
             ('[{"ssh": "a"},\n\n{"host": "b"}]', "3: expected an object with"),
             (
                 '{"x": [1],\n"hosts": [\n{"ssh": "a"},\n{"ssh": "b", "ips": 7}]}',

@@ -72,7 +72,6 @@ static int start_rank(agent *self, tunnel_frame *frame)
     self->grace = tunnel_take_number(frame);
     self->kill_after = tunnel_take_number(frame);
     self->patience = tunnel_take_number(frame);
-    bool is_elastic = tunnel_take_number(frame) != 0;
     if (!folder || !take_environment(frame) || frame->at == frame->end)
         return cli_fail("the launcher's orders are malformed");
     if (chdir(folder) != 0 || setenv("PWD", folder, 1) != 0)
@@ -85,7 +84,7 @@ static int start_rank(agent *self, tunnel_frame *frame)
     for (char **word = argv; (*word = tunnel_take(frame));)
         word++;
     rank_recipe recipe = {
-        .argv = argv, .in = in[0], .out = out[1], .err = STDERR_FILENO, .is_elastic = is_elastic};
+        .argv = argv, .in = in[0], .out = out[1], .err = STDERR_FILENO, .takes_notes = true};
     int status = ranks_start(&self->set, 0, &recipe);
     if (status != 0)
         cli_fail("cannot run '%s': %s", argv[0], strerror(errno));

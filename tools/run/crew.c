@@ -79,6 +79,7 @@ int crew_start(crew *self, int rank, const char *members)
     if (outputs->err < 0 || !export_place(self, rank, members))
         return EXIT_FAILURE;
 
+    bool is_elastic = self->plan->min_size > 0;
     proxy_plan proxy = {self->plan, &self->seats[rank], self->login_locks};
     rank_recipe recipe = {.argv = self->plan->argv,
                           .stand_in = self->plan->hosts ? proxy_run : NULL,
@@ -86,9 +87,9 @@ int crew_start(crew *self, int rank, const char *members)
                           .in = rank == 0 ? STDIN_FILENO : -1,
                           .out = outputs->out,
                           .err = outputs->err,
-                          .is_elastic = self->plan->min_size > 0};
+                          .takes_notes = is_elastic};
     int status = ranks_start(&self->set, rank, &recipe), cause = errno;
-    if (!recipe.is_elastic) {
+    if (!is_elastic) {
         close(outputs->out);
         close(outputs->err);
     }

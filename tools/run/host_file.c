@@ -130,13 +130,25 @@ static bool read_entries(const host_file *file, json_t *root, const char *key,
     return true;
 }
 
+/* The commonest mistake, which Jansson calls only an unexpected token. */
+static bool follows_comma(const host_file *file, const char *place)
+{
+    if (*place != ']' && *place != '}')
+        return false;
+    while (place > file->text && strchr(BLANKS, place[-1]))
+        place--;
+    return place > file->text && place[-1] == ',';
+}
+
 static bool read_json(const host_file *file)
 {
     json_error_t fault;
     json_t *root = json_loads(file->text, JSON_REJECT_DUPLICATES, &fault);
-    if (!root)
-        return fail_at(file, file->text + (fault.position > 0 ? fault.position - 1 : 0),
-                       fault.text);
+    if (!root) {
+        const char *place = file->text + (fault.position > 0 ? fault.position - 1 : 0);
+        const char *comma = "JSON allows no comma before a closing bracket";
+        return fail_at(file, place, follows_comma(file, place) ? comma : fault.text);
+    }
     const json_t *variables = json_object_get(root, "envs");
     bool ok =
         read_entries(file, root, json_is_object(root) ? "hosts" : NULL, add_entry) &&

@@ -127,8 +127,6 @@ static double replace_failures(keeper *self, double now)
     char fate[64];
     int rank;
     while ((rank = elastic_next_failure(&self->elastic, now, fate, sizeof fate)) >= 0) {
-        if (self->plan->hosts) /* on one host, the ranks see for themselves */
-            ranks_announce_exit(&self->crew.set, rank);
         if (!self->is_ending)
             ranks_signal_remains(&self->crew.set, rank, SIGTERM);
         bool is_too_late = self->elastic.seats[rank].restart_at && elastic_is_over(&self->elastic);
@@ -152,6 +150,8 @@ static bool supervise(keeper *self)
 {
     for (;;) {
         bool has_children = ranks_reap(&self->crew.set);
+        if (self->plan->hosts) /* on one host, the ranks see for themselves */
+            ranks_announce_failures(&self->crew.set);
         double now = clock_seconds(), restart_at = NEVER;
         self->is_ending |= self->kill_at != NEVER;
         if (self->plan->min_size)

@@ -53,7 +53,6 @@ static void send_start(tunnel *wire, const launch_plan *job)
     tunnel_put_number(wire, job->grace);
     tunnel_put_number(wire, job->kill_after);
     tunnel_put_number(wire, job->host_timeout);
-    tunnel_put_number(wire, job->min_size > 0);
     for (char *const *entry = os_environment(); *entry; entry++)
         if (is_sent(job, *entry))
             tunnel_put(wire, *entry);

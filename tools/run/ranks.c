@@ -106,7 +106,7 @@ static void become_rank(const rank_set *set, const inheritance *from)
     int lifeline = fcntl(from->lifeline, F_DUPFD, LIFELINE_FD);
     if (lifeline < 0)
         fcntl(lifeline = from->lifeline, F_SETFD, 0);
-    if ((recipe->is_elastic && !name_lifeline(lifeline)) ||
+    if ((recipe->takes_notes && !name_lifeline(lifeline)) ||
         setrlimit(RLIMIT_NOFILE, &set->descriptors) != 0)
         return;
     sigset_t none;
@@ -184,12 +184,16 @@ void ranks_pass_note(int lifeline, const char *note)
         send(lifeline, note, RANKS_NOTE_BYTES, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-void ranks_announce_exit(rank_set *set, int rank)
+void ranks_announce_failures(rank_set *set)
 {
-    rank_process *ended = &set->ranks[rank];
-    for (int i = 0; i < set->size && ranks_is_member(ended) && ended->is_gone; i++)
-        if (set->ranks[i].running)
-            ranks_pass_note(set->ranks[i].lifeline, ended->note);
+    for (rank_process *ended = set->ranks; ended < set->ranks + set->size; ended++) {
+        if (ended->running || ended->status == 0 || ended->is_announced)
+            continue;
+        ended->is_announced = true;
+        for (int i = 0; i < set->size && ranks_is_member(ended) && ended->is_gone; i++)
+            if (set->ranks[i].running)
+                ranks_pass_note(set->ranks[i].lifeline, ended->note);
+    }
 }
 
 static rank_process *find_running(const rank_set *set, pid_t pid)

@@ -11,8 +11,9 @@
 #define RANKS_KILL_PATIENCE 10.0
 
 /*
- * In an elastic job, notes of this length pass over a rank's lifeline. covey_init writes one that
- * stands for the process, and takes each that it reads as proof that some process has exited.
+ * In a job that is elastic or on several hosts, notes of this length pass over a rank's lifeline.
+ * covey_init writes one that stands for the process, and takes each that it reads as proof that
+ * some process has exited.
  */
 #define RANKS_NOTE_BYTES 16
 
@@ -27,13 +28,14 @@ typedef struct rank_recipe {
     const void *context;
 
     int in, out, err; /* `in` may be -1, for /dev/null */
-    bool is_elastic;  /* covey_init is to say when the process has become a member */
+    bool takes_notes; /* covey_init is to say when the process has become a member */
 } rank_recipe;
 
 typedef struct rank_process {
     pid_t pid; /* also its process group */
     bool running, is_stand_in;
     bool is_gone; /* so is every process that shared its lifeline */
+    bool is_announced;
     char note[RANKS_NOTE_BYTES + 1];
     int lifeline;    /* this end of it */
     int status;      /* from waitpid */
@@ -65,8 +67,9 @@ bool ranks_is_member(rank_process *rank);
 /* A note that finds no room is dropped. */
 void ranks_pass_note(int lifeline, const char *note);
 
-/* Tells the others, if this rank was a member and has certainly exited. */
-void ranks_announce_exit(rank_set *set, int rank);
+/* Tells the others, once, of each member that has failed and has certainly exited. One that ends
+ * well says goodbye itself, and a note might overtake that. */
+void ranks_announce_failures(rank_set *set);
 
 /* Sends a signal, once, to each rank and to each process that the ranks started. */
 void ranks_signal(const rank_set *set, int number);

@@ -13,7 +13,7 @@
 #include <stddef.h>
 
 /* The launcher starts the agent with this flag, which changes whenever the frames do. */
-#define TUNNEL_AGENT_FLAG "--agent=1"
+#define TUNNEL_AGENT_FLAG "--agent=2"
 
 #define TUNNEL_EXTRA_FDS 3
 
@@ -26,7 +26,7 @@ typedef enum tunnel_type {
 
     TUNNEL_HEARTBEAT, /* these four go to the agent */
     TUNNEL_SURVEY,    /* how many ports. The answer: $SSH_CONNECTION, port... */
-    TUNNEL_START,     /* folder, grace, kill-after, patience, is elastic, NAME=value..., "", argv */
+    TUNNEL_START,     /* folder, grace, kill-after, patience, NAME=value..., "", argv */
     TUNNEL_SIGNAL,    /* its index in tunnel_signals */
 
     TUNNEL_NOTE, /* either way, for the lifeline at the other end */
