@@ -53,13 +53,13 @@ static covey_status start_listening(covey_seed *seed, cv_error *error)
     cv_network network = {0};
     cv_job_config config = {
         .settings = &options->settings, .log = &options->log, .addresses = network.addresses};
+    CV_TRY(cv_host_describe(&config.host, error));
     CV_TRY(cv_random(&config.nonce, sizeof config.nonce, error));
     CV_TRY(cv_poller_create(&seed->poller, error));
     cv_link_config links = {.poller = seed->poller, .key = &seed->key, .log = &options->log};
     CV_TRY(cv_network_open(&network, &options->settings, NULL, links, error));
     memcpy(config.links, network.links, sizeof config.links);
     config.address_count = (int)network.address_count;
-    cv_host_describe(&config.host);
     config.now = cv_clock_now();
     cv_rendezvous_start(&seed->rendezvous, &config);
     return COVEY_OK;

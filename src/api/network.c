@@ -126,7 +126,8 @@ static covey_status offer_interfaces(cv_network *network, const char *names, uin
         char pattern[CV_HOST_CAPACITY];
         cv_span_copy(cv_span_trim(cv_span_take_until(&rest, ",")), pattern);
         cv_address found[CV_CARD_ADDRESSES];
-        size_t count = cv_interface_addresses(pattern, found, CV_CARD_ADDRESSES);
+        size_t count;
+        CV_TRY(cv_interface_addresses(pattern, found, CV_CARD_ADDRESSES, &count, error));
         for (size_t i = 0; i < count; i++)
             offer(network, found[i], port);
         offered += count;
@@ -139,15 +140,17 @@ static covey_status offer_interfaces(cv_network *network, const char *names, uin
                    cv_span_excerpt(cv_span_of(names)).text, cv_interface_names().text);
 }
 
-static void offer_all(cv_network *network, uint16_t port)
+static covey_status offer_all(cv_network *network, uint16_t port, cv_error *error)
 {
     cv_address found[CV_CARD_ADDRESSES];
     /* The network that leads to the seed most likely leads to the other ranks too. */
     if (network->seed_count > 0 && cv_address_source_for(&network->seeds[0], &found[0]))
         offer(network, found[0], port);
-    size_t count = cv_address_list_own(found, CV_CARD_ADDRESSES);
+    size_t count;
+    CV_TRY(cv_address_list_own(found, CV_CARD_ADDRESSES, &count, error));
     for (size_t i = 0; i < count; i++)
         offer(network, found[i], port);
+    return COVEY_OK;
 }
 
 static covey_status list_addresses(cv_network *network, const cv_settings *settings,
@@ -168,7 +171,7 @@ static covey_status list_addresses(cv_network *network, const cv_settings *setti
     if (settings->interface[0])
         CV_TRY(offer_interfaces(network, settings->interface, port, error));
     else
-        offer_all(network, port);
+        CV_TRY(offer_all(network, port, error));
     offer(network, cv_address_loopback(CV_FAMILY_IPV4, 0), port);
     return COVEY_OK;
 }

@@ -50,6 +50,7 @@ static covey_status get_ready(cv_runtime *runtime, cv_network *network, cv_job_c
     const covey_options *options = &runtime->options;
     cv_forced forced[CV_COLLECTIVE_KINDS];
     CV_TRY(cv_select_parse(options->settings.algorithm, forced, error));
+    CV_TRY(cv_host_describe(&job->host, error));
     CV_TRY(cv_random(&job->nonce, sizeof job->nonce, error));
     CV_TRY(cv_network_plan_rdma(&runtime->options.settings, error));
     CV_TRY(cv_poller_create(&runtime->poller, error));
@@ -95,7 +96,6 @@ static covey_status start_job(cv_runtime *runtime, cv_error *error)
     memcpy(config.links, network.links, sizeof config.links);
     config.address_count = (int)network.address_count;
     config.seed_count = (int)network.seed_count;
-    cv_host_describe(&config.host);
     config.now = cv_clock_now();
     cv_job_start(&runtime->job, &config);
     return COVEY_OK;

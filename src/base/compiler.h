@@ -11,6 +11,15 @@
 #define CV_APART __attribute__((noinline))
 #define CV_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
+/* For #if: whether this build has AddressSanitizer or ThreadSanitizer. */
+#ifdef __clang__
+#define CV_ASAN __has_feature(address_sanitizer)
+#define CV_TSAN __has_feature(thread_sanitizer)
+#else
+#define CV_ASAN __SANITIZE_ADDRESS__
+#define CV_TSAN __SANITIZE_THREAD__
+#endif
+
 #define CV_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CV_CONTAINER(pointer, type, field) ((type *)((char *)(pointer)-offsetof(type, field)))
 

@@ -1,5 +1,7 @@
 #include "base/cursor.h"
 
+#include "base/span.h"
+
 void cv_put_text(cv_writer *writer, const char *text)
 {
     size_t length = strlen(text);
@@ -18,8 +20,7 @@ void cv_get_text(cv_reader *reader, char *out, size_t capacity)
     }
     cv_get_bytes(reader, out, length);
     out[length] = '\0';
-    for (size_t i = 0; i < length; i++) {
-        if ((unsigned char)out[i] < ' ' || out[i] == '\x7f')
-            out[i] = '?';
-    }
+    for (char *zero; (zero = memchr(out, '\0', length));)
+        *zero = '?';
+    cv_make_printable(out);
 }

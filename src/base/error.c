@@ -2,9 +2,10 @@
 
 #include <errno.h>
 #include <stdarg.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "base/span.h"
 
 void cv_error_set(cv_error *error, covey_status status, int rank, const char *format, ...)
 {
@@ -14,9 +15,15 @@ void cv_error_set(cv_error *error, covey_status status, int rank, const char *fo
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
 
+    cv_make_printable(text);
     error->status = status;
     error->rank = rank;
     memcpy(error->text, text, strlen(text) + 1);
+}
+
+bool cv_ran_out(int code)
+{
+    return code == ENOMEM || code == EMFILE || code == ENFILE || code == ENOBUFS || code == ENOSPC;
 }
 
 covey_status cv_fail_errno(cv_error *error, int code, const char *format, ...)
@@ -27,9 +34,7 @@ covey_status cv_fail_errno(cv_error *error, int code, const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
 
-    bool ran_out =
-        code == ENOMEM || code == EMFILE || code == ENFILE || code == ENOBUFS || code == ENOSPC;
-    covey_status status = ran_out ? COVEY_ERR_RESOURCE : COVEY_ERR_SYSTEM;
+    covey_status status = cv_ran_out(code) ? COVEY_ERR_RESOURCE : COVEY_ERR_SYSTEM;
     return cv_fail(error, status, "%s: %s", text, strerror(code));
 }
 

@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/span.h"
+
 void cv_log_write(const cv_log *log, covey_log_level level, const char *format, ...)
 {
     static const char *const level_names[] = {"", "error", "warning", "info", "debug"};
@@ -14,6 +16,7 @@ void cv_log_write(const cv_log *log, covey_log_level level, const char *format, 
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
+    cv_make_printable(line);
 
     if (log->sink)
         log->sink(log->context, level, line);

@@ -5,7 +5,7 @@
 #define SMALLEST_LOG 8
 
 /* A recycled block would hide a use after free from the sanitizer. */
-#ifdef __SANITIZE_ADDRESS__
+#if CV_ASAN
 #define MOST_KEPT ((size_t)0)
 #else
 #define MOST_KEPT (4 * CV_MIB)

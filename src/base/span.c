@@ -90,6 +90,15 @@ bool cv_span_printable(cv_span text)
     return true;
 }
 
+void cv_make_printable(char *text)
+{
+    for (size_t left = strlen(text), length; left > 0; text += length, left -= length) {
+        length = printable_length((const uint8_t *)text, left);
+        if (length == 0)
+            text[length++] = '?';
+    }
+}
+
 static int lower(char letter)
 {
     return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;

@@ -29,6 +29,9 @@ cv_span cv_span_trim(cv_span text);
 /* Whether `text` is well-formed UTF-8 without control characters. */
 bool cv_span_printable(cv_span text);
 
+/* Puts "?" in place of each byte of a string that keeps it from being so. */
+void cv_make_printable(char *text);
+
 /* These two ignore the case of ASCII letters. The distance counts insertions, deletions and
  * replacements, within the first few dozen characters of `word`. */
 bool cv_span_is(cv_span text, const char *word);

@@ -89,14 +89,15 @@ bool cv_address_is_link_local(const cv_address *address)
            (address->bytes[1] & 0xc0) == 0x80;
 }
 
-size_t cv_address_list_own(cv_address *found, size_t capacity)
+covey_status cv_address_list_own(cv_address *found, size_t capacity, size_t *count, cv_error *error)
 {
+    *count = 0;
     struct ifaddrs *interfaces;
     if (getifaddrs(&interfaces) != 0)
-        return 0;
+        return cv_ran_out(errno) ? cv_fail_errno(error, errno, "cannot list the network interfaces")
+                                 : COVEY_OK;
 
     static const cv_family families[] = {CV_FAMILY_IPV4, CV_FAMILY_IPV6};
-    size_t count = 0;
     for (size_t i = 0; i < CV_COUNT_OF(families); i++) {
         for (const struct ifaddrs *each = interfaces; each; each = each->ifa_next) {
             if (!each->ifa_addr || !(each->ifa_flags & IFF_UP))
@@ -104,11 +105,11 @@ size_t cv_address_list_own(cv_address *found, size_t capacity)
             cv_address address = cv_sockaddr_to(each->ifa_addr);
             if (address.family == families[i] && !cv_address_is_loopback(&address) &&
                 !cv_address_is_link_local(&address))
-                count = append_if_new(found, count, capacity, address);
+                *count = append_if_new(found, *count, capacity, address);
         }
     }
     freeifaddrs(interfaces);
-    return count;
+    return COVEY_OK;
 }
 
 /* Connecting a datagram socket only looks the route up. */

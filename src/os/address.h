@@ -38,8 +38,10 @@ cv_address cv_address_loopback(cv_family family, uint16_t port);
 CV_MUST_USE covey_status cv_address_resolve(const char *host, uint16_t port, cv_address *found,
                                             size_t capacity, size_t *count, cv_error *error);
 
-/* Those of the interfaces that are up, IPv4 first, without loopback and IPv6 link-local ones. */
-size_t cv_address_list_own(cv_address *found, size_t capacity);
+/* Those of the interfaces that are up, IPv4 first, without loopback and IPv6 link-local ones.
+ * A system that will not tell has none; only a shortage is a failure. */
+covey_status cv_address_list_own(cv_address *found, size_t capacity, size_t *count,
+                                 cv_error *error);
 
 /* The address that this host would use to reach `target`, with port 0. Sends nothing. */
 bool cv_address_source_for(const cv_address *target, cv_address *source);

@@ -1,5 +1,6 @@
 #include "os/host.h"
 
+#include <errno.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
@@ -24,37 +25,46 @@ static uint64_t hash_text(uint64_t hash, const char *text)
     return cv_hash_bytes(hash, text, strlen(text));
 }
 
-/* Without /proc, the host's name stands in for the boot id. */
-static uint64_t identify_machine(const char *host_name)
+/* Returns an errno. */
+static int read_boot_id(char *id, size_t capacity)
 {
 #ifdef __APPLE__
-    char boot_id[64] = "";
-    size_t length = sizeof boot_id - 1;
-    bool known = sysctlbyname("kern.bootsessionuuid", boot_id, &length, NULL, 0) == 0;
-    return hash_text(0, known ? boot_id : host_name);
+    return sysctlbyname("kern.bootsessionuuid", id, &capacity, NULL, 0) == 0 ? 0 : errno;
 #else
     FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
     if (!file)
-        return hash_text(0, host_name);
-    char boot_id[64];
-    uint64_t machine = hash_text(0, fgets(boot_id, sizeof boot_id, file) ? boot_id : host_name);
+        return errno;
+    int code = fgets(id, (int)capacity, file) ? 0 : ENODATA;
     fclose(file);
-    return machine;
+    return code;
 #endif
 }
 
-/* Without /proc, the first own address stands in for the network namespace. */
-static uint64_t identify_network(uint64_t machine, const char *host_name)
+/* Without /proc, the host's name stands in for the boot id. */
+static covey_status identify_machine(cv_host *host, cv_error *error)
 {
-    uint64_t hash = hash_text(machine, host_name);
+    char boot_id[64] = "";
+    int code = read_boot_id(boot_id, sizeof boot_id - 1);
+    host->machine = hash_text(0, code == 0 ? boot_id : host->name);
+    return cv_ran_out(code) ? cv_fail_errno(error, code, "cannot read the boot id") : COVEY_OK;
+}
+
+/* Without /proc, the first own address stands in for the network namespace. */
+static covey_status identify_network(cv_host *host, cv_error *error)
+{
+    host->network = hash_text(host->machine, host->name);
     struct stat space;
-    if (stat("/proc/thread-self/ns/net", &space) == 0 || stat("/proc/self/ns/net", &space) == 0)
-        return cv_hash_word(hash, space.st_ino);
+    if (stat("/proc/thread-self/ns/net", &space) == 0 || stat("/proc/self/ns/net", &space) == 0) {
+        host->network = cv_hash_word(host->network, space.st_ino);
+        return COVEY_OK;
+    }
 
     cv_address first;
-    if (cv_address_list_own(&first, 1) == 0)
-        return hash;
-    return cv_hash_bytes(hash, first.bytes, sizeof first.bytes);
+    size_t count;
+    CV_TRY(cv_address_list_own(&first, 1, &count, error));
+    if (count > 0)
+        host->network = cv_hash_bytes(host->network, first.bytes, sizeof first.bytes);
+    return COVEY_OK;
 }
 
 static void add_core(uint64_t cores[CV_CORE_WORDS], long core)
@@ -78,17 +88,17 @@ static void find_cores(uint64_t cores[CV_CORE_WORDS])
         add_core(cores, core);
 }
 
-void cv_host_describe(cv_host *host)
+covey_status cv_host_describe(cv_host *host, cv_error *error)
 {
     memset(host, 0, sizeof *host);
     if (gethostname(host->name, sizeof host->name - 1) != 0 && host->name[0] == '\0')
         snprintf(host->name, sizeof host->name, "unknown");
     host->pid = (uint32_t)getpid();
     host->user = geteuid();
-    host->machine = identify_machine(host->name);
-    host->network = identify_network(host->machine, host->name);
     find_cores(host->cores);
     host->core_quota = cv_cgroup_core_quota("/proc/self/cgroup", "/sys/fs/cgroup");
+    CV_TRY(identify_machine(host, error));
+    return identify_network(host, error);
 }
 
 char *const *cv_host_environment(void)

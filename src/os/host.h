@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/error.h"
+
 #define CV_HOST_NAME_CAPACITY 65
 #define CV_CORE_WORDS 4
 
@@ -18,7 +20,8 @@ typedef struct cv_host {
     uint32_t core_quota;           /* its container's limit in cores, rounded up; 0: none */
 } cv_host;
 
-void cv_host_describe(cv_host *host);
+/* Fails only for a shortage, in which a guess would put this process on a host of its own. */
+covey_status cv_host_describe(cv_host *host, cv_error *error);
 
 /* True if no such process exists in this pid namespace, or it is a zombie or already exiting. One
  * whose main thread alone has exited is alive, and so is one that the system will not describe. */

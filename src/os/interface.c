@@ -1,5 +1,6 @@
 #include "os/interface.h"
 
+#include <errno.h>
 #include <fnmatch.h>
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -17,23 +18,24 @@ static cv_address address_of(const struct ifaddrs *entry)
     return cv_address_is_link_local(&address) ? (cv_address){0} : address;
 }
 
-size_t cv_interface_addresses(const char *pattern, cv_address *found, size_t capacity)
+covey_status cv_interface_addresses(const char *pattern, cv_address *found, size_t capacity,
+                                    size_t *count, cv_error *error)
 {
+    *count = 0;
     struct ifaddrs *entries;
     if (getifaddrs(&entries) != 0)
-        return 0;
+        return cv_fail_errno(error, errno, "cannot list the network interfaces");
     static const cv_family families[] = {CV_FAMILY_IPV4, CV_FAMILY_IPV6};
-    size_t count = 0;
     for (size_t i = 0; i < CV_COUNT_OF(families); i++) {
-        for (const struct ifaddrs *each = entries; each && count < capacity;
+        for (const struct ifaddrs *each = entries; each && *count < capacity;
              each = each->ifa_next) {
             cv_address address = address_of(each);
             if (address.family == families[i] && fnmatch(pattern, each->ifa_name, 0) == 0)
-                found[count++] = address;
+                found[(*count)++] = address;
         }
     }
     freeifaddrs(entries);
-    return count;
+    return COVEY_OK;
 }
 
 static bool is_first_of_its_name(const struct ifaddrs *entries, const struct ifaddrs *entry)

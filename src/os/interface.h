@@ -9,7 +9,8 @@ typedef struct cv_interface_list {
 } cv_interface_list;
 
 /* The addresses of those whose names match a shell pattern: IPv4 first, and no link-local ones. */
-size_t cv_interface_addresses(const char *pattern, cv_address *found, size_t capacity);
+covey_status cv_interface_addresses(const char *pattern, cv_address *found, size_t capacity,
+                                    size_t *count, cv_error *error);
 
 /* "lo, eth0", for messages. */
 cv_interface_list cv_interface_names(void);

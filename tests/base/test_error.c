@@ -20,6 +20,14 @@ static void text_can_be_prefixed_and_is_cut_to_fit(void **state)
     assert_int_equal(strlen(error.text), CV_ERROR_CAPACITY - 1);
 }
 
+static void text_from_outside_stays_one_harmless_line(void **state)
+{
+    (void)state;
+    cv_error error;
+    cv_error_set(&error, COVEY_ERR_CONFIG, 0, "near '%s'", "\x1b[2J\n\xff\xc2\x9b \xc3\xa9");
+    assert_string_equal(error.text, "near '?[2J???? \xc3\xa9'");
+}
+
 static void errno_tells_shortage_from_failure(void **state)
 {
     (void)state;
@@ -65,6 +73,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(text_can_be_prefixed_and_is_cut_to_fit),
+        cmocka_unit_test(text_from_outside_stays_one_harmless_line),
         cmocka_unit_test(errno_tells_shortage_from_failure),
         cmocka_unit_test(every_status_has_a_name),
         cmocka_unit_test(each_thread_has_its_own_last_error),

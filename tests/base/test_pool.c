@@ -6,7 +6,7 @@
 /* Under AddressSanitizer the pool keeps nothing. */
 static void need_recycling(void)
 {
-#ifdef __SANITIZE_ADDRESS__
+#if CV_ASAN
     skip();
 #endif
 }

@@ -27,13 +27,14 @@ static _Thread_local char this_host;
 /* A test double, put in by the linker. Ranks of different users share no memory, but still meet on
  * the loopback. */
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
-void __real_cv_host_describe(cv_host *host);
-void __wrap_cv_host_describe(cv_host *host);
+covey_status __real_cv_host_describe(cv_host *host, cv_error *error);
+covey_status __wrap_cv_host_describe(cv_host *host, cv_error *error);
 
-void __wrap_cv_host_describe(cv_host *host)
+covey_status __wrap_cv_host_describe(cv_host *host, cv_error *error)
 {
-    __real_cv_host_describe(host);
+    CV_TRY(__real_cv_host_describe(host, error));
     host->user += (uint32_t)this_host;
+    return COVEY_OK;
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 

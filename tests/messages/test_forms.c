@@ -150,7 +150,7 @@ static void pooled_buffers_are_reused_and_outlive_the_job(void **state)
     uintptr_t released = (uintptr_t)first;
     covey_release(first);
     void *third = receive_pooled(&team, 4000, 3);
-#ifndef __SANITIZE_ADDRESS__ /* for which pools keep nothing */
+#if !CV_ASAN /* for which pools keep nothing */
     assert_int_equal((uintptr_t)third, released);
 #endif
     (void)released;

@@ -94,8 +94,11 @@ static void own_addresses_leave_out_loopback_and_start_with_ipv4(void **state)
 {
     (void)state;
     cv_address found[16];
-    assert_int_equal(cv_address_list_own(found, 0), 0);
-    size_t count = cv_address_list_own(found, CV_COUNT_OF(found));
+    size_t count;
+    cv_error error;
+    assert_int_equal(cv_address_list_own(found, 0, &count, &error), COVEY_OK);
+    assert_int_equal(count, 0);
+    assert_int_equal(cv_address_list_own(found, CV_COUNT_OF(found), &count, &error), COVEY_OK);
     for (size_t i = 0; i < count; i++) {
         assert_false(cv_address_is_loopback(&found[i]));
         assert_true(i == 0 || found[i - 1].family <= found[i].family);

@@ -12,13 +12,6 @@
 #include "os/descriptor.h"
 #include "os/shared_memory.h"
 
-/* Their runtimes do not promise to work in the child of a process with threads. */
-#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
-#define SANITIZED true
-#else
-#define SANITIZED false
-#endif
-
 #define MOST_DESCRIPTORS 256
 
 /* In a child, where cmocka's assertions would go on to run the remaining tests. */
@@ -240,7 +233,7 @@ static void an_inherited_job_refuses_calls_and_the_parent_goes_on(void **state)
 static void a_child_runs_a_job_of_its_own(void **state)
 {
     (void)state;
-    if (SANITIZED)
+    if (SANITIZED) /* whose runtimes may not work in the child of a process with threads */
         skip();
     check_beside_a_job(run_own_job);
 }

@@ -6,18 +6,26 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "os/cgroup.h"
 #include "os/host.h"
+#include "os/interface.h"
+
+static void describe(cv_host *host)
+{
+    cv_error error;
+    assert_int_equal(cv_host_describe(host, &error), COVEY_OK);
+}
 
 static void describes_this_process(void **state)
 {
     (void)state;
     cv_host host, again;
-    cv_host_describe(&host);
-    cv_host_describe(&again);
+    describe(&host);
+    describe(&again);
     char name[CV_HOST_NAME_CAPACITY];
     assert_int_equal(gethostname(name, sizeof name), 0);
     assert_string_equal(host.name, name);
@@ -37,7 +45,7 @@ static void cores_follow_the_affinity_mask(void **state)
     CPU_SET(core, &one);
     assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
     cv_host host;
-    cv_host_describe(&host);
+    describe(&host);
     assert_int_equal(sched_setaffinity(0, sizeof before, &before), 0);
 
     uint64_t expected[CV_CORE_WORDS] = {0};
@@ -49,7 +57,7 @@ static void *describe_in_new_network(void *host)
 {
     if (unshare(CLONE_NEWNET) != 0)
         return NULL;
-    cv_host_describe(host);
+    describe(host);
     return host;
 }
 
@@ -57,7 +65,7 @@ static void another_network_namespace_is_the_same_machine(void **state)
 {
     (void)state;
     cv_host here, there;
-    cv_host_describe(&here);
+    describe(&here);
     pthread_t thread;
     void *described;
     assert_int_equal(pthread_create(&thread, NULL, describe_in_new_network, &there), 0);
@@ -66,6 +74,24 @@ static void another_network_namespace_is_the_same_machine(void **state)
         skip();
     assert_int_equal(here.machine, there.machine);
     assert_int_not_equal(here.network, there.network);
+}
+
+static void a_lack_of_descriptors_is_told_and_not_guessed_around(void **state)
+{
+    (void)state;
+    struct rlimit usual;
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);
+    cv_host host;
+    cv_address address;
+    size_t count;
+    cv_error errors[3] = {0};
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, usual.rlim_max}), 0);
+    cv_host_describe(&host, &errors[0]);
+    cv_address_list_own(&address, 1, &count, &errors[1]);
+    cv_interface_addresses("*", &address, 1, &count, &errors[2]);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual), 0);
+    for (size_t i = 0; i < CV_COUNT_OF(errors); i++)
+        assert_int_equal(errors[i].status, COVEY_ERR_RESOURCE);
 }
 
 static void lists_the_environment(void **state)
@@ -155,6 +181,7 @@ int main(void)
         cmocka_unit_test(describes_this_process),
         cmocka_unit_test(cores_follow_the_affinity_mask),
         cmocka_unit_test(another_network_namespace_is_the_same_machine),
+        cmocka_unit_test(a_lack_of_descriptors_is_told_and_not_guessed_around),
         cmocka_unit_test(lists_the_environment),
         TREE_TEST(the_tightest_unified_quota_counts),
         TREE_TEST(an_old_style_quota_is_found_at_a_containers_root),

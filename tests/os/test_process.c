@@ -77,7 +77,7 @@ static void a_process_has_exited_as_soon_as_its_descriptors_close(void **state)
 static void a_process_outlives_its_main_thread(void **state)
 {
     (void)state;
-#ifdef __SANITIZE_THREAD__
+#if CV_TSAN
     skip(); /* ThreadSanitizer cannot join the main thread */
 #endif
     follow_to_its_end(start_child(true));

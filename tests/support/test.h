@@ -4,13 +4,22 @@
 
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
 #include <cmocka.h>
 
+#include "base/compiler.h"
 #include "base/hash.h"
+
+/* For sizes and repeats that only a plain build can afford. */
+#if CV_ASAN || CV_TSAN
+#define SANITIZED true
+#else
+#define SANITIZED false
+#endif
 
 #define assert_contains(text, part)                                                                \
     do {                                                                                           \
