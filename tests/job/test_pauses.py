@@ -32,6 +32,7 @@ class Spared(unittest.TestCase):
                 rank.thaw()
             ranks[0].do(f"start allreduce {LARGE}")
             all_do(ranks, "wait")
+            all_do(ranks, "patience 0")  # From here on, a rank is as late as this script makes it.
             exercise(ranks)
 
     @on_each_link

@@ -16,6 +16,7 @@
  *     link PEER                    the text is covey_link_name
  *     split COLOR                  `use` takes it by number: the world is 0, the first child 1
  *     use NUMBER                   the communicator of later commands
+ *     patience SECONDS             covey_set_late_timeout
  *     fork                         a child that sleeps until the input ends; the text is its pid
  *     close
  *     exit                         without closing
@@ -109,28 +110,38 @@ static long next_number(void)
 
 /* ---- Data ------------------------------------------------------------------------------------ */
 
-static uint32_t scramble(uint32_t bits)
+/* A sanitizer follows the copy or comparison of a block many times faster than its elements. */
+#define UNWATCHED __attribute__((no_sanitize("address", "thread", "undefined")))
+#define BLOCK 1024
+
+UNWATCHED static uint32_t scramble(uint32_t bits)
 {
     bits = (bits + 1) * 0x9e3779b1U;
     return bits ^ bits >> 15;
 }
 
-/* An element is the product of these two, so that a sum over the ranks is a product too. */
+/* An element is its position's pattern times this, so that a sum over the ranks is a product too.
+ */
 static uint32_t weight_of(int rank)
 {
     return scramble((uint32_t)rank) | 1;
 }
 
-static uint32_t pattern_at(const call *made, size_t index)
+/* Makes the elements from `first` on, and returns how many bytes they take. */
+UNWATCHED static size_t make_block(const call *made, size_t first, uint32_t weight, uint32_t *block)
 {
-    return scramble((uint32_t)index + scramble(made->round + scramble((uint32_t)made->tag)));
+    size_t count = made->count - first < BLOCK ? made->count - first : BLOCK;
+    uint32_t start = (uint32_t)first + scramble(made->round + scramble((uint32_t)made->tag));
+    for (uint32_t i = 0; i < count; i++)
+        block[i] = weight * scramble(start + i);
+    return count * sizeof *block;
 }
 
 static void fill(const call *made)
 {
-    uint32_t weight = made->verb == RECV ? 0 : weight_of(covey_rank(comm));
-    for (size_t i = 0; i < made->count; i++)
-        made->data[i] = weight * pattern_at(made, i);
+    uint32_t weight = made->verb == RECV ? 0 : weight_of(covey_rank(comm)), block[BLOCK];
+    for (size_t first = 0; first < made->count; first += BLOCK)
+        memcpy(made->data + first, block, make_block(made, first, weight, block));
 }
 
 /* Prints only a failure. */
@@ -147,9 +158,11 @@ static bool is_right(const call *made)
         printf("= WRONG_DATA %d the message has %zu bytes\n", made->peer, made->envelope.bytes);
         return false;
     }
-    for (size_t i = 0; i < made->count; i++) {
-        if (made->data[i] != weight * pattern_at(made, i)) {
-            printf("= WRONG_DATA %d at element %zu of round %u\n", made->peer, i, made->round);
+    uint32_t block[BLOCK];
+    for (size_t first = 0; first < made->count; first += BLOCK) {
+        if (memcmp(made->data + first, block, make_block(made, first, weight, block)) != 0) {
+            printf("= WRONG_DATA %d from element %zu on, in round %u\n", made->peer, first,
+                   made->round);
             return false;
         }
     }
@@ -317,6 +330,9 @@ static void obey(const char *name)
     } else if (strcmp(name, "link") == 0) {
         const char *link = covey_link_name(comm, (int)next_number());
         say(link ? link : "none");
+    } else if (strcmp(name, "patience") == 0) {
+        if (succeeded(covey_set_late_timeout(comm, (double)next_number())))
+            say("");
     } else if (strcmp(name, "fork") == 0) {
         fork_sleeper();
     } else if (strcmp(name, "split") == 0) {

@@ -24,9 +24,10 @@ FOREVER = "1h"
 # Seconds, for a limit that has to run out. No healthy rank may go unscheduled for this long.
 BRIEF = 4 if tool.SANITIZE else 2
 
-# Counts of 32-bit elements: primes. A LARGE send waits for its receiver.
+# Counts of 32-bit elements: primes. A LARGE send waits for its receiver, and takes two segments or
+# more. A sanitizer's time goes mostly into the data.
 SMALL = 61
-LARGE = 300_007
+LARGE = 70_001 if tool.SANITIZE else 300_007
 
 NOBODY = -2
 
@@ -158,7 +159,9 @@ def all_do(ranks, command):
 def pass_around(ranks, count, tag=1):
     """Each rank sends a message to the next."""
     for before, rank in zip([ranks[-1], *ranks], ranks):
-        rank.do(f"start recv {before.number} {tag} {count}")
+        rank.tell(f"start recv {before.number} {tag} {count}")
+    for rank in ranks:
+        rank.succeeds()
     for rank, after in zip(ranks, [*ranks[1:], ranks[0]]):
         rank.tell(f"send {after.number} {tag} {count}", "wait")
     for rank in ranks * 2:
