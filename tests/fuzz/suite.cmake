@@ -20,6 +20,8 @@ foreach(source ${fuzz_targets})
   target_link_libraries(${name} PRIVATE helpers_fuzz)
   add_dependencies(fuzzers ${name})
 endforeach()
+target_sources(fuzz_host_file PRIVATE ../tools/run/host_file.c ../tools/run/hosts.c)
+target_include_directories(fuzz_host_file PRIVATE ../tools)
 
 # FUZZ_SECONDS decides how long it takes, and each run has a deadline.
 set_tests_properties(fuzz.targets PROPERTIES TIMEOUT 86400)

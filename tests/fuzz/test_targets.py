@@ -49,6 +49,12 @@ def launchers():
     return ["\0".join((variables.replace(" ", "\n"), rest)).encode() for variables, rest in seeds]
 
 
+def host_file():
+    hosts = [{"ssh": "me@a", "ips": ["10.0.0.1"], "rdma": [None, "rdma_en2"]}, {"ssh": "b"}]
+    texts = json.dumps(hosts), json.dumps({"backend": "ring", "envs": ["A=1"], "hosts": hosts})
+    return [text.encode() for text in (*texts, "a slots=2 # first\r\n[fd00::1]:3\nme@c\n")]
+
+
 def device_file():
     pair = [[None, ["rdma_en2", "rdma_en3"]], [["rdma_en4", "rdma_en5"], None]]
     ring = [[f"rdma_en{to}" if (to - at) % 2 else None for to in range(4)] for at in range(4)]
@@ -62,7 +68,7 @@ def secret_files():
         return [path.read_bytes() for path in Path(folder).iterdir()]
 
 
-MAKERS = frames, settings, addresses, launchers, device_file, secret_files
+MAKERS = frames, settings, addresses, launchers, host_file, device_file, secret_files
 SEEDS = {make.__name__: make for make in MAKERS}
 
 
