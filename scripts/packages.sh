@@ -17,7 +17,9 @@ cmocka      |libcmocka-dev    |libcmocka-devel       |cmocka       |
 python      |python3          |python3               |python       |
 venv        |python3-venv     |python3               |python       |
 python-dev  |python3-dev      |python3-devel         |python       |
-sanitizers  |gcc              |libasan libubsan libtsan|           |
+sanitizers  |clang libclang-rt-dev|clang compiler-rt|llvm         |
+ccache      |ccache           |ccache                |ccache       |
+ld.lld      |lld              |lld                   |lld          |the tests take longer to link
 clang-format|clang-format     |clang-tools-extra     |clang-format |
 clang-tidy  |clang-tidy       |clang-tools-extra     |llvm         |
 shellcheck  |shellcheck       |ShellCheck            |shellcheck   |
@@ -51,7 +53,7 @@ present() {
     read -ra cc <<<"${CC:-cc}"
     case $1 in
     compiler) compiles "${cc[@]}" ;;
-    sanitizers) compiles "${cc[@]}" -fsanitize=address,undefined && compiles "${cc[@]}" -fsanitize=thread ;;
+    sanitizers) compiles clang -fsanitize=address,undefined && compiles clang -fsanitize=thread ;;
     aarch64-gcc) is_arm || compiles aarch64-linux-gnu-gcc ;;
     qemu) is_arm || has qemu-aarch64 ;;
     gnutls | jansson | cmocka) pkg-config --exists "$1" ;;

@@ -27,23 +27,28 @@ sanitizer_needs_fixed_addresses() {
         [[ $(cat /proc/sys/vm/mmap_rnd_bits 2>/dev/null || echo 32) -gt 28 ]]
 }
 
+# With Clang, whose ThreadSanitizer is much faster than GCC's and whose warnings are a second opinion.
+configure_sanitized() {
+    local debug=-g linker=''
+    if strict; then debug=-g1; fi
+    if has ld.lld && [[ $(uname) == Linux ]]; then linker=-fuse-ld=lld; fi
+    CC=clang configure "$@" "-DCMAKE_C_FLAGS_RELWITHDEBINFO=-O1 $debug -DNDEBUG" \
+        "-DCMAKE_EXE_LINKER_FLAGS=$linker"
+}
+
 command_test() {
-    local variant=test flags=-O2 labels='' options=(-DCOVEY_TESTS=ON) ctest=(ctest)
+    local variant=test labels='' options=(-DCOVEY_TESTS=ON) ctest=(ctest)
     local needs=("${BUILD_NEEDS[@]}" cmocka python c++ iproute2 nftables aarch64-gcc qemu)
-    # Only the plain build is optimised as users get it: compiling costs more than it saves.
     case ${1:-} in
-    asan) options+=('-DCOVEY_SANITIZE=address,undefined') flags=-O1 ;;
-    tsan) options+=(-DCOVEY_SANITIZE=thread) flags=-O1 ;;
-    noquic) options+=(-DCOVEY_QUIC=OFF) flags=-Og labels='link|api' ;;
-    portable) options+=(-DCOVEY_PORTABLE=ON) flags=-Og labels='os|link|api' ;;
+    asan) options+=('-DCOVEY_SANITIZE=address,undefined') ;;
+    tsan) options+=(-DCOVEY_SANITIZE=thread) ;;
+    noquic) options+=(-DCOVEY_QUIC=OFF) labels='link|api' ;;
+    portable) options+=(-DCOVEY_PORTABLE=ON) labels='os|link|api' ;;
     esac
     if [[ ${#options[@]} != 1 ]]; then
         variant=$1
         shift
     fi
-    # In CI, line numbers are all the debugging information that anyone reads.
-    if strict; then flags+=' -g1'; else flags+=' -g'; fi
-    options+=("-DCMAKE_C_FLAGS_RELWITHDEBINFO=$flags -DNDEBUG")
     # A suite that is named may start another's tests, so then all are built.
     if [[ $# == 0 ]]; then options+=("-DCOVEY_SUITES=${labels:-.*}"); else options+=('-DCOVEY_SUITES=.*'); fi
     [[ $# -le 1 ]] || misuse "test takes one suite"
@@ -53,14 +58,18 @@ command_test() {
             die "there is no suite '$1'. There are: $(suites); and asan, tsan, noquic and portable"
     fi
     if [[ $variant == ?san ]]; then
-        needs+=(sanitizers)
+        needs+=(sanitizers ld.lld)
         if sanitizer_needs_fixed_addresses; then ctest=(setarch -R ctest); fi
     fi
 
     provide "${needs[@]}"
     # shellcheck disable=SC1090 # Each is checked by itself.
     if [[ -f tests/$labels/prepare.sh ]]; then source "tests/$labels/prepare.sh"; fi
-    configure "build/$variant" "${options[@]}"
+    if [[ $variant == ?san ]]; then
+        configure_sanitized "build/$variant" "${options[@]}"
+    else
+        configure_optimised "build/$variant" "${options[@]}"
+    fi
     compile "build/$variant"
     ctest+=(--test-dir "build/$variant" -j 4 --output-on-failure --no-tests=error)
     if [[ -n $labels ]]; then

@@ -86,7 +86,7 @@ static void a_large_result_is_exact(void **state)
 {
     job team = job_open(*state, 3, "");
     batch series = batch_on(&team, 5);
-    batch_add(&series, COVEY_U64, COVEY_SUM, MIB + 7);
+    batch_add(&series, COVEY_U64, COVEY_SUM, (SANITIZED ? 128 * KIB : MIB) + 7);
     batch_run_blocking(&series);
     job_close(&team);
 }

@@ -72,7 +72,7 @@ static void every_length_arrives_whole(void **state)
         pass(&team, 1, 0, COVEY_TAG_MAX - i, lengths[i]);
         pass(&team, 1, 1, i, lengths[i]);
     }
-    pass(&team, 0, 1, 0, 9 * MIB + 1);
+    pass(&team, 0, 1, 0, (SANITIZED ? 3 : 9) * MIB + 1);
     job_close(&team);
 }
 

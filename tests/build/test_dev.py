@@ -29,6 +29,7 @@ DOUBLES = {
     "cc": "cat >/dev/null",
     "cmake": 'echo "cmake $*" >>"$STATE/calls"',
     "ninja": "",
+    "ccache": "",
     "dpkg-query": "exit 1",
     "pkg-config": """[[ -e $STATE/installed || "$*" != *$(cat "$STATE/missing")* ]]""",
     "sudo": '[[ $1 == -n ]] && shift && "$@"',

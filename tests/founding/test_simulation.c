@@ -305,8 +305,8 @@ static site *fixed_ranks_through_resets(uint64_t seed)
 
 static totals run_seeds(site *(*scenario)(uint64_t seed), uint64_t usual)
 {
-    const char *chosen = getenv("SIM_SEEDS"), *sanitizer = getenv("TEST_SANITIZE");
-    uint64_t first = 1, last = sanitizer && *sanitizer ? usual / 5 : usual;
+    const char *chosen = getenv("SIM_SEEDS");
+    uint64_t first = 1, last = SANITIZED ? usual / 5 : usual;
     if (chosen) {
         char *rest;
         first = last = strtoull(chosen, &rest, 10);

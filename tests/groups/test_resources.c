@@ -160,7 +160,7 @@ static void thousands_of_communicators_leave_nothing_behind(void **state)
     job team = job_open(&on_shm, 2, "");
     job_run(&team, churn, &(int){100});
     usage before = measure();
-    job_run(&team, churn, &(int){2000});
+    job_run(&team, churn, &(int){SANITIZED ? 100 : 2000});
     usage after = measure();
     assert_true(before.segments > 0);
     assert_int_equal(after.segments, before.segments);

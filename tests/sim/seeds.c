@@ -111,13 +111,14 @@ static int count_failures(const sim_scenario *scenario, progress *shared, uint64
     return failures + (expected_failure(scenario) != NULL);
 }
 
-/* The thread sanitizer is the slowest, and has the least to find on one thread. */
+/* The thread sanitizer is the slowest, and has nothing to find on one thread. */
 static uint64_t usual_seeds(const sim_scenario *scenario)
 {
-    const char *sanitizer = getenv("TEST_SANITIZE");
-    if (!sanitizer || !*sanitizer)
-        return scenario->seeds;
-    return cv_max(3, scenario->seeds / (strstr(sanitizer, "thread") ? 40 : 8));
+#if CV_TSAN
+    return cv_min(scenario->seeds, 1);
+#else
+    return SANITIZED ? cv_max(3, scenario->seeds / 8) : scenario->seeds;
+#endif
 }
 
 static void test_scenario(void **state)

@@ -58,7 +58,7 @@ void sim_process_strike(sim_process *process)
     sim_fault fault = process->fault;
     if (world->player->allows_fault && !world->player->allows_fault(process))
         fault.kind = SIM_NO_FAULT;
-    process->fault = (sim_fault){SIM_NO_FAULT};
+    process->fault = (sim_fault){.kind = SIM_NO_FAULT};
     if (fault.kind == SIM_CRASH) {
         sim_process_exit(process);
     } else if (fault.kind == SIM_LEAVE) {
