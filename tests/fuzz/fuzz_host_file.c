@@ -1,6 +1,7 @@
 /* The input is a host file of `covey run`. Its --hosts flag reads each entry as such a line. */
 #include <stdarg.h>
 
+#include "base/span.h"
 #include "cli.h"
 #include "fuzz/fuzz.h"
 #include "run/hosts.h"

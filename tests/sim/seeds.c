@@ -115,10 +115,10 @@ static int count_failures(const sim_scenario *scenario, progress *shared, uint64
 static uint64_t usual_seeds(const sim_scenario *scenario)
 {
 #if CV_TSAN
-    return cv_min(scenario->seeds, 1);
-#else
-    return SANITIZED ? cv_max(3, scenario->seeds / 8) : scenario->seeds;
+    if (!expected_failure(scenario))
+        return 1;
 #endif
+    return SANITIZED ? cv_max(3, scenario->seeds / 8) : scenario->seeds;
 }
 
 static void test_scenario(void **state)
