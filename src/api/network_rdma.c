@@ -8,7 +8,7 @@
 #define RDMA CV_LINK_BIT(CV_LINK_RDMA)
 #define SOCKETS (CV_LINK_BIT(CV_LINK_TCP) | CV_LINK_BIT(CV_LINK_QUIC))
 
-#define ON_A_MESH "allreduce:pairwise,reduce_scatter:pairwise"
+#define ON_A_MESH "allreduce:pairwise,reduce_scatter:pairwise,allgather:pairwise"
 
 static bool names_devices(const cv_settings *settings)
 {

@@ -20,7 +20,7 @@ cv_algorithm_fn cv_scan_doubling, cv_scan_chain, cv_alltoall_pairwise, cv_alltoa
 cv_algorithm_fn cv_allgather_layered, cv_reduce_scatter_layered;
 
 /* CV_AREA_RECV holds the blocks of this host before, and all blocks after. */
-cv_algorithm_fn cv_allgather_ring, cv_allgather_bruck;
+cv_algorithm_fn cv_allgather_ring, cv_allgather_bruck, cv_allgather_pairwise;
 
 /* What this host contributes to the blocks of `host`. They lie at `packed` in the order of
  * layout->by_host, unless every host has one rank. */

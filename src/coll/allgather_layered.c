@@ -53,6 +53,8 @@ void cv_allgather_layered(const cv_cut *cut)
         gather_on_host(cut);
     if (layout->seat == 0 && cut->strategy->among_hosts == CV_ALGORITHM_BRUCK && layout->hosts > 1)
         cv_allgather_bruck(cut);
+    else if (layout->seat == 0 && cut->strategy->among_hosts == CV_ALGORITHM_PAIRWISE)
+        cv_allgather_pairwise(cut);
     else if (layout->seat == 0)
         cv_allgather_ring(cut);
     if (layout->seats > 1)

@@ -73,6 +73,7 @@ static const rule reduce_scatter_across[] = {
 };
 
 static const rule allgather_across[] = {
+    {0, 0, CV_ALGORITHM_PAIRWISE}, /* likewise only when forced */
     {2, ANY_SIZE, CV_ALGORITHM_RING},
     {INT_MAX, 16 * CV_KIB, CV_ALGORITHM_BRUCK},
     {INT_MAX, ANY_SIZE, CV_ALGORITHM_RING},
