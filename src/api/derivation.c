@@ -193,7 +193,7 @@ static void begin(cv_derivation *call, cv_runtime *runtime, cv_collective_kind k
                   covey_comm **created)
 {
     static const cv_request_ops ops = {.tick = on_tick, .abort = on_abort, .cancel = on_cancel};
-    *call = (cv_derivation){.handle.runtime = runtime,
+    *call = (cv_derivation){.handle = {.runtime = runtime, .bytes = sizeof *call},
                             .task = {.advance = advance, .prepare_sleep = is_waiting},
                             .kind = kind,
                             .created = created,

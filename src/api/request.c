@@ -1,7 +1,5 @@
 #include "api/request.h"
 
-#include <stdlib.h>
-
 #include "os/clock.h"
 
 static _Thread_local double patience;
@@ -28,12 +26,13 @@ void *cv_call_enter(covey_comm *comm, void *on_stack, size_t bytes, covey_reques
                      "%d requests are pending, which is the limit", CV_MAX_REQUESTS);
         return NULL;
     }
-    covey_request *handle = request ? malloc(bytes) : on_stack;
+    covey_request *handle = request ? cv_pool_get(&runtime->requests, bytes) : on_stack;
     if (!handle) {
         cv_error_set(cv_last_error(), COVEY_ERR_RESOURCE, COVEY_NO_PEER, "out of memory");
         return NULL;
     }
     handle->runtime = runtime;
+    handle->bytes = bytes;
     return handle;
 }
 
@@ -111,6 +110,13 @@ covey_status cv_call_finish(covey_request *handle, cv_request *core, covey_reque
     return status;
 }
 
+void cv_call_release(covey_request *handle)
+{
+    cv_runtime *runtime = handle->runtime;
+    cv_pool_put(&runtime->requests, handle, handle->bytes);
+    cv_runtime_release(runtime);
+}
+
 /* ---- The public calls ------------------------------------------------------------------------ */
 
 double covey_set_patience(double seconds)
@@ -124,8 +130,7 @@ double covey_set_patience(double seconds)
 static covey_status collect(covey_request *request)
 {
     covey_status status = await_result(request);
-    cv_runtime_release(request->runtime);
-    free(request);
+    cv_call_release(request);
     return status;
 }
 

@@ -18,6 +18,7 @@
 struct covey_request {
     cv_runtime *runtime;
     cv_request *core;
+    size_t bytes; /* of the whole operation */
 
     /* Only of a call that does not block. */
     bool *awaited;      /* set at its end, for covey_wait_any; or NULL */
@@ -37,6 +38,9 @@ covey_status cv_call_give_up(covey_comm *comm);
 
 /* Pushes the started operation on, waits for it or hands it out, and leaves the driver. */
 covey_status cv_call_finish(covey_request *handle, cv_request *core, covey_request **request);
+
+/* Frees a request that was handed out, and leaves the driver. */
+void cv_call_release(covey_request *handle);
 
 /* Of a request that has ended. A failure becomes the thread's error. */
 static inline covey_status cv_call_result(const covey_request *handle)

@@ -1,7 +1,5 @@
 #include "api/request_notice.h"
 
-#include <stdlib.h>
-
 #include "api/request.h"
 #include "os/beacon.h"
 
@@ -42,8 +40,7 @@ static void run_callback(cv_duty *work)
     cv_driver_enter(&runtime->driver);
     runtime->notices.idle = --runtime->notices.callbacks == 0;
     runtime->job.engine.signals++;
-    cv_runtime_release(runtime);
-    free(request);
+    cv_call_release(request);
 }
 
 static covey_status enlist(covey_request *request, covey_done_fn done, void *context)

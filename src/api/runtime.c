@@ -141,6 +141,7 @@ void cv_runtime_release(cv_runtime *runtime)
     if (last) {
         cv_device_destroy(runtime->device);
         cv_driver_destroy(&runtime->driver);
+        cv_pool_drain(&runtime->requests);
         free(runtime);
     }
 }

@@ -24,6 +24,7 @@ typedef struct cv_runtime {
     bool closing;        /* it has, and nothing more may start */
     size_t coming_comms; /* being derived */
 
+    cv_pool requests; /* apart from the engine's, since they may outlive it */
     cv_notices notices;
     cv_listener listener;
     cv_server server;
