@@ -19,5 +19,9 @@ set_target_properties(fake_fabric PROPERTIES OUTPUT_NAME ibverbs SOVERSION 1
 target_include_directories(fake_fabric PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(fake_fabric PRIVATE Threads::Threads)
 target_link_libraries(helpers_fabric PUBLIC helpers_api helpers_link fake_fabric)
-target_link_options(fabric.rules PRIVATE LINKER:--wrap=uname LINKER:--wrap=malloc
-                    LINKER:--wrap=calloc LINKER:--wrap=realloc LINKER:--wrap=posix_memalign)
+
+add_library(counted_allocations INTERFACE)
+target_link_options(counted_allocations INTERFACE
+  LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=posix_memalign)
+target_link_libraries(fabric.rules PRIVATE counted_allocations)
+target_link_options(fabric.rules PRIVATE LINKER:--wrap=uname)

@@ -1,4 +1,4 @@
-/* Jobs on the fake fabric: what they load the cables with, and what they do when things break. */
+/* Jobs on the fake fabric: which link they take, and what they do when things break. */
 #include <infiniband/verbs.h>
 #include <stdlib.h>
 
@@ -10,53 +10,23 @@ static uint64_t sent_by(int rank, int peer, int cable)
     return fake_fabric_counts(site_device(rank, peer, cable).text).wire_bytes;
 }
 
-/* An allreduce has to send 2 (n - 1) times its size. */
-static void check_economy(site plan)
+static covey_status split_in_two(covey_comm *comm, void *context)
 {
-    const size_t bytes = 16 * MIB;
-    site_build(plan);
-    job team = site_job(NULL);
-    await_link(&team, "rdma");
-    check_alltoall(&team, 100);
-    check_allreduce(&team, 4 * MIB);
-
-    uint64_t before[MOST_RANKS][3], least = UINT64_MAX, most = 0;
-    for (int i = 0; i < plan.size * plan.cables; i++) {
-        int peer = i / plan.cables, cable = i % plan.cables;
-        before[peer][cable] =
-            site_joins(0, peer) ? sent_by(0, peer, cable) + sent_by(peer, 0, cable) : 0;
-    }
-    fake_counts start = fake_fabric_counts(NULL);
-    check_allreduce(&team, bytes);
-    fake_counts finish = fake_fabric_counts(NULL);
-
-    uint64_t optimum = 2 * (uint64_t)(plan.size - 1) * bytes;
-    assert_in_range(finish.wire_bytes - start.wire_bytes, optimum, optimum + optimum * 3 / 100);
-    assert_int_equal(finish.registrations, start.registrations);
-    assert_int_equal(finish.unready, 0);
-    for (int i = 0; i < plan.size * plan.cables; i++) {
-        int peer = i / plan.cables, cable = i % plan.cables;
-        if (!site_joins(0, peer))
-            continue;
-        uint64_t load = sent_by(0, peer, cable) + sent_by(peer, 0, cable) - before[peer][cable];
-        least = cv_min(least, load);
-        most = cv_max(most, load);
-        assert_in_range(fake_fabric_counts(site_device(0, peer, cable).text).most_registered, 1,
-                        32 * MIB);
-        if (plan.shape == RING)
-            assert_in_range(sent_by(0, peer, cable), load * 4 / 10, load * 7 / 10);
-    }
-    assert_in_range(most, least, least + least / 10);
-    job_close(&team);
-    site_check(NULL);
+    int rank = covey_rank(comm);
+    return covey_split(comm, rank % 2, 0, &((job *)context)[rank % 2].ranks[rank / 2]);
 }
 
-static void cables_carry_equal_shares_of_no_more_than_is_needed(void **state)
+static void a_derived_communicator_uses_its_own_cables(void **state)
 {
     (void)state;
-    check_economy((site){ROCE, 2, 2, ""});
-    check_economy((site){MESH, 3, 3, ""});
-    check_economy((site){RING, 4, 2, ""});
+    site_build((site){MESH, 4, 1, ""});
+    job team = site_job(NULL), halves[2] = {{.size = 2}, {.size = 2}};
+    job_run(&team, split_in_two, halves);
+    check_allreduce(&halves[1], MIB);
+    assert_true(sent_by(1, 3, 0) > MIB && sent_by(3, 1, 0) > MIB);
+    job_close(&halves[0]);
+    job_close(&halves[1]);
+    job_close(&team);
 }
 
 static void a_lossy_ring_forwards_between_ranks_that_share_no_cable(void **state)
@@ -94,8 +64,19 @@ static void a_queue_pair_that_keeps_failing_gives_way_to_tcp(void **state)
     job team = site_job("links=tcp,rdma");
     await_link(&team, "rdma");
     fake_fabric_set(NULL, (fake_traits){.fail_over = 32 * KIB}); /* no bulk gets through */
+
+    /* TCP may outrun a new pipe, which then takes the lane back unused. That pipe fails in the next
+     * round, and each rank bears with one failure. */
+    for (int round = 0; strcmp(covey_link_name(team.ranks[0], 1), "rdma") == 0; round++) {
+        assert_in_range(round, 0, 4);
+        check_allreduce(&team, 2 * MIB);
+        await_dials(&team);
+    }
+    uint64_t failed = fake_fabric_counts(NULL).failed;
     check_allreduce(&team, 2 * MIB);
-    assert_true(fake_fabric_counts(NULL).failed >= 2);
+    assert_int_equal(fake_fabric_counts(NULL).failed, failed);
+    assert_string_equal(covey_link_name(team.ranks[0], 1), "tcp");
+    assert_string_equal(covey_link_name(team.ranks[1], 0), "tcp");
     assert_contains(site_log(), "hca0_0");
     job_close(&team);
 }
@@ -112,11 +93,11 @@ static void a_pulled_cable_leaves_the_other_and_then_tcp(void **state)
     uint64_t before = sent_by(0, 1, 1);
     check_message(&team, 0, 1, MIB);
     assert_true(sent_by(0, 1, 1) - before > MIB);
-    assert_contains(site_log(), "does without a cable");
-    assert_contains(site_log(), "rdma_en010");
+    assert_contains(site_log(), "does without a cable: the state of port 1 of rdma_en010 is down");
 
     fake_fabric_pull(site_device(0, 1, 1).text);
     check_allreduce(&team, 2 * MIB);
+    await_dials(&team);
     assert_string_equal(covey_link_name(team.ranks[0], 1), "tcp");
     job_close(&team);
 }
@@ -145,9 +126,8 @@ static void swapped_cables_are_named(void **state)
     assert_ok(covey_recv(team.ranks[0], &byte, 1, 1, 0, NULL, &receive));
     outcome got = outcome_of(covey_wait(receive));
     assert_outcome(got, COVEY_ERR_PEER_LOST, "rank 1");
-    assert_contains(got.text, "nothing gets through"); /* as whichever end was first found it */
-    assert_contains(got.text, "rdma_en011");
-    assert_contains(got.text, "rdma_en101");
+    assert_contains(got.text, "between rdma_en011 here and rdma_en101");
+    assert_contains(site_log(), "between rdma_en010 here and rdma_en100");
     abandon(&team);
 }
 
@@ -192,6 +172,7 @@ static void recoveries_keep_the_pipes_of_those_who_remain(void **state)
         assert_true(cv_clock_now() < deadline);
         cv_thread_yield();
     }
+    await_dials(&team);
     uint64_t registrations = fake_fabric_counts(NULL).registrations;
     for (int round = 0; round < 5; round++) {
         job_run(&team, recover, &team);
@@ -231,7 +212,7 @@ int main(int argc, char **argv)
 {
 #define CASE(name) cmocka_unit_test_teardown(name, site_check)
     const struct CMUnitTest tests[] = {
-        CASE(cables_carry_equal_shares_of_no_more_than_is_needed),
+        CASE(a_derived_communicator_uses_its_own_cables),
         CASE(a_lossy_ring_forwards_between_ranks_that_share_no_cable),
         CASE(a_failed_completion_costs_only_a_new_pipe),
         CASE(a_queue_pair_that_keeps_failing_gives_way_to_tcp),

@@ -1,31 +1,15 @@
 /* One pipe on the fake fabric: what it puts on the wire, and what it takes from the system. */
 #include <infiniband/verbs.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 #include <sys/utsname.h>
 
-#include "fabric/site.h"
+#include "fabric/allocations.h"
+#include "fabric/pair.h"
 
 static const char *darwin_release;
-static atomic_uint allocations;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker gives these their names. */
-#define COUNT(type, name, parameters, arguments)                                                   \
-    type __real_##name parameters;                                                                 \
-    type __wrap_##name parameters;                                                                 \
-    type __wrap_##name parameters                                                                  \
-    {                                                                                              \
-        allocations++;                                                                             \
-        return __real_##name arguments;                                                            \
-    }
-COUNT(void *, malloc, (size_t bytes), (bytes))
-COUNT(void *, calloc, (size_t count, size_t bytes), (count, bytes))
-COUNT(void *, realloc, (void *old, size_t bytes), (old, bytes))
-COUNT(int, posix_memalign, (void **block, size_t alignment, size_t bytes),
-      (block, alignment, bytes))
-
 int __real_uname(struct utsname *system);
 int __wrap_uname(struct utsname *system);
 int __wrap_uname(struct utsname *system)
@@ -38,33 +22,6 @@ int __wrap_uname(struct utsname *system)
     return result;
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
-
-typedef struct pair {
-    rig *rig;
-    end *out, *in;
-} pair;
-
-static pair connect_pair(void)
-{
-    static const link_row row = {"rdma", cv_tcp_create, SOCK_STREAM, .ride = site_ride};
-    void *state = (void *)&row;
-    rig_setup(&state);
-    pair ends = {.rig = state};
-    ends.out = rig_connect(ends.rig, ends.rig->a, ends.rig->b, CV_LANE_BULK, &ends.in);
-    return ends;
-}
-
-static void send_more(const pair *ends, size_t bytes)
-{
-    ends->out->goal = ends->out->sent.length + bytes;
-    rig_exchange(ends->rig, ends->out, ends->in);
-}
-
-static void disconnect(pair *ends)
-{
-    rig_teardown((void **)&ends->rig);
-    site_check(NULL);
-}
 
 static void send_once(size_t bytes)
 {
@@ -173,23 +130,20 @@ static void a_cable_that_spoils_everything_is_named(void **state)
     disconnect(&ends);
 }
 
-static void fail_pipe(const pair *ends, end *out)
-{
-    fake_fabric_set(site_device(0, 0, 0).text, (fake_traits){.fail_after = 1});
-    end_write(out, 1);
-    RUN_UNTIL(ends->rig, out->closed);
-}
-
-static void a_fault_that_breaks_two_pipes_counts_once(void **state)
+/* The queue pairs of the two cables have the same numbers, so each gets the other's packets. */
+static void cables_swapped_in_use_deliver_nothing(void **state)
 {
     (void)state;
-    site_build((site){ROCE, 2, 1, ""});
+    site_build((site){MESH, 2, 2, ""});
     pair ends = connect_pair();
-    rig *r = ends.rig;
-    end *in, *urgent = rig_connect(r, r->a, r->b, CV_LANE_URGENT, &in);
-    fail_pipe(&ends, ends.out);
-    fail_pipe(&ends, urgent);
-    rig_connect(r, r->a, r->b, CV_LANE_BULK, &in);
+    size_t before = ends.in->got.length;
+    fake_fabric_cable("rdma_en010", "rdma_en101");
+    fake_fabric_cable("rdma_en011", "rdma_en100");
+    ends.out->goal = MIB;
+    RUN_UNTIL(ends.rig, ends.out->closed && ends.in->closed);
+    assert_contains(ends.out->detail, "rdma_en011 sends no longer reaches rdma_en101 on rank 1");
+    assert_int_equal(fake_fabric_counts(NULL).dropped, 0);
+    assert_int_equal(ends.in->got.length, before);
     disconnect(&ends);
 }
 
@@ -227,7 +181,7 @@ int main(void)
         cmocka_unit_test(a_busy_pipe_neither_allocates_nor_registers),
         cmocka_unit_test(only_what_was_lost_is_sent_again),
         cmocka_unit_test(a_cable_that_spoils_everything_is_named),
-        cmocka_unit_test(a_fault_that_breaks_two_pipes_counts_once),
+        cmocka_unit_test(cables_swapped_in_use_deliver_nothing),
         cmocka_unit_test(device_memory_is_a_dmabuf_or_peer_memory_or_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,9 +1,10 @@
 if(NOT TARGET fake_fabric)
-  set_tests_properties(rdma.soft_roce rdma.shapes PROPERTIES DISABLED ON)
-  set_target_properties(rdma.shapes PROPERTIES EXCLUDE_FROM_ALL ON)
+  set_tests_properties(rdma.soft_roce rdma.shapes rdma.economy PROPERTIES DISABLED ON)
+  set_target_properties(rdma.shapes rdma.economy PROPERTIES EXCLUDE_FROM_ALL ON)
   return()
 endif()
 target_link_libraries(rdma.shapes PRIVATE helpers_fabric)
+target_link_libraries(rdma.economy PRIVATE helpers_fabric counted_allocations)
 
 # These run under QEMU, on the real libibverbs.
 add_executable(guest_conformance ${CMAKE_CURRENT_LIST_DIR}/guest/conformance.c)

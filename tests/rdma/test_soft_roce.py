@@ -20,6 +20,10 @@ PROFILES = ["reliable", "thunderbolt"]
 MIB = 1 << 20
 MTU = 4096
 
+# Heartbeats and the like run on timers, so their number follows the speed of the host. With their
+# acknowledgements they average 120 to 150 bytes a packet; data would come in far longer ones.
+CONTROL_PACKET = 160
+
 
 def modules(names, found):
     """Adds the modules of these names to `found`, each after those that it needs."""
@@ -84,6 +88,7 @@ class Step:
     packets: int
     receives: int
     socket_bytes: int
+    socket_packets: int
 
 
 class SoftRoce(unittest.TestCase):
@@ -96,7 +101,7 @@ class SoftRoce(unittest.TestCase):
         found = re.search(rf"STEP {name}\n(.*?)END ([\d ]+) [\d.]+\n", self.console, re.DOTALL)
         self.assertTrue(found, f"the guest did not finish the step {name}")
         status, *counts = map(int, found[2].split())
-        step = Step(found[1], status, *(b - a for a, b in zip(counts[:3], counts[3:])))
+        step = Step(found[1], status, *(b - a for a, b in zip(counts[:4], counts[4:])))
         self.assertEqual(step.status, 0, step.output)
         return step
 
@@ -105,7 +110,7 @@ class SoftRoce(unittest.TestCase):
 
     def assert_by_rdma(self, step, least):
         self.assertGreater(step.packets * MTU, least)
-        self.assertLess(step.socket_bytes, step.packets * MTU / 10)
+        self.assertLess(step.socket_bytes - step.socket_packets * CONTROL_PACKET, least / 50)
 
     def test_the_device_is_listed(self):
         (device,) = json.loads(self.step("devices").output)["devices"]

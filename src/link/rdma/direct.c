@@ -17,7 +17,7 @@ typedef struct pinning {
     cv_list node;
     uintptr_t start;
     size_t bytes;
-    struct ibv_mr *regions[CV_MAX_CABLES]; /* by port; NULL for one that was down */
+    struct ibv_mr *regions[CV_MAX_CABLES]; /* by port; NULL for one with no domain */
 } pinning;
 
 static cv_rdma_link *link_of(cv_link *base)
@@ -147,10 +147,9 @@ static void revoke_grant(cv_link *base, const cv_grant *grant)
 
 /* ---- Puts ------------------------------------------------------------------------------------ */
 
-static void write_next(cv_rail *rail, cv_put *put, const pinning *pin)
+static void write_next(cv_rail *rail, cv_put *put, const pinning *pin, size_t length)
 {
     ptrdiff_t index = rail - rail->pipe->rails;
-    size_t length = cv_min(put->end - put->posted, WRITE_BYTES);
     struct ibv_sge piece = {(uintptr_t)(put->data + put->posted), (uint32_t)length,
                             pin->regions[index]->lkey};
     struct ibv_send_wr write = {
@@ -170,13 +169,14 @@ static void write_next(cv_rail *rail, cv_put *put, const pinning *pin)
 static bool advance(cv_rdma_pipe *pipe, cv_put *put)
 {
     while (put->posted < put->end && pipe->phase == CV_PHASE_OPEN) {
-        cv_rail *rail = cv_rdma_lightest_rail(pipe);
+        size_t most;
+        cv_rail *rail = cv_rdma_next_rail(pipe, put->end - put->posted, &most);
         const cv_queue *queue = &rail->queues[CV_NARROW];
         if (!cv_queue_has_room(queue) || queue->sent - queue->freed >= queue->window / 2)
             return false;
         const pinning *pin = pin_for(pipe, put->data, put->end);
         if (pin)
-            write_next(rail, put, pin);
+            write_next(rail, put, pin, cv_min(most, WRITE_BYTES));
         else
             cv_rdma_pipe_fail(pipe, CV_CLOSE_BROKEN, "memory was unregistered while in use");
     }

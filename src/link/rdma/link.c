@@ -154,6 +154,7 @@ static void destroy(cv_link *base)
         tap->carrier->events = tap->users_events;
     cv_crew_destroy(&link->crew);
     cv_rdma_unpin_all(link);
+    cv_rdma_forget_grudges(link);
     for (int i = 0; i < link->port_count; i++) {
         if (link->ports[i].channel)
             cv_poller_remove(link->config.poller, &link->ports[i].watch);
@@ -180,11 +181,13 @@ covey_status cv_rdma_create(const cv_link_config *config, const cv_settings *set
         return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory");
     link->config = *config;
     link->rank = settings->rank;
+    link->job_size = settings->size;
     for (int i = 0; i < CV_CARRIERS; i++)
         link->taps[i] = (cv_tap){.carrier = carriers[i], .link = link};
     cv_list_init(&link->pipes);
     cv_list_init(&link->ended_puts);
     cv_list_init(&link->pins);
+    cv_list_init(&link->grudges);
     cv_crew_init(&link->crew);
 
     covey_status status = cv_random(&link->id, sizeof link->id, error);

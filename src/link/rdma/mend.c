@@ -5,7 +5,9 @@
  */
 #include "link/rdma/state.h"
 
+/* It doubles while the answers show that nothing was lost, or that resending does not help. */
 #define QUIET_TIME (4 * CV_MILLISECOND)
+#define MOST_DOUBLINGS 4
 
 /* A cable is dead when this many answers, over at least this long, have shown no progress. */
 #define MOST_STALLS 16
@@ -50,7 +52,7 @@ void cv_rdma_mend(cv_rdma_pipe *pipe)
         pipe->stalls = 0;
         pipe->quiet_since = now;
     }
-    if (pipe->querying || now < pipe->quiet_since + QUIET_TIME)
+    if (pipe->querying || now < pipe->quiet_since + (QUIET_TIME << pipe->doublings))
         return;
     pipe->quiet_since = now;
     pipe->querying = mark_overdue(pipe);
@@ -90,6 +92,8 @@ static bool on_report(cv_rdma_pipe *pipe, cv_reader *body)
     }
     cv_time now = pipe->quiet_since = pipe->link->now;
     pipe->querying = false;
+    unsigned doublings = lossy ? pipe->stalls / 2 : pipe->doublings + 1;
+    pipe->doublings = (unsigned)cv_min(doublings, MOST_DOUBLINGS);
     if (!lossy || pipe->progressed)
         return true;
     if (pipe->stalls++ == 0)

@@ -1,4 +1,4 @@
-/* The life and death of pipes. */
+/* The life and death of pipes, and the death of rails. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,10 +6,8 @@
 #include "link/rdma/state.h"
 #include "os/clock.h"
 
-/* After one failure the next pipe may do well on the cables that are left. After a second within
- * the first of these times, the peer is turned away for the second, so that another link wins. */
-#define GRUDGE_TIME (10 * CV_SECOND)
-#define SHUNNING_TIME CV_SECOND
+/* Posting to a Thunderbolt port that has lost its cable has crashed processes. */
+#define PORT_CHECK_INTERVAL (10 * CV_MILLISECOND)
 
 cv_rdma_pipe *cv_rdma_pipe_create(cv_rdma_link *link, cv_pipe *carrier, cv_phase phase)
 {
@@ -58,12 +56,10 @@ void cv_rdma_pipe_fail(cv_rdma_pipe *pipe, cv_close_reason reason, const char *f
 {
     if (pipe->phase >= CV_PHASE_FAILED)
         return;
-    char detail[sizeof pipe->detail]; /* the old one may be among the arguments */
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(detail, sizeof detail, format, arguments);
+    vsnprintf(pipe->detail, sizeof pipe->detail, format, arguments);
     va_end(arguments);
-    memcpy(pipe->detail, detail, sizeof detail);
 
     bool has_user = pipe->dialled || pipe->phase == CV_PHASE_OPEN;
     cv_rdma_pipe_close(pipe);
@@ -72,35 +68,25 @@ void cv_rdma_pipe_fail(cv_rdma_pipe *pipe, cv_close_reason reason, const char *f
         pipe->phase = CV_PHASE_FAILED;
 }
 
-/* The peer's entry, or else the stalest. */
-static cv_grudge *grudge_for(const cv_rdma_pipe *pipe)
+/* A port that is down shows in many ways, by the moment at which it went. It is the cause of all.
+ */
+static void halt_for(cv_rail *rail, const char *format, va_list arguments) CV_PRINTF(2, 0);
+static void halt_for(cv_rail *rail, const char *format, va_list arguments)
 {
-    cv_grudge *grudges = pipe->link->grudges, *stalest = grudges;
-    for (cv_grudge *grudge = grudges; grudge < grudges + CV_COUNT_OF(pipe->link->grudges);
-         grudge++) {
-        if (grudge->peer_id == pipe->peer_id)
-            return grudge;
-        if (grudge->failed_at < stalest->failed_at)
-            stalest = grudge;
-    }
-    return stalest;
+    cv_error down;
+    if (!cv_port_is_active(rail->port) && cv_port_inspect(rail->port, &down) != COVEY_OK)
+        snprintf(rail->fault, sizeof rail->fault, "%.255s", down.text);
+    else
+        vsnprintf(rail->fault, sizeof rail->fault, format, arguments);
+    cv_rail_halt(rail);
 }
 
-bool cv_rdma_pipe_is_shunned(const cv_rdma_pipe *pipe)
+void cv_rail_drop(cv_rail *rail, const char *format, ...)
 {
-    const cv_grudge *grudge = grudge_for(pipe);
-    return grudge->peer_id == pipe->peer_id && cv_clock_now() < grudge->shunned_until;
-}
-
-static void note_failure(const cv_rdma_pipe *pipe)
-{
-    cv_time now = cv_clock_now();
-    cv_grudge *grudge = grudge_for(pipe);
-    bool again = grudge->peer_id == pipe->peer_id && now - grudge->failed_at < GRUDGE_TIME;
-    /* One fault breaks all the pipes that were there, and counts once. */
-    if (again && pipe->made_at < grudge->failed_at)
-        return;
-    *grudge = (cv_grudge){pipe->peer_id, now, again ? now + SHUNNING_TIME : 0};
+    va_list arguments;
+    va_start(arguments, format);
+    halt_for(rail, format, arguments);
+    va_end(arguments);
 }
 
 void cv_rail_fail(cv_rail *rail, const char *format, ...)
@@ -110,13 +96,28 @@ void cv_rail_fail(cv_rail *rail, const char *format, ...)
         return;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(pipe->detail, sizeof pipe->detail, format, arguments);
+    halt_for(rail, format, arguments);
     va_end(arguments);
-    cv_rail_halt(rail);
     if (pipe->phase < CV_PHASE_HEARD)
         return;
 
-    note_failure(pipe);
-    cv_info(pipe->link->config.log, "RDMA to rank %d failed: %s", pipe->peer_rank, pipe->detail);
-    cv_rdma_pipe_fail(pipe, CV_CLOSE_BROKEN, "%s", pipe->detail);
+    cv_info(pipe->link->config.log, "RDMA to rank %d failed: %s", pipe->peer_rank, rail->fault);
+    cv_rdma_bear_grudge(rail);
+    cv_rdma_pipe_fail(pipe, CV_CLOSE_BROKEN, "%s", rail->fault);
+}
+
+static bool has_cable(const cv_rdma_link *link, cv_port *port)
+{
+    if (link->now < port->inspected + PORT_CHECK_INTERVAL)
+        return port->state.state == IBV_PORT_ACTIVE;
+    port->inspected = link->now;
+    return cv_port_is_active(port);
+}
+
+bool cv_rail_may_post(cv_rail *rail)
+{
+    const cv_rdma_link *link = rail->pipe->link;
+    if (rail->live && link->thunderbolt && !has_cable(link, rail->port))
+        cv_rail_fail(rail, "%s went down: check its cable", rail->port->name.text);
+    return rail->live;
 }

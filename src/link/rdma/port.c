@@ -174,10 +174,14 @@ covey_status cv_port_inspect(cv_port *port, cv_error *error)
 
 covey_status cv_port_prepare(cv_port *port, cv_error *error)
 {
-    CV_TRY(cv_port_inspect(port, error));
-    if (!port->domain && !(port->domain = port->verbs->alloc_pd(port->context)))
+    /* Memory that is registered while a port is down must serve when it comes up. A Mac gives
+     * such a port no domain. */
+    covey_status status = cv_port_inspect(port, error);
+    if (!port->domain && (status == COVEY_OK || !cv_port_is_thunderbolt(port)))
+        port->domain = port->verbs->alloc_pd(port->context);
+    if (status == COVEY_OK && !port->domain)
         return cv_fail_errno(error, errno, "%s gives no protection domain", port->name.text);
-    return COVEY_OK;
+    return status;
 }
 
 /* ---- The survey ------------------------------------------------------------------------------ */

@@ -25,6 +25,11 @@ typedef struct cv_port {
     struct ibv_pd *domain;
     struct ibv_comp_channel *channel; /* NULL where completions have to be polled for */
     cv_watch watch;
+
+    /* What its rails hold. */
+    int pairs;
+    size_t pooled; /* registered bytes */
+    cv_time warned_at;
 } cv_port;
 
 /* A device or port that is not there is COVEY_ERR_CONFIG. Closing is safe in any case. */

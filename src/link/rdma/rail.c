@@ -4,7 +4,6 @@
 
 #include "link/rdma/state.h"
 
-#define SMALLEST_WINDOW 4
 #define INLINE_BYTES 224
 #define REMOTE_ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)
 
@@ -20,27 +19,6 @@ static bool is_thunderbolt(const cv_rail *rail)
     return rail->pipe->link->thunderbolt;
 }
 
-static void shape_queues(cv_rail *rail)
-{
-    const cv_rdma_link *link = rail->pipe->link;
-    bool bulk = rail->pipe->lane == CV_LANE_BULK;
-    cv_queue *narrow = &rail->queues[CV_NARROW], *wide = &rail->queues[CV_WIDE];
-    narrow->rail = wide->rail = rail;
-    if (!link->thunderbolt) {
-        narrow->size = bulk ? 64 * CV_KIB : 8 * CV_KIB;
-        narrow->window = bulk ? 16 : 32;
-        narrow->spares = CV_RDMA_SPARES / 2;
-        return;
-    }
-    narrow->size = CV_RDMA_FRAME;
-    narrow->window = CV_RDMA_WINDOW;
-    narrow->spares = CV_RDMA_SPARES;
-    if (bulk && !link->one_frame) {
-        wide->size = 16 * CV_RDMA_FRAME;
-        wide->window = 32;
-    }
-}
-
 static uint8_t *lay_slots(cv_queue *queue, cv_slot *slots, unsigned count, size_t size, uint8_t *at)
 {
     for (unsigned i = 0; i < count; i++, at += size)
@@ -49,16 +27,12 @@ static uint8_t *lay_slots(cv_queue *queue, cv_slot *slots, unsigned count, size_
     return at;
 }
 
-static covey_status register_slots(cv_rail *rail, cv_error *error)
+static covey_status register_slots(cv_rail *rail, size_t bytes, cv_error *error)
 {
-    size_t bytes = CV_RDMA_CHITS * CV_RDMA_FRAME;
-    for (const cv_queue *queue = rail->queues; queue < rail->queues + CV_QUEUES; queue++)
-        bytes += (2 * queue->window + queue->spares) * queue->size;
     /* Aligned to its own size, it cannot cross a 4 GiB boundary, which is said to upset Macs. */
     size_t alignment = 64 * CV_KIB;
     while (is_thunderbolt(rail) && alignment < bytes)
         alignment *= 2;
-    bytes = (bytes + 16 * CV_KIB - 1) / (16 * CV_KIB) * (16 * CV_KIB);
     if (posix_memalign((void **)&rail->memory, alignment, bytes) != 0)
         return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory");
 
@@ -73,6 +47,7 @@ static covey_status register_slots(cv_rail *rail, cv_error *error)
         return cv_fail_errno(error, errno, "%s cannot register %zu bytes (see `ulimit -l`)",
                              port->name.text, bytes);
     }
+    port->pooled += bytes;
 
     uint8_t *at = lay_slots(rail->queues, rail->chits, CV_RDMA_CHITS, CV_RDMA_FRAME, rail->memory);
     memset(rail->memory, 0, (size_t)(at - rail->memory));
@@ -112,6 +87,7 @@ static covey_status create_pair(cv_queue *queue, cv_error *error)
     }
     if (!queue->pair)
         return cv_fail_errno(error, errno, "%s gives no queue pair", port->name.text);
+    port->pairs++;
     queue->inline_limit = wanted.cap.max_inline_data;
 
     struct ibv_qp_attr state = {.qp_state = IBV_QPS_INIT,
@@ -130,8 +106,10 @@ static covey_status create_pair(cv_queue *queue, cv_error *error)
 
 static void drop_pair(cv_queue *queue)
 {
-    if (queue->pair)
-        queue->rail->port->verbs->destroy_qp(queue->pair);
+    if (!queue->pair)
+        return;
+    queue->rail->port->verbs->destroy_qp(queue->pair);
+    queue->rail->port->pairs--;
     queue->pair = NULL;
 }
 
@@ -139,18 +117,21 @@ static covey_status build(cv_rail *rail, cv_error *error)
 {
     cv_port *port = rail->port;
     cv_queue *narrow = &rail->queues[CV_NARROW], *wide = &rail->queues[CV_WIDE];
-    shape_queues(rail);
+    narrow->rail = wide->rail = rail;
+    size_t bytes;
     CV_TRY(cv_port_prepare(port, error));
-    CV_TRY(register_slots(rail, error));
+    CV_TRY(cv_rail_shape(rail, &bytes, error));
+    CV_TRY(register_slots(rail, bytes, error));
     int entries = 4 * (int)(narrow->window + narrow->spares + wide->window);
     rail->completions = port->verbs->create_cq(port->context, entries, rail, port->channel, 0);
     if (!rail->completions)
         return cv_fail_errno(error, errno, "%s gives no completion queue", port->name.text);
     CV_TRY(create_pair(narrow, error));
-    if (narrow->window < SMALLEST_WINDOW)
+    if (narrow->window < CV_RDMA_LEAST_WINDOW)
         return cv_fail(error, COVEY_ERR_RESOURCE, "%s grants too short a queue", port->name.text);
     /* It can do without the wide one. */
-    if (wide->window && (create_pair(wide, error) != COVEY_OK || wide->window < SMALLEST_WINDOW))
+    if (wide->window &&
+        (create_pair(wide, error) != COVEY_OK || wide->window < CV_RDMA_LEAST_WINDOW))
         drop_pair(wide);
     return COVEY_OK;
 }
@@ -175,8 +156,10 @@ void cv_rail_free(cv_rail *rail)
     cv_rail_halt(rail);
     if (rail->completions)
         rail->port->verbs->destroy_cq(rail->completions);
-    if (rail->region)
+    if (rail->region) {
+        rail->port->pooled -= rail->region->length;
         rail->port->verbs->dereg_mr(rail->region);
+    }
     free(rail->memory);
 }
 
@@ -191,6 +174,7 @@ void cv_rail_describe(const cv_rail *rail, cv_writer *writer)
     cv_put_u8(writer, (uint8_t)port->state.active_mtu);
     for (const cv_queue *queue = rail->queues; queue < rail->queues + CV_QUEUES; queue++) {
         cv_put_u8(writer, queue->pair ? (uint8_t)queue->window : 0);
+        cv_put_u8(writer, (uint8_t)(queue->size / CV_RDMA_FRAME));
         cv_put_u32(writer, queue->pair ? queue->pair->qp_num : 0);
     }
 }
@@ -203,7 +187,9 @@ void cv_endpoint_read(cv_reader *reader, cv_endpoint *far)
     far->mtu = cv_get_u8(reader);
     for (int i = 0; i < CV_QUEUES; i++) {
         far->windows[i] = cv_get_u8(reader);
+        far->frames[i] = cv_get_u8(reader);
         far->pairs[i] = cv_get_u32(reader);
+        reader->failed |= far->windows[i] > 0 && far->frames[i] == 0;
     }
 }
 
@@ -246,12 +232,13 @@ static int connect_pair(cv_queue *queue, const cv_endpoint *far, uint32_t far_pa
 void cv_rail_connect(cv_rail *rail, const cv_endpoint *far)
 {
     rail->far_name = far->name;
-    if (rail->live && far->windows[CV_NARROW] < SMALLEST_WINDOW)
+    if (rail->live && far->windows[CV_NARROW] < CV_RDMA_LEAST_WINDOW)
         cv_rail_fail(rail, "rank %d cannot use its %s", rail->pipe->peer_rank, far->name.text);
     for (int i = 0; i < CV_QUEUES && rail->live; i++) {
         cv_queue *queue = &rail->queues[i];
         queue->window = (unsigned)cv_min(queue->window, far->windows[i]);
-        if (queue->window < SMALLEST_WINDOW)
+        queue->size = cv_min(queue->size, far->frames[i] * CV_RDMA_FRAME);
+        if (queue->window < CV_RDMA_LEAST_WINDOW)
             drop_pair(queue);
         if (!queue->pair)
             continue;

@@ -10,7 +10,7 @@ void cv_slot_receive(cv_slot *slot)
 {
     cv_queue *queue = slot->queue;
     cv_rail *rail = queue->rail;
-    if (!rail->live)
+    if (!cv_rail_may_post(rail))
         return;
     struct ibv_sge piece = {(uintptr_t)slot->packet, (uint32_t)queue->size, rail->region->lkey};
     struct ibv_recv_wr *refused,

@@ -6,8 +6,8 @@
 
 #define PACKETS_PER_BATCH 64
 
-/* Posting to a Thunderbolt port that has lost its cable has crashed processes. */
-#define PORT_CHECK_INTERVAL (10 * CV_MILLISECOND)
+/* By how much a rail may get ahead of the mean, so that what is short is not cut up. */
+#define LEEWAY (2 * CV_RDMA_FRAME)
 
 /* The seed keeps out a packet that a swapped cable brings from another pipe or rail. */
 uint64_t cv_packet_check(const cv_slot *slot)
@@ -34,13 +34,18 @@ bool cv_queue_has_room(const cv_queue *queue)
            !queue->out[queue->sent % queue->window].posted;
 }
 
-cv_rail *cv_rdma_lightest_rail(cv_rdma_pipe *pipe)
+cv_rail *cv_rdma_next_rail(cv_rdma_pipe *pipe, size_t left, size_t *most)
 {
-    cv_rail *lightest = NULL;
+    cv_rail *lightest = pipe->rails;
+    uint64_t total = left, rails = 0;
     CV_EACH_RAIL (rail, pipe) {
-        if (rail->live && (!lightest || rail->load < lightest->load))
+        if (!rail->live)
+            continue;
+        if (rails++ == 0 || rail->load < lightest->load)
             lightest = rail;
+        total += rail->load;
     }
+    *most = cv_min(left, total / cv_max(rails, 1) - lightest->load + LEEWAY);
     return lightest;
 }
 
@@ -66,25 +71,12 @@ cv_slot *cv_queue_claim(cv_queue *queue, size_t length)
     return slot;
 }
 
-static bool has_cable(const cv_rdma_link *link, cv_port *port)
-{
-    if (link->now < port->inspected + PORT_CHECK_INTERVAL)
-        return port->state.state == IBV_PORT_ACTIVE;
-    port->inspected = link->now;
-    return cv_port_is_active(port);
-}
-
 void cv_slot_send(cv_slot *slot, struct ibv_send_wr *first)
 {
     cv_queue *queue = slot->queue;
     cv_rail *rail = queue->rail;
-    cv_rdma_link *link = rail->pipe->link;
-    if (!rail->live)
+    if (!cv_rail_may_post(rail))
         return;
-    if (link->thunderbolt && !has_cable(link, rail->port)) {
-        cv_rail_fail(rail, "%s has gone down: check its cable", rail->port->name.text);
-        return;
-    }
     struct ibv_sge piece = {(uintptr_t)slot->packet, slot->bytes, rail->region->lkey};
     struct ibv_send_wr *refused, request = {.wr_id = (uintptr_t)slot,
                                             .sg_list = &piece,
@@ -97,7 +89,7 @@ void cv_slot_send(cv_slot *slot, struct ibv_send_wr *first)
         first->wr_id = request.wr_id;
         first->next = &request;
     }
-    slot->posted = link->stirred = true;
+    slot->posted = rail->pipe->link->stirred = true;
     slot->overdue = false;
     int code = ibv_post_send(queue->pair, first ? first : &request, &refused);
     if (first)
@@ -177,12 +169,14 @@ static size_t write_batch(cv_rdma_pipe *pipe, const struct iovec *pieces, size_t
     out.count = 0;
     size_t start = offset;
     while (offset < end && out.count < PACKETS_PER_BATCH) {
-        cv_queue *queue = queue_for(cv_rdma_lightest_rail(pipe), end - offset);
+        size_t most;
+        cv_rail *rail = cv_rdma_next_rail(pipe, end - offset, &most);
+        cv_queue *queue = queue_for(rail, most);
         if (!cv_queue_has_room(queue)) {
             pipe->blocked_on = queue;
             break;
         }
-        size_t length = cv_min(end - offset, queue->size - sizeof(cv_packet));
+        size_t length = cv_min(most, queue->size - sizeof(cv_packet));
         out.slots[out.count] = cv_queue_claim(queue, length);
         out.offsets[out.count++] = offset;
         offset += length;

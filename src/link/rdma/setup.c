@@ -3,20 +3,20 @@
  * connects, and sends probes down every cable; each says which it heard. The pipe opens on the
  * rails that worked both ways, so a dead or misplaced cable is found before it can lose data.
  */
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "link/rdma/state.h"
 #include "os/clock.h"
 
-#define VERSION 1
+#define VERSION 2
 
 /* For probes that the peer has already sent. */
 #define HARKING_TIME (500 * CV_MILLISECOND)
 #define UNRELIABLE_PROBES 3
 #define WARNING_INTERVAL (10 * CV_SECOND)
 
-/* Says why, and leaves the hang-up to the peer: closing first could lose the reason. */
+/* Says why, and leaves the hang-up to the peer: closing first could lose the reason. Once the two
+ * have told each other what they heard, the peer finds the reason itself, and from its own side. */
 static void refuse(cv_rdma_pipe *pipe, const char *why)
 {
     if (pipe->dialled) {
@@ -28,8 +28,10 @@ static void refuse(cv_rdma_pipe *pipe, const char *why)
     cv_put_text(&writer, why);
     CV_EACH_RAIL (rail, pipe)
         cv_rail_halt(rail);
+    bool is_news = pipe->phase != CV_PHASE_HEARD;
     pipe->phase = CV_PHASE_REFUSING;
-    cv_rdma_say(pipe, CV_NOTE_REFUSAL, body, writer.used);
+    if (is_news)
+        cv_rdma_say(pipe, CV_NOTE_REFUSAL, body, writer.used);
 }
 
 static void put_identity(cv_writer *writer, const cv_rdma_link *link)
@@ -65,9 +67,9 @@ static bool build_rails(cv_rdma_pipe *pipe, int most)
     cv_port *ports[CV_MAX_CABLES];
     int count = cv_rdma_ports_to(pipe->link, pipe->peer_rank, ports);
     count = count < most ? count : most;
-    if (count == 0 || cv_rdma_pipe_is_shunned(pipe)) {
-        refuse(pipe, count ? "RDMA between the two has just failed twice"
-                           : "the device file has no cable between the two");
+    cv_error grudge;
+    if (count == 0 || cv_rdma_check_grudge(pipe, &grudge) != COVEY_OK) {
+        refuse(pipe, count ? grudge.text : "the device file has no cable between the two");
         return false;
     }
     pipe->rails = calloc((size_t)count, sizeof *pipe->rails);
@@ -93,14 +95,17 @@ static int live_rails(const cv_rdma_pipe *pipe)
     return mask;
 }
 
-static void warn(cv_rdma_pipe *pipe, const char *outcome)
+static void warn_of_dead_rails(cv_rdma_pipe *pipe, const char *outcome)
 {
-    cv_rdma_link *link = pipe->link;
     cv_time now = cv_clock_now();
-    if (link->warned_at && now - link->warned_at < WARNING_INTERVAL)
-        return;
-    link->warned_at = now;
-    cv_warn(link->config.log, "RDMA to rank %d %s: %s", pipe->peer_rank, outcome, pipe->detail);
+    CV_EACH_RAIL (rail, pipe) {
+        cv_port *port = rail->port;
+        if (rail->live || (port->warned_at && now - port->warned_at < WARNING_INTERVAL))
+            continue;
+        port->warned_at = now;
+        cv_warn(pipe->link->config.log, "RDMA to rank %d %s: %s", pipe->peer_rank, outcome,
+                rail->fault);
+    }
 }
 
 /* Returns false if it has refused. */
@@ -108,8 +113,8 @@ static bool check_live(cv_rdma_pipe *pipe)
 {
     if (live_rails(pipe))
         return true;
-    warn(pipe, "cannot be set up");
-    refuse(pipe, pipe->detail);
+    warn_of_dead_rails(pipe, "cannot be set up");
+    refuse(pipe, pipe->rails[pipe->rail_count - 1].fault);
     return false;
 }
 
@@ -215,12 +220,10 @@ bool cv_rdma_on_setup_note(cv_rdma_pipe *pipe, cv_note type, cv_reader *body)
 
 static void drop_silent(cv_rail *rail)
 {
-    snprintf(rail->pipe->detail, sizeof rail->pipe->detail,
-             "nothing gets through between %s here and %s on rank %d: check that %s",
-             rail->port->name.text, rail->far_name.text, rail->pipe->peer_rank,
-             rail->pipe->link->thunderbolt ? "a cable joins just these two"
-                                           : "they are on one network");
-    cv_rail_halt(rail);
+    cv_rail_drop(rail, "nothing gets through between %s here and %s on rank %d: check that %s",
+                 rail->port->name.text, rail->far_name.text, rail->pipe->peer_rank,
+                 rail->pipe->link->thunderbolt ? "a cable joins just these two"
+                                               : "they are on one network");
 }
 
 static bool stop_harking(cv_rdma_pipe *pipe)
@@ -247,8 +250,7 @@ static void open_pipe(cv_rdma_pipe *pipe)
     }
     if (!check_live(pipe))
         return;
-    if (pipe->detail[0])
-        warn(pipe, "does without a cable");
+    warn_of_dead_rails(pipe, "does without a cable");
     pipe->phase = CV_PHASE_OPEN;
     cv_link *link = &pipe->link->base;
     link->events->opened(link->owner, &pipe->base);

@@ -21,6 +21,7 @@
 #define CV_RDMA_FRAME ((size_t)4096)
 /* The most packets that a queue has under way; one bit each in a word. */
 #define CV_RDMA_WINDOW 64
+#define CV_RDMA_LEAST_WINDOW 4
 
 /* Packets that only return credit. A quarter of a window earns one, so the peer needs that many
  * spare receives for each queue, and some for probes. */
@@ -62,7 +63,7 @@ typedef struct cv_slot {
 struct cv_queue {
     cv_rail *rail;
     struct ibv_qp *pair; /* NULL if it is not in use */
-    size_t size;         /* of a slot */
+    size_t size;         /* of a packet at most, which once connected is the same at both ends */
     unsigned window, spares;
     uint32_t inline_limit;
 
@@ -78,9 +79,10 @@ struct cv_rail {
     cv_rdma_pipe *pipe;
     cv_port *port;
     cv_device_name far_name;
-    bool live;  /* it has its queues, and nothing has gone wrong */
-    bool heard; /* something has come through */
-    bool armed; /* its next completion will wake the poller */
+    bool live;       /* it has its queues, and nothing has gone wrong */
+    bool heard;      /* something has come through */
+    bool armed;      /* its next completion will wake the poller */
+    char fault[256]; /* why it is not live */
     struct ibv_cq *completions;
     uint8_t *memory;
     struct ibv_mr *region;
@@ -135,7 +137,7 @@ struct cv_rdma_pipe {
     cv_time made_at, deadline, harking_until;
     int peer_heard; /* a bit for each rail; negative until it says */
     cv_close_reason reason;
-    char detail[256]; /* why it failed; before that, why a rail did */
+    char detail[256]; /* why it failed */
 
     cv_pipe *carrier;
     size_t inbox_used, outbox_used;
@@ -151,7 +153,7 @@ struct cv_rdma_pipe {
     /* Mending, on Thunderbolt. */
     bool progressed, querying, report_due;
     cv_time quiet_since, stalled_since;
-    unsigned stalls;
+    unsigned stalls, doublings;
 };
 
 /* Stands between a carrier and its user, and keeps the events of this link's pipes. */
@@ -162,18 +164,12 @@ typedef struct cv_tap {
     cv_rdma_link *link;
 } cv_tap;
 
-/* A peer with which open pipes have failed. */
-typedef struct cv_grudge {
-    uint64_t peer_id;
-    cv_time failed_at, shunned_until;
-} cv_grudge;
-
 struct cv_rdma_link {
     cv_link base;
     cv_link_config config;
     cv_verbs verbs;
     uint64_t id;
-    int rank;
+    int rank, job_size; /* the size is that at the start, and only a guide */
     bool thunderbolt;
     bool one_frame; /* the system cannot send longer messages */
     cv_cabling cabling;
@@ -185,9 +181,8 @@ struct cv_rdma_link {
     cv_list pipes;
     cv_list ended_puts; /* whose event is due */
     cv_list pins;
+    cv_list grudges;
     cv_crew crew;
-    cv_grudge grudges[16];
-    cv_time warned_at;
 
     cv_time now;
     bool stirred; /* since the last sleep */
@@ -228,8 +223,25 @@ void cv_rdma_pipe_fail(cv_rdma_pipe *pipe, cv_close_reason reason, const char *f
 /* During set-up this costs only the rail; later, the pipe. */
 void cv_rail_fail(cv_rail *rail, const char *format, ...) CV_PRINTF(2, 3);
 
-/* Whether pipes to its peer keep failing, so that another link should have the next turn. */
-bool cv_rdma_pipe_is_shunned(const cv_rdma_pipe *pipe);
+/* For a rail that an opening pipe will do without. */
+void cv_rail_drop(cv_rail *rail, const char *format, ...) CV_PRINTF(2, 3);
+
+/* Whether it is live, after a look at its cable. */
+bool cv_rail_may_post(cv_rail *rail);
+
+/* ---- grudge.c -------------------------------------------------------------------------------- */
+
+/* This rail has brought its pipe down. */
+void cv_rdma_bear_grudge(const cv_rail *rail);
+
+/* Fails if pipes to its peer keep failing, so that another link should have the next turn. */
+CV_MUST_USE covey_status cv_rdma_check_grudge(const cv_rdma_pipe *pipe, cv_error *error);
+void cv_rdma_forget_grudges(cv_rdma_link *link);
+
+/* ---- budget.c -------------------------------------------------------------------------------- */
+
+/* Sizes its queues, and says how much memory they take. Fails if its port has no room for them. */
+CV_MUST_USE covey_status cv_rail_shape(cv_rail *rail, size_t *bytes, cv_error *error);
 
 /* ---- carrier.c ------------------------------------------------------------------------------- */
 
@@ -260,6 +272,7 @@ typedef struct cv_endpoint {
     uint16_t lid;
     uint8_t mtu;
     uint8_t windows[CV_QUEUES]; /* 0: it has no such queue */
+    uint8_t frames[CV_QUEUES];  /* of a slot */
     uint32_t pairs[CV_QUEUES];
 } cv_endpoint;
 
@@ -273,7 +286,9 @@ void cv_rail_free(cv_rail *rail);
 /* ---- send.c ---------------------------------------------------------------------------------- */
 
 size_t cv_rdma_write(cv_pipe *base, const struct iovec *pieces, int count);
-cv_rail *cv_rdma_lightest_rail(cv_rdma_pipe *pipe);
+
+/* The rail for the next of `left` bytes, and the most that it should take for all to end level. */
+cv_rail *cv_rdma_next_rail(cv_rdma_pipe *pipe, size_t left, size_t *most);
 bool cv_queue_has_room(const cv_queue *queue);
 
 /* Numbers the next packet of a queue that has room. */

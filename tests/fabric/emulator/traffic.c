@@ -176,6 +176,8 @@ static bool enqueue(fake_pair *pair, fake_line *line, fake_request request, int 
     fake_device *device = device_of(pair->base.context);
     const struct ibv_sge *piece = &request.piece;
     fabric_require(pair->base.state >= IBV_QPS_RTS, device, "a post came before RTS");
+    fabric_require(device->kind != FAKE_THUNDERBOLT || !device->known_down, device,
+                   "a post to a port that is known to be down");
     fabric_require(!device->traits.one_frame || frames_of(&request) == 1, device,
                    "a message had more than one frame");
     if (!fabric_require(pieces == 1 &&
@@ -201,11 +203,8 @@ int fabric_post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_
                              .signalled = request->send_flags & IBV_SEND_SIGNALED,
                              .address = request->wr.rdma.remote_addr,
                              .key = request->wr.rdma.rkey};
-        if (device->kind == FAKE_THUNDERBOLT) {
-            fabric_require(request->opcode == IBV_WR_SEND, device, "only plain sends are there");
-            fabric_require(!device->known_down, device,
-                           "a send to a port that is known to be down");
-        }
+        fabric_require(device->kind != FAKE_THUNDERBOLT || request->opcode == IBV_WR_SEND, device,
+                       "only plain sends are there");
         fabric_require(!(request->send_flags & IBV_SEND_INLINE) ||
                            send.piece.length <= pair->granted.max_inline_data,
                        device, "too long an inline send");

@@ -1,6 +1,6 @@
 #!/bin/sh
 # The guest's first and only process. Each step's output lies between "STEP name" and a line with
-# its status, the packets and receives that Soft-RoCE counted, and the bytes that went by socket.
+# its status, the packets and receives that Soft-RoCE counted, and the bytes and packets of the sockets.
 /bin/busybox --install -s /bin
 export PATH=/bin LD_LIBRARY_PATH=/lib
 mkdir -p /proc /sys /dev /tmp
@@ -17,7 +17,7 @@ rdma link add rxe0 type rxe netdev wire
 count() {
     cat /sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts \
         /sys/class/infiniband/rxe0/ports/1/hw_counters/rdma_recvs \
-        /sys/class/net/lo/statistics/tx_bytes | xargs
+        /sys/class/net/lo/statistics/tx_bytes /sys/class/net/lo/statistics/tx_packets | xargs
 }
 
 step() {
