@@ -1,5 +1,7 @@
 #include "api/request.h"
 
+#include <stdlib.h>
+
 #include "os/clock.h"
 
 static _Thread_local double patience;

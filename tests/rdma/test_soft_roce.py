@@ -67,7 +67,8 @@ def write_initramfs(archive, contents):
 def boot():
     """Returns what the guest printed, even if it had to be stopped."""
     console = BUILD / "tests" / "soft-roce.log"
-    machine = "-accel tcg -cpu max -smp 2 -m 1G -nic none -display none -no-reboot"
+    # With no AVX, which costs more to emulate than it saves.
+    machine = "-accel tcg -cpu Westmere -smp 2 -m 1G -nic none -display none -no-reboot"
     with tempfile.NamedTemporaryFile() as archive, contextlib.suppress(subprocess.TimeoutExpired):
         write_initramfs(archive, files())
         console.write_text("")
