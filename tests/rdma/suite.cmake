@@ -6,7 +6,8 @@ endif()
 target_link_libraries(rdma.shapes PRIVATE helpers_fabric)
 target_link_libraries(rdma.economy PRIVATE helpers_fabric counted_allocations)
 
-# These run under QEMU, on the real libibverbs.
+# These run under QEMU, on the real libibverbs. That takes longest, so it starts first.
+set_tests_properties(rdma.soft_roce PROPERTIES COST 100)
 add_executable(guest_conformance ${CMAKE_CURRENT_LIST_DIR}/guest/conformance.c)
 target_link_libraries(guest_conformance PRIVATE helpers_link)
 add_executable(guest_rank ${CMAKE_CURRENT_LIST_DIR}/guest/rank.c)
