@@ -1,7 +1,5 @@
 #include "api/request.h"
 
-#include <stdlib.h>
-
 #include "os/clock.h"
 
 static _Thread_local double patience;
@@ -102,7 +100,7 @@ covey_status cv_call_finish(covey_request *handle, cv_request *core, covey_reque
         status = await_result(handle);
     } else if (outwaited(handle)) {
         status = cv_call_result(handle);
-        free(handle);
+        cv_pool_put(&runtime->requests, handle, handle->bytes);
         *request = NULL;
     } else {
         hand_out(handle);

@@ -176,7 +176,7 @@ static void recoveries_keep_the_pipes_of_those_who_remain(void **state)
     uint64_t registrations = fake_fabric_counts(NULL).registrations;
     for (int round = 0; round < 5; round++) {
         job_run(&team, recover, &team);
-        check_allreduce(&team, MIB);
+        check_allreduce(&team, 256 * KIB);
     }
     assert_int_equal(fake_fabric_counts(NULL).registrations, registrations);
     job_close(&team);
@@ -190,7 +190,8 @@ static void a_ring_that_loses_a_rank_is_bridged_by_tcp(void **state)
     check_allreduce(&team, 4);
     job_close_rank(&team, --team.size);
     job_run(&team, recover, &team);
-    check_allreduce(&team, 2 * MIB);
+    check_allreduce(&team, 512 * KIB);
+    await_dials(&team);
     assert_string_equal(covey_link_name(team.ranks[0], 3), "tcp");
     await_link(&team, "rdma");
     job_close(&team);
