@@ -231,7 +231,8 @@ static void each_cable_has_a_worker_for_large_transfers_only(void **state)
     assert_int_equal(crew->started, SHARES - 1);
     assert_int_equal(link_of(ends.rig->b)->crew.started, SHARES - 1);
 
-    cv_crew_run(crew, SHARES, MIB, meet_the_others, &(atomic_uint){0});
+    atomic_uint present = 0;
+    cv_crew_run(crew, SHARES, MIB, meet_the_others, &present);
     disconnect(&ends);
 }
 
