@@ -118,8 +118,8 @@ def rough(bench: Bench) -> Table:
             "Gloo": partial(_on, hosts, partial(_gloo, bench, size)),
         }
         target = Target("Covey tcp+tls", ["Gloo"], 1, higher_is_faster=True)
-        table.rows.append(Row(label, _measure(bench, table, runners, 1), target))
-    table.notes.append("The first is Covey's default. Gloo does not encrypt. One round.")
+        table.rows.append(Row(label, _measure(bench, table, runners, MOST_ROUNDS), target))
+    table.notes.append("The first is Covey's default. Gloo does not encrypt.")
     return table
 
 

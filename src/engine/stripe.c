@@ -23,6 +23,14 @@
 #define LONG_ROUND_TRIP (2 * CV_MILLISECOND)
 #define LEAST_SPEED (125e6 / (double)CV_SECOND)
 
+/* Every one of several paths must have about this much waiting, or some run dry while others queue.
+ */
+#define QUEUE_PER_PATH (512 * CV_KIB)
+
+/* Answers queue behind the peer's own data, so a path that is full only the other way looks slow,
+ * gets less, and then looks slower still. Against that, a full path counts as this much later. */
+#define FULL_PATH_PENALTY 2
+
 /* ---- Measuring ------------------------------------------------------------------------------- */
 
 void cv_meter_reset(cv_flow *flow)
@@ -105,7 +113,7 @@ static bool adds_a_path(const cv_flow *flow)
     return is_on_network(flow) && flow_at(flow->peer, &flow->conn->pipe->remote) == flow;
 }
 
-static double bytes_under_way_to(const cv_peer *peer)
+static double bytes_in_flight_to(const cv_peer *peer)
 {
     cv_time round_trip = CV_NEVER;
     double speed = 0;
@@ -122,11 +130,21 @@ static double bytes_under_way_to(const cv_peer *peer)
     return (speed > LEAST_SPEED ? speed : LEAST_SPEED) * (double)round_trip;
 }
 
+static uint64_t bytes_queued_for(const cv_peer *peer)
+{
+    uint64_t paths = 0;
+    for (int number = CV_LANE_BULK; number < CV_FLOWS; number++)
+        paths += adds_a_path(&peer->flows[number]);
+    return paths > 1 ? paths * QUEUE_PER_PATH : 0;
+}
+
 uint64_t cv_bytes_under_way(const cv_engine *engine)
 {
     uint64_t most = 0;
-    CV_LIST_EACH (node, &engine->peers)
-        most = cv_max(most, (uint64_t)bytes_under_way_to(CV_CONTAINER(node, cv_peer, node)));
+    CV_LIST_EACH (node, &engine->peers) {
+        const cv_peer *peer = CV_CONTAINER(node, cv_peer, node);
+        most = cv_max(most, (uint64_t)bytes_in_flight_to(peer) + bytes_queued_for(peer));
+    }
     return most;
 }
 
@@ -148,7 +166,8 @@ cv_flow *cv_stripes_choose(cv_flow *bulk, size_t *most)
         double takes = (double)(meter->backlog + length) / speed;
         bool probe = meter->backlog == 0 &&
                      (meter->bytes == 0 || (double)(now - meter->since) > FRAMES_PER_PROBE * takes);
-        double arrival = probe ? 0 : takes + (double)flow->conn->round_trip;
+        double wait = flow->conn->blocked ? FULL_PATH_PENALTY * takes : takes;
+        double arrival = probe ? 0 : wait + (double)flow->conn->round_trip;
         if (paths++ == 0 || arrival < soonest) {
             best = flow;
             best_length = length;

@@ -30,7 +30,8 @@ void cv_meter_reset(cv_flow *flow);
 void cv_meter_sent(cv_flow *flow, size_t bytes);
 void cv_meter_acknowledged(cv_flow *flow, size_t bytes);
 
-/* The largest bandwidth-delay product to any peer over a long link; 0 if there is no such link. */
+/* The most that it takes to keep the paths to any one peer busy: the bandwidth-delay product of a
+ * long link, and a queue for each of several paths. 0 if every peer has one short path. */
 uint64_t cv_bytes_under_way(const cv_engine *engine);
 
 /* Returns the flow that the next frame should take, or wait for, and lowers `most` to suit it. */

@@ -20,10 +20,20 @@ static int set_option(int fd, int level, int name, int value)
  * at 1 Gbit/s. It does not limit the bytes in flight. */
 #define MOST_UNSENT (512 * 1024)
 
+/* A lost packet with none behind it waits for a timeout, which by default is at least 200 ms. This
+ * still outlasts a delayed acknowledgement. Linux before 6.15 refuses the option. */
+#define SHORTEST_TIMEOUT_MICROSECONDS 50000
+#if defined(__linux__) && !defined(TCP_RTO_MIN_US)
+#define TCP_RTO_MIN_US 45
+#endif
+
 static void tune(int fd, const cv_address *peer)
 {
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, MOST_UNSENT);
+#ifdef TCP_RTO_MIN_US
+    set_option(fd, IPPROTO_TCP, TCP_RTO_MIN_US, SHORTEST_TIMEOUT_MICROSECONDS);
+#endif
 #ifdef TCP_CONGESTION
     /* Loopback has no congestion, and pacing, as by BBR, only costs timers there. Reno does none,
      * and is the one algorithm that every user may choose. */
@@ -132,8 +142,14 @@ cv_tcp_flight cv_tcp_inspect(int fd)
 #ifdef __linux__
     struct tcp_info info;
     socklen_t length = sizeof info;
-    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) == 0)
-        flight = (cv_tcp_flight){info.tcpi_unacked, info.tcpi_retransmits, info.tcpi_snd_mss};
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) != 0)
+        return flight;
+    /* Each timeout has doubled the next, so together they are the next less the first. */
+    cv_time next = (cv_time)info.tcpi_rto * CV_MICROSECOND;
+    flight = (cv_tcp_flight){.packets = info.tcpi_unacked,
+                             .timeouts = info.tcpi_retransmits,
+                             .segment = info.tcpi_snd_mss,
+                             .waited = next - (next >> cv_min(info.tcpi_retransmits, 32))};
 #else
     (void)fd; /* macOS finds narrow paths by itself */
 #endif

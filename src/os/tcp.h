@@ -7,6 +7,7 @@
 
 #include <sys/uio.h>
 
+#include "base/time.h"
 #include "os/address.h"
 
 /* Listens on every address, with IPv4 alone if the host has no IPv6. `*port` may be 0 for any, and
@@ -28,6 +29,7 @@ int cv_tcp_connect_narrow(const cv_address *address, int *connecting);
 typedef struct cv_tcp_flight {
     unsigned packets;  /* sent and not acknowledged */
     unsigned timeouts; /* since the last acknowledgement */
+    cv_time waited;    /* for those */
     unsigned segment;  /* the most bytes that it puts into one packet */
 } cv_tcp_flight;
 

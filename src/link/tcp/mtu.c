@@ -15,11 +15,13 @@
 #define LOOK_INTERVAL (500 * CV_MILLISECOND)
 #define NARROW_FOR (60 * CV_SECOND)
 
-/* Timeouts in a row. On a fast network the first comes after 0.2 s, and the third after 1.4 s. */
+/* Timeouts in a row, and how long they must have taken together. */
 #define TIMEOUTS_TO_BREAK 3
+#define TIME_TO_BREAK (1200 * CV_MILLISECOND)
 
 /* The user may give up on a pipe sooner, and should not then dial into the same hole. */
 #define TIMEOUTS_TO_NOTE 1
+#define TIME_TO_NOTE (120 * CV_MILLISECOND)
 
 bool cv_tcp_mtu_is_narrow(const cv_tcp_link *link, const cv_address *host)
 {
@@ -31,16 +33,17 @@ bool cv_tcp_mtu_is_narrow(const cv_tcp_link *link, const cv_address *host)
     return false;
 }
 
-static bool is_stuck(const cv_tcp_flight *flight, unsigned timeouts)
+static bool is_stuck(const cv_tcp_flight *flight, unsigned timeouts, cv_time time)
 {
-    return flight->timeouts >= timeouts && flight->segment > CV_TCP_NARROW_SEGMENT;
+    return flight->timeouts >= timeouts && flight->waited >= time &&
+           flight->segment > CV_TCP_NARROW_SEGMENT;
 }
 
 void cv_tcp_mtu_note(cv_tcp_pipe *pipe)
 {
     cv_tcp_link *link = pipe->link;
     cv_tcp_flight flight = cv_tcp_inspect(pipe->watch.fd);
-    if (!is_stuck(&flight, TIMEOUTS_TO_NOTE) && pipe->failure != ETIMEDOUT)
+    if (!is_stuck(&flight, TIMEOUTS_TO_NOTE, TIME_TO_NOTE) && pipe->failure != ETIMEDOUT)
         return;
     if (cv_tcp_mtu_is_narrow(link, &pipe->base.remote))
         return;
@@ -67,7 +70,7 @@ bool cv_tcp_mtu_poll(cv_tcp_link *link, cv_time now)
         cv_tcp_flight flight = cv_tcp_inspect(pipe->watch.fd);
         pipe->unconfirmed = flight.packets > 0 || pipe->unsent.bytes;
         link->mtu.unconfirmed |= pipe->unconfirmed;
-        if (is_stuck(&flight, TIMEOUTS_TO_BREAK))
+        if (is_stuck(&flight, TIMEOUTS_TO_BREAK, TIME_TO_BREAK))
             cv_tcp_pipe_break(pipe, ETIMEDOUT);
     }
     return true;
