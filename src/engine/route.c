@@ -101,8 +101,10 @@ void cv_routes_to(cv_routes *routes, const cv_peer *peer, cv_lane lane)
         for (int i = 0; i < card->address_count; i++) {
             cv_address address = card->addresses[i];
             bool here = shares_loopback && is_own(self, &address);
+            /* Every listener takes IPv4. Racing both families would only double the handshakes of
+             * a host that is slow because it has too many. */
             if (here)
-                address = cv_address_loopback(address.family, card->port);
+                address = cv_address_loopback(CV_FAMILY_IPV4, card->port);
             if (promise == (here ? PROVEN : promise_of(peer, &address)))
                 add(routes, engine, &address, links, lane, promise == DOUBTFUL);
         }

@@ -9,8 +9,10 @@
 /* Between the proposals of those who notice one loss. */
 #define STAGGER (10 * CV_MILLISECOND)
 
-/* When a job ends, all its ranks close within this, and none need be voted out. */
+/* When a job ends, its ranks close within about this, and none need be voted out. A large job takes
+ * longer, and ballots would hold it up further: each reaches every member, by relays that leave. */
 #define FAREWELL_DELAY (100 * CV_MILLISECOND)
+#define RANKS_PER_FAREWELL_DELAY 8
 
 cv_time cv_suspicion_grace(const cv_job *job)
 {
@@ -186,6 +188,12 @@ static void reconsider(cv_peer *peer)
     peer->testimony &= (uint8_t)~CV_TESTIMONY_DEBT;
 }
 
+static cv_time farewell_delay(const cv_engine *engine)
+{
+    cv_time scaled = engine->view_size / RANKS_PER_FAREWELL_DELAY * FAREWELL_DELAY;
+    return cv_max(FAREWELL_DELAY, cv_min(scaled, engine->settings->dead_after));
+}
+
 /* Its monitors go first, one after another, and then the rest from near to far. */
 static cv_time delay_for(const cv_engine *engine, const cv_peer *peer)
 {
@@ -198,7 +206,7 @@ static cv_time delay_for(const cv_engine *engine, const cv_peer *peer)
         turn = CV_MONITORS_PER_SIDE + before - 1;
     else
         turn *= (uint32_t)(32 - __builtin_clz(after));
-    return turn * STAGGER + (counts_as_lost(peer) ? 0 : FAREWELL_DELAY);
+    return turn * STAGGER + (counts_as_lost(peer) ? 0 : farewell_delay(engine));
 }
 
 static void cut_off(cv_job *job, cv_peer *peer)

@@ -15,8 +15,15 @@ COUNT = 30_011
 
 @unittest.skipIf(tool.SANITIZE, "a sanitizer's memory is not Covey's")
 class Hypercube(unittest.TestCase):
-    def test_it_forms_reduces_and_relays(self):
-        with hosts.network(1) as lan, Job(SIZE, topology="hypercube") as job:
+    def test_in_shared_memory(self):
+        self.run_job()
+
+    def test_on_tcp(self):
+        """Each rank then acts as a host of its own, so the collectives too follow the edges."""
+        self.run_job(links="tcp")
+
+    def run_job(self, **settings):
+        with hosts.network(1) as lan, Job(SIZE, topology="hypercube", **settings) as job:
             try:
                 self.check(job, lan[0])
             except BaseException:
@@ -39,6 +46,7 @@ class Hypercube(unittest.TestCase):
         for sender, receiver in pairs:
             sender.succeeds()
             receiver.succeeds()
+            self.assertEqual(sender.do(f"link {receiver.number}"), "relay")
 
         memory = max(rank.memory("RssAnon") for rank in ranks)
         descriptors = max(len(os.listdir(f"/proc/{rank.process.pid}/fd")) for rank in ranks)
