@@ -78,11 +78,16 @@ static void tell_neighbours(const cv_group *group, int per_side)
 }
 
 /* A peer exists once there has been something to say or hear, so this reaches every rank that this
- * one has sent anything, and opens no way to a stranger. */
+ * one has sent anything, and opens no way to a stranger. It also exists once others have testified
+ * that it is gone; to seek a way to each of those would take a large job far longer than its end.
+ */
 static void tell_acquaintances(const cv_group *group, cv_frame_type type)
 {
-    CV_LIST_EACH (node, &group->engine->peers)
-        tell(group, CV_CONTAINER(node, cv_peer, node), type);
+    CV_LIST_EACH (node, &group->engine->peers) {
+        cv_peer *peer = CV_CONTAINER(node, cv_peer, node);
+        if (peer->connected || !cv_peer_excused(peer))
+            tell(group, peer, type);
+    }
 }
 
 void cv_news_disown(cv_engine *engine, cv_peer *peer, uint64_t id)

@@ -1,6 +1,6 @@
 /*
- * Counts what large jobs send as they form, reduce, idle, lose a rank and recover. Each rank has a
- * host of its own. SIM_RANKS=4096 adds a job of that size, which takes gigabytes and minutes.
+ * Counts what large jobs send as they form, reduce, idle, lose a rank, recover and close. Each rank
+ * has a host of its own. SIM_RANKS=4096 adds a job of that size, which takes gigabytes and minutes.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +10,7 @@
 
 #include "coll/runner.h"
 #include "founding/site.h"
+#include "member/leave.h"
 #include "member/meeting.h"
 #include "member/news.h"
 
@@ -19,11 +20,15 @@
 /* A phase is charged for what it sets off, such as acknowledgements. */
 #define AFTERMATH (200 * CV_MILLISECOND)
 
+/* From the first rank's close to the last one's. */
+#define CLOSING_TIME (500 * CV_MILLISECOND)
+
 enum {
     FORMING,
     SUMMING,
     IDLING,
     RECOVERING,
+    CLOSING,
     PHASES
 };
 
@@ -193,6 +198,42 @@ static void form(trial *job)
     }
 }
 
+/* Every other rank acts as one that has a second communicator, and so announces the close. */
+static void start_leaving(actor *self)
+{
+    cv_job *job = cv_job_of(self->process->engine);
+    if (self->world->rank % 2)
+        cv_job_close_group(job, self->world);
+    else
+        cv_job_stop_group(job, self->world);
+    cv_job_leave(job);
+    launch(self, &job->leave);
+}
+
+/* A vote on a rank that has closed would have to reach all the others, who are about to. */
+static void close_in_turn(const trial *job)
+{
+    site *at = job->site;
+    cv_time began = at->network.now;
+    for (int next = 1, left = 1; left < at->count; site_run(at, CV_MILLISECOND)) {
+        cv_time elapsed = at->network.now - began;
+        site_check(at, elapsed < PHASE_LIMIT, "%d ranks cannot close", at->count - left);
+        for (; next < at->count && CLOSING_TIME * (cv_time)next / (cv_time)at->count <= elapsed;
+             next++) {
+            assert_int_equal(job->actors[next].process->engine->view_size, at->count - 1);
+            start_leaving(&job->actors[next]);
+        }
+        for (actor *self = job->actors; self < job->actors + next; self++) {
+            if (!self->request || !self->request->done)
+                continue;
+            assert_int_equal(self->request->error.status, COVEY_OK);
+            self->request = NULL;
+            crash(self);
+            left++;
+        }
+    }
+}
+
 /* Since the last reading. */
 static cost read_meters(const trial *job, const char *phase)
 {
@@ -232,9 +273,9 @@ static void measure(int ranks, cost costs[PHASES])
     job.expected -= 1;
     sum_everywhere(&job, carry_on);
     costs[RECOVERING] = read_meters(&job, "recovering:");
+    close_in_turn(&job);
+    costs[CLOSING] = read_meters(&job, "closing:");
 
-    for (int rank = 1; rank < ranks; rank++)
-        crash(&job.actors[rank]);
     site_destroy(job.site);
     free(job.actors);
 }
