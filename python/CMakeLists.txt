@@ -16,6 +16,11 @@ target_link_libraries(covey_python PRIVATE covey Threads::Threads)
 set_target_properties(covey_python PROPERTIES OUTPUT_NAME _core C_VISIBILITY_PRESET hidden
                                               LIBRARY_OUTPUT_DIRECTORY ${package})
 
+get_target_property(optimised covey INTERPROCEDURAL_OPTIMIZATION)
+if(optimised)
+  set_target_properties(covey_python PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+endif()
+
 # The stable ABI has had buffers since 3.11. With it, one wheel serves every later version.
 if(Python3_VERSION VERSION_GREATER_EQUAL 3.11 AND (SKBUILD_SABI_COMPONENT OR NOT SKBUILD))
   target_compile_definitions(covey_python PRIVATE Py_LIMITED_API=0x030B0000)

@@ -6,9 +6,13 @@
 
 static PyTypeObject *operation_type, *envelope_type, *message_type;
 
+/* A zeroed one, which saves a run of blocking calls from allocating. */
+static operation *spare;
+
 operation *operation_new(handle *on, result_kind kind)
 {
-    operation *self = new_instance(operation_type);
+    operation *self = spare ? spare : new_instance(operation_type);
+    spare = NULL;
     if (!self)
         return NULL;
     self->on = (handle *)new_reference((PyObject *)on);
@@ -44,7 +48,26 @@ static void operation_free(operation *self)
     free_instance(self);
 }
 
+/* Drops a reference. */
+static void retire(operation *self)
+{
+    if (spare || Py_REFCNT((PyObject *)self) > 1 || !self->settled || self->request ||
+        self->value) {
+        Py_DECREF((PyObject *)self);
+        return;
+    }
+    handle *on = self->on; /* all that it still holds */
+    *self = (operation){.ob_base = self->ob_base};
+    spare = self;
+    Py_DECREF((PyObject *)on);
+}
+
 /* ---- Ending ---------------------------------------------------------------------------------- */
+
+static bool has_value(const operation *self)
+{
+    return self->status != COVEY_OK || self->kind == RESULT_MESSAGE || self->kind == RESULT_GROUP;
+}
 
 /* `status` has just come from Covey on this thread. No Python code runs until all is recorded. */
 static void settle(operation *self, covey_status status)
@@ -60,8 +83,8 @@ static void settle(operation *self, covey_status status)
         self->value = handle_new(self->child, self->on->job);
     else if (self->kind == RESULT_MESSAGE)
         self->value = memory_adopt(self->pooled, self->envelope.bytes, covey_release);
-    if (!self->value)
-        PyErr_Clear(); /* if there should be one, asking for the result raises MemoryError */
+    if (has_value(self) && !self->value)
+        PyErr_Clear(); /* asking for the result raises MemoryError */
     let_go(self);
 }
 
@@ -104,9 +127,7 @@ static PyObject *raise_failure(const operation *self)
 
 static PyObject *result_of(operation *self)
 {
-    bool has_value =
-        self->status != COVEY_OK || self->kind == RESULT_MESSAGE || self->kind == RESULT_GROUP;
-    if (has_value && !self->value)
+    if (has_value(self) && !self->value)
         return PyErr_NoMemory();
     if (self->status != COVEY_OK)
         return raise_failure(self);
@@ -245,7 +266,7 @@ PyObject *operation_leave(operation *self, PyObject *wrap, covey_status started)
         result = result_of(self);
     if (!result && !self->settled)
         abandon(self);
-    Py_DECREF((PyObject *)self);
+    retire(self);
     return result;
 }
 
