@@ -8,7 +8,7 @@
 #define SPIN_TIME (2 * CV_MICROSECOND)
 #define YIELD_TIME (2 * CV_MILLISECOND)
 
-/* A yield that takes this long has let another thread run. */
+/* A yield that is quicker than this has let no other thread run. */
 #define TWO_SWITCHES (1200 * CV_MICROSECOND / 1000)
 
 /* With all peers in shared memory, most turns make no system call and read no clock. */
@@ -167,7 +167,13 @@ static cv_time yield(cv_driver *driver)
     cv_time before = cv_clock_now();
     cv_thread_yield();
     driver->time = cv_clock_now();
-    driver->shares_core = driver->time - before > TWO_SWITCHES;
+    driver->shares_core = false;
+    /* On some machines a yield to nobody is as slow, and taken for sharing it would never end. */
+    if (!driver->crowded && driver->time - before > TWO_SWITCHES) {
+        long switches = cv_thread_switches();
+        driver->shares_core = switches != driver->switches;
+        driver->switches = switches;
+    }
     return driver->time - before;
 }
 

@@ -4,9 +4,9 @@
 #include "engine/parcel.h"
 
 /* The header, and any copied payload behind it. */
-static uint8_t *wire_of(cv_parcel *item)
+static uint8_t *wire_of(cv_flow_parcel *item)
 {
-    return (uint8_t *)item + offsetof(cv_parcel, frame);
+    return (uint8_t *)item + offsetof(cv_flow_parcel, frame);
 }
 
 void cv_flow_init(cv_flow *flow, cv_peer *peer, int number)
@@ -45,7 +45,7 @@ static void note_reported(cv_flow *flow)
 
 cv_frame *cv_flow_draft(cv_flow *flow, const cv_buffer *payload, size_t length)
 {
-    cv_parcel *item = cv_parcel_make(flow, length);
+    cv_flow_parcel *item = cv_parcel_make(flow, length);
     if (!item)
         return NULL;
     cv_buffer_read(payload, 0, item->payload, length);
@@ -54,7 +54,7 @@ cv_frame *cv_flow_draft(cv_flow *flow, const cv_buffer *payload, size_t length)
 }
 
 /* Shared memory has no system call to save, so a frame gains nothing by waiting for others. */
-static bool may_write_at_once(const cv_flow *flow, const cv_parcel *item)
+static bool may_write_at_once(const cv_flow *flow, const cv_flow_parcel *item)
 {
     const cv_conn *conn = flow->conn;
     return flow->cursor == &item->node && conn && conn->pipe && !conn->blocked &&
@@ -63,7 +63,7 @@ static bool may_write_at_once(const cv_flow *flow, const cv_parcel *item)
 
 uint64_t cv_flow_post(cv_flow *flow, cv_frame *draft)
 {
-    cv_parcel *item = CV_CONTAINER(draft, cv_parcel, frame);
+    cv_flow_parcel *item = CV_CONTAINER(draft, cv_flow_parcel, frame);
     cv_parcel_queue(flow, item);
     if (!may_write_at_once(flow, item)) {
         cv_flow_flush_soon(flow);
@@ -98,7 +98,7 @@ void cv_flow_send(cv_flow *flow, const cv_frame *frame, const void *payload)
 bool cv_flow_send_pieces(cv_flow *flow, const cv_frame *frame, const struct iovec *pieces,
                          int count, size_t skip)
 {
-    cv_parcel *item = cv_parcel_make(flow, frame->length);
+    cv_flow_parcel *item = cv_parcel_make(flow, frame->length);
     if (!item) {
         cv_engine_out_of_memory(flow->peer->engine);
         return false;
@@ -133,7 +133,7 @@ void cv_flow_offer(cv_flow *flow, cv_frame *frame, const void *payload)
 void cv_flow_release(cv_flow *flow)
 {
     while (!cv_list_empty(&flow->parcels)) {
-        cv_parcel *item = cv_parcel_at(flow->parcels.next);
+        cv_flow_parcel *item = cv_parcel_at(flow->parcels.next);
         bool at_cursor = flow->cursor == &item->node;
         if (item->frame.serial > flow->acked || (at_cursor && flow->written > 0))
             return;
@@ -196,7 +196,7 @@ static void write_parcels(cv_flow *flow)
     out.skip = flow->written;
     for (cv_list *node = flow->cursor; node != &flow->parcels && out.count + 2 <= CV_WRITE_PIECES;
          node = node->next) {
-        cv_parcel *item = cv_parcel_at(node);
+        cv_flow_parcel *item = cv_parcel_at(node);
         if (out.skip == 0)
             cv_flow_address(flow, &item->frame);
         add_piece(&out, wire_of(item), CV_FRAME_HEADER + (item->borrowed ? 0 : item->frame.length));
@@ -223,7 +223,7 @@ static void write_parcels(cv_flow *flow)
 static void loop_back(cv_flow *flow)
 {
     for (uint64_t last = flow->serial; flow->acked < last && !cv_list_empty(&flow->parcels);) {
-        cv_parcel *item = cv_parcel_at(flow->parcels.next);
+        cv_flow_parcel *item = cv_parcel_at(flow->parcels.next);
         cv_arrival arrival = {.frame = item->frame,
                               .payload = item->borrowed ? item->borrowed : item->payload};
         cv_flow_address(flow, &arrival.frame);

@@ -59,7 +59,7 @@ bool cv_flow_cut_data(cv_flow *bulk)
                       .epoch = send->group->epoch,
                       .tag = send->id,
                       .offset = send->moved};
-    cv_parcel *item = cv_parcel_make(flow, gathered ? length : 0);
+    cv_flow_parcel *item = cv_parcel_make(flow, gathered ? length : 0);
     if (!item) {
         cv_engine_out_of_memory(engine);
         return false;
@@ -93,7 +93,7 @@ static bool has_frames_out(const cv_peer *peer, const cv_transfer *send)
     return false;
 }
 
-CV_APART void cv_flow_release_data(cv_flow *flow, cv_parcel *item)
+CV_APART void cv_flow_release_data(cv_flow *flow, cv_flow_parcel *item)
 {
     cv_transfer *send = item->owner;
     cv_flow *bulk = cv_flow_bulk(flow);
@@ -109,7 +109,7 @@ bool cv_flow_void_data(cv_flow *flow, const cv_transfer *send)
 {
     bool torn = flow->written > 0 && cv_parcel_at(flow->cursor)->owner == send;
     CV_LIST_EACH (node, &flow->parcels) {
-        cv_parcel *item = cv_parcel_at(node);
+        cv_flow_parcel *item = cv_parcel_at(node);
         if (item->owner == send) {
             flow->meter.backlog -= item->frame.length;
             item->owner = NULL;

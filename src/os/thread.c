@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "os/clock.h"
 #include "os/timespec.h"
@@ -63,6 +64,17 @@ void cv_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, cv_time de
 void cv_thread_yield(void)
 {
     sched_yield();
+}
+
+long cv_thread_switches(void)
+{
+    struct rusage usage = {0};
+#ifdef RUSAGE_THREAD
+    getrusage(RUSAGE_THREAD, &usage);
+#else
+    getrusage(RUSAGE_SELF, &usage);
+#endif
+    return usage.ru_nivcsw;
 }
 
 uint32_t cv_thread_core(void)

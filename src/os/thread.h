@@ -17,6 +17,9 @@ void cv_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, cv_time de
 
 void cv_thread_yield(void);
 
+/* How often this thread has given way to another while it could have run. A system call. */
+long cv_thread_switches(void);
+
 /* The core that this thread is on just now, from 1; 0 if the system does not say. */
 uint32_t cv_thread_core(void);
 

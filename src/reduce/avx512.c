@@ -9,7 +9,7 @@
 #include "reduce/x86.h"
 
 #define BLOCK_BYTES 64
-#define TARGET __attribute__((target("avx512f,avx512bw,avx512dq")))
+#define TARGET __attribute__((target("avx512f,avx512bw,avx512dq,prfchw")))
 #include "reduce/vector.h"
 
 INLINE __mmask64 first_lanes(size_t count)
@@ -48,6 +48,27 @@ INLINE block narrow_f16(widened value)
     __m256i second = _mm512_cvtps_ph(value.second, _MM_FROUND_TO_NEAREST_INT);
     return (block)_mm512_inserti64x4(_mm512_castsi256_si512(first), second, 1);
 }
+
+static TARGET void copy_ahead(void *out, const void *in, size_t bytes)
+{
+    size_t at = cv_min(-(uintptr_t)out % BLOCK_BYTES, bytes);
+    memcpy(out, in, at);
+    for (; at + BLOCK_BYTES <= bytes; at += BLOCK_BYTES) {
+        fetch_ahead(out, in, in, at, bytes);
+        store((char *)out + at, load((const char *)in + at));
+    }
+    memcpy((char *)out + at, (const char *)in + at, bytes - at);
+}
+
+/* On these, streamed stores are slower than plain ones, and memcpy waits for each page. */
+const cv_kernels cv_kernels_skylake = {
+    .name = "avx512-skylake",
+    .supported = cv_x86_is_skylake_server,
+    .divide = divide,
+    .copy_long = copy_ahead,
+    .copy_streaming = copy_ahead,
+    .combine = CV_COMBINE_TABLE,
+};
 
 const cv_kernels cv_kernels_avx512 = {
     .name = "avx512",

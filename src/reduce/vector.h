@@ -64,12 +64,28 @@ INLINE void store(char *to, block value)
     memcpy(to, &value, sizeof value);
 }
 
+/* Operands are mostly in memory or in another core's cache, and the processor's own prefetcher
+ * stops at each page. Where a block is a cache line, asking costs little. Lines past the end are
+ * left alone, since others may be using them. */
+#define AHEAD 2048
+
+INLINE void fetch_ahead(const char *out, const char *a, const char *b, size_t at, size_t bytes)
+{
+    if (BLOCK_BYTES == 64 && at + AHEAD < bytes) {
+        __builtin_prefetch(a + at + AHEAD, 0, 2);
+        __builtin_prefetch(b + at + AHEAD, 0, 2);
+        __builtin_prefetch(out + at + AHEAD / 2, 1);
+    }
+}
+
 /* `op` is a constant in every caller, so it is inlined too. */
 INLINE void combine(block_fn *op, char *out, const char *a, const char *b, size_t bytes)
 {
     size_t at = 0;
-    for (; at + BLOCK_BYTES <= bytes; at += BLOCK_BYTES)
+    for (; at + BLOCK_BYTES <= bytes; at += BLOCK_BYTES) {
+        fetch_ahead(out, a, b, at, bytes);
         store(out + at, op(load(a + at), load(b + at)));
+    }
     size_t rest = bytes - at;
     if (rest > 0)
         store_part(out + at, op(load_part(a + at, rest), load_part(b + at, rest)), rest);

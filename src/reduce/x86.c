@@ -13,6 +13,9 @@
 #define STATE_AVX 0x06U    /* XMM, and the upper halves of YMM. */
 #define STATE_AVX512 0xe0U /* The masks, the upper halves of ZMM0-15, and ZMM16-31. */
 
+#define FAMILY_AND_MODEL 0x0fff0ff0U
+#define FAMILY_6_MODEL_85 0x00050650U
+
 #define LINE 64
 
 static bool has_all(unsigned bits, unsigned wanted)
@@ -40,6 +43,15 @@ bool cv_x86_has_avx2(void)
 bool cv_x86_has_avx512(void)
 {
     return has(bit_AVX2 | bit_AVX512F | bit_AVX512BW | bit_AVX512DQ, STATE_AVX | STATE_AVX512);
+}
+
+bool cv_x86_is_skylake_server(void)
+{
+    unsigned eax, ebx, ecx, edx;
+    if (!__get_cpuid(0, &eax, &ebx, &ecx, &edx) || ebx != signature_INTEL_ebx)
+        return false;
+    __cpuid(1, eax, ebx, ecx, edx);
+    return (eax & FAMILY_AND_MODEL) == FAMILY_6_MODEL_85 && cv_x86_has_avx512();
 }
 
 /* Only whole lines are streamed: memory would have to merge a part of one. */

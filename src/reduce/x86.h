@@ -1,4 +1,4 @@
-/* What the two x86-64 sets share. Any thread. */
+/* What the x86-64 sets share. Any thread. */
 #ifndef CV_REDUCE_X86_H
 #define CV_REDUCE_X86_H
 
@@ -10,6 +10,9 @@ bool cv_x86_has_avx2(void);
 
 /* Its F, BW and DQ parts, and all that cv_x86_has_avx2 asks for. */
 bool cv_x86_has_avx512(void);
+
+/* Skylake, Cascade Lake or Cooper Lake, with all that cv_x86_has_avx512 asks for. */
+bool cv_x86_is_skylake_server(void);
 
 /* Needs AVX. */
 void cv_x86_copy_streaming(void *out, const void *in, size_t bytes);
