@@ -9,6 +9,8 @@
 /* A result this large will not be in any cache by the time that its caller reads it. */
 #define STREAMING_FROM (8 * CV_MIB)
 
+#define LONG_COPY (8 * CV_KIB)
+
 #define ROUND_BITS 20
 
 /* The most scratch memory for a window that a long link has deepened. */
@@ -241,6 +243,8 @@ static void move(const cv_pipeline *pipeline, const cv_slice *slice, const cv_st
         return;
     else if (step->kind == CV_STEP_DELIVER && call->recv.bytes >= STREAMING_FROM && !call->in_place)
         cv_copy_streaming(pipeline->kernels, out, in, step->bytes);
+    else if (step->bytes >= LONG_COPY)
+        cv_copy_long(pipeline->kernels, out, in, step->bytes);
     else
         memcpy(out, in, step->bytes);
 }

@@ -15,12 +15,14 @@ struct cv_kernels {
     const char *name;
     bool (*supported)(void); /* By this processor and its operating system. */
     cv_divide_fn *divide;
+    void (*copy_long)(void *out, const void *in, size_t bytes); /* NULL if memcpy is best */
     void (*copy_streaming)(void *out, const void *in, size_t bytes);
     cv_combine_fn *combine[CV_DTYPES][CV_OPS]; /* NULL where the operation does not apply. */
 };
 
 /* Each but the scalar set exists only on its own architecture. */
-extern const cv_kernels cv_kernels_scalar, cv_kernels_avx2, cv_kernels_avx512, cv_kernels_neon;
+extern const cv_kernels cv_kernels_scalar, cv_kernels_avx2, cv_kernels_avx512, cv_kernels_skylake,
+    cv_kernels_neon;
 
 /* The sets in this build, supported or not, from the fastest to the scalar one; then NULL. */
 const cv_kernels *cv_kernels_at(size_t index);

@@ -1,6 +1,8 @@
 /* The tables of types, operations and instruction sets, and the way into a kernel. Any thread. */
 #include "reduce/reduce.h"
 
+#include <string.h>
+
 #include "reduce/float_mode.h"
 #include "reduce/kernels.h"
 
@@ -22,6 +24,7 @@ static const char *const op_names[CV_OPS] = {
 
 static const cv_kernels *const sets[] = {
 #if defined(__x86_64__)
+    &cv_kernels_skylake,
     &cv_kernels_avx512,
     &cv_kernels_avx2,
 #elif defined(__AARCH64EL__)
@@ -84,6 +87,14 @@ void cv_divide(const cv_kernels *kernels, covey_dtype dtype, void *data, size_t 
     cv_float_mode callers = cv_float_mode_enter();
     kernels->divide(dtype, data, count * dtypes[dtype].size, ranks);
     cv_float_mode_leave(callers);
+}
+
+void cv_copy_long(const cv_kernels *kernels, void *out, const void *in, size_t bytes)
+{
+    if (kernels->copy_long)
+        kernels->copy_long(out, in, bytes);
+    else
+        memcpy(out, in, bytes);
 }
 
 void cv_copy_streaming(const cv_kernels *kernels, void *out, const void *in, size_t bytes)

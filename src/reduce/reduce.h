@@ -37,7 +37,10 @@ void cv_reduce(const cv_kernels *kernels, covey_dtype dtype, covey_op op, void *
 /* The last step of COVEY_AVG: data[i] /= ranks, with 1 <= ranks <= 65536. */
 void cv_divide(const cv_kernels *kernels, covey_dtype dtype, void *data, size_t count, int ranks);
 
-/* A memcpy whose stores bypass the cache where that is possible, for results too large to stay in
+/* A memcpy for pages that are in memory, or in another core's cache. */
+void cv_copy_long(const cv_kernels *kernels, void *out, const void *in, size_t bytes);
+
+/* A memcpy whose stores bypass the cache where that pays, for results too large to stay in
  * it. The stores are ordered before any that follow the call. */
 void cv_copy_streaming(const cv_kernels *kernels, void *out, const void *in, size_t bytes);
 

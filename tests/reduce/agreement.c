@@ -225,12 +225,12 @@ static bool copies(const cv_kernels *kernels, size_t offset, size_t bytes, uint6
 {
     const char *in = left + draw(seed) % 64;
     char *out = place(&slots[0], offset, NULL, bytes);
-    cv_copy_streaming(kernels, out, in, bytes);
+    (draw(seed) % 2 ? cv_copy_streaming : cv_copy_long)(kernels, out, in, bytes);
     return (memcmp(out, in, bytes) == 0 && guards_hold(out, bytes)) ||
            failed(kernels, "a copy of %zu bytes to offset %zu is wrong", bytes, offset);
 }
 
-bool check_streaming_copy(const cv_kernels *kernels)
+bool check_copies(const cv_kernels *kernels)
 {
     uint64_t seed = 1;
     fill(COVEY_U64, left, ROOM / 8, &seed);

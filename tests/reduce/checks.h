@@ -19,7 +19,7 @@ bool check_layouts(const cv_kernels *kernels);
 bool check_page_ends(const cv_kernels *kernels);
 bool check_float_modes(const cv_kernels *kernels);
 
-bool check_streaming_copy(const cv_kernels *kernels);
+bool check_copies(const cv_kernels *kernels);
 
 typedef struct check {
     const char *name;
@@ -35,7 +35,7 @@ static const check checks[] = {
     {"layouts", check_layouts},
     {"page ends", check_page_ends},
     {"float modes", check_float_modes},
-    {"streaming copy", check_streaming_copy},
+    {"copies", check_copies},
 };
 
 #endif

@@ -1,5 +1,6 @@
 /* Names and sizes, which operations go with which types, and the choice of kernels. */
 #include "reduce/kernels.h"
+#include "reduce/x86.h"
 #include "support/test.h"
 
 static void types_have_names_and_sizes(void **state)
@@ -65,6 +66,9 @@ static void the_widest_set_is_chosen(void **state)
         widest = "avx2";
     if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
         widest = "avx512";
+    if (__builtin_cpu_is("skylake-avx512") || __builtin_cpu_is("cascadelake") ||
+        __builtin_cpu_is("cooperlake"))
+        widest = cv_x86_has_avx512() ? "avx512-skylake" : widest;
 #elif defined(__AARCH64EL__)
     widest = "neon";
 #endif
