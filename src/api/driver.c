@@ -1,5 +1,6 @@
 #include "api/driver.h"
 
+#include "engine/message.h"
 #include "os/clock.h"
 
 /* How long a wait spins, and then yields, after the last progress on data. The spin is short
@@ -177,6 +178,12 @@ static cv_time yield(cv_driver *driver)
     return driver->time - before;
 }
 
+static bool awaits_other_cores(const cv_engine *engine)
+{
+    return cv_list_empty(&engine->tasks) ? cv_message_awaits_other_core(engine)
+                                         : engine->awaits_other_cores;
+}
+
 static void drive(cv_driver *driver, const bool *done, cv_time deadline, bool resumed)
 {
     cv_engine *engine = driver->engine;
@@ -191,7 +198,7 @@ static void drive(cv_driver *driver, const bool *done, cv_time deadline, bool re
         bool chores = driver->uses_sockets || turns % TURNS_PER_CHORE == 0 ||
                       yielded_for > CHORE_INTERVAL || idle_for > YIELD_TIME ||
                       CV_UNLIKELY(cv_engine_is_pressed(engine));
-        bool moved = chores ? turn_with_chores(driver) : cv_engine_poll(engine);
+        bool moved = chores ? turn_with_chores(driver) : cv_engine_poll_shared(engine);
         if (*done || driver->time >= deadline)
             break;
         yielded_for = chores ? 0 : yielded_for;
@@ -207,7 +214,7 @@ static void drive(cv_driver *driver, const bool *done, cv_time deadline, bool re
         if (moved)
             continue;
         bool core_is_needed = driver->crowded || driver->shares_core;
-        if (core_is_needed ? engine->awaits_other_cores && ++spins < TURNS_PER_CHORE
+        if (core_is_needed ? awaits_other_cores(engine) && ++spins < TURNS_PER_CHORE
                            : idle_for < SPIN_TIME) {
             /* A pause takes as long as a turn, so it would delay the quickest answers. */
             if (turns > TURNS_PER_CHORE)

@@ -9,8 +9,6 @@
 /* A result this large will not be in any cache by the time that its caller reads it. */
 #define STREAMING_FROM (8 * CV_MIB)
 
-#define LONG_COPY (8 * CV_KIB)
-
 #define ROUND_BITS 20
 
 /* The most scratch memory for a window that a long link has deepened. */
@@ -25,7 +23,7 @@ covey_status cv_pipeline_init(cv_pipeline *pipeline, cv_group *group, cv_error *
     pipeline->workspaces = pipeline->first_workspaces;
     pipeline->slices = pipeline->first_slices;
     pipeline->places = CV_MAX_WINDOW;
-    pipeline->kernels = cv_kernels_best();
+    pipeline->kernels = group->engine->kernels;
     pipeline->site.reproducible = group->engine->settings->reproducible;
     CV_TRY(cv_select_parse(group->engine->settings->algorithm, pipeline->site.forced, error));
     CV_TRY(cv_layout_init(&pipeline->site.layout, group, false, error));
@@ -243,10 +241,8 @@ static void move(const cv_pipeline *pipeline, const cv_slice *slice, const cv_st
         return;
     else if (step->kind == CV_STEP_DELIVER && call->recv.bytes >= STREAMING_FROM && !call->in_place)
         cv_copy_streaming(pipeline->kernels, out, in, step->bytes);
-    else if (step->bytes >= LONG_COPY)
-        cv_copy_long(pipeline->kernels, out, in, step->bytes);
     else
-        memcpy(out, in, step->bytes);
+        cv_copy_shared(pipeline->kernels, out, in, step->bytes);
 }
 
 static inline void reduce(const cv_pipeline *pipeline, const cv_slice *slice, const cv_step *step)
@@ -390,7 +386,9 @@ static void open_slice(cv_pipeline *pipeline, uint64_t index)
     const cv_schedule *schedule = pipeline->schedule;
     const cv_plan *plan = index + 1 < pipeline->slice_count ? &schedule->whole : &schedule->last;
     cv_workspace *workspace = &pipeline->workspaces[index ? index % pipeline->window : 0];
-    if (schedule->strategy.irregular) {
+    if (schedule->knows_blocks && index == 0) {
+        plan = &schedule->whole;
+    } else if (schedule->strategy.irregular) {
         plan = &workspace->plan;
         if (!cv_schedule_plan(schedule, pipeline->call, index, &workspace->plan))
             fail_for_memory(pipeline);

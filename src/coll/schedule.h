@@ -15,6 +15,10 @@ typedef struct cv_schedule {
     size_t element;
     uint64_t slice_count;
     cv_plan whole, last; /* for every slice but the last, and for that one; not if irregular */
+
+    /* With variable counts, `whole` is the first slice of a call that has these blocks. */
+    bool knows_blocks;
+    cv_range *blocks; /* sent, then received; by rank */
 } cv_schedule;
 
 /* Ready when zeroed. */
@@ -29,13 +33,17 @@ void cv_schedules_free(cv_schedules *schedules);
 const cv_schedule *cv_schedule_make(cv_schedules *schedules, const cv_site *site,
                                     const cv_collective *call);
 
+/* Plans it anew, unless it has this call's blocks. NULL if memory has run out. */
+const cv_schedule *cv_schedule_refit(cv_schedule *schedule, const cv_site *site,
+                                     const cv_collective *call);
+
 static inline const cv_schedule *cv_schedule_for(cv_schedules *schedules, const cv_site *site,
                                                  const cv_collective *call)
 {
     for (int i = 0; i < CV_SCHEDULES_KEPT; i++) {
-        const cv_schedule *kept = &schedules->kept[i];
+        cv_schedule *kept = &schedules->kept[i];
         if (cv_signature_alike(&kept->key, &call->signature) && kept->in_place == call->in_place)
-            return kept;
+            return kept->knows_blocks ? cv_schedule_refit(kept, site, call) : kept;
     }
     return cv_schedule_make(schedules, site, call);
 }

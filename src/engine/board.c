@@ -114,11 +114,29 @@ void cv_board_next_round(cv_board *board, cv_channel channel)
         board->unannounced = true;
 }
 
-bool cv_board_awaits_other_cores(cv_board *board, cv_channel channel, uint32_t core)
+static struct occupant *tell_core(cv_board *board, uint32_t core)
 {
     struct occupant *seats = ((lobby *)board->segment->base)->seats;
     if (atomic_load_explicit(&seats[board->seat].core, memory_order_relaxed) != core)
         atomic_store_explicit(&seats[board->seat].core, core, memory_order_relaxed);
+    return seats;
+}
+
+bool cv_board_is_on_other_core(cv_board *board, int rank, uint32_t core)
+{
+    struct occupant *seats = tell_core(board, core);
+    for (int seat = 0; seat < board->seats; seat++) {
+        if (board->ranks[seat] == rank) {
+            uint32_t theirs = atomic_load_explicit(&seats[seat].core, memory_order_relaxed);
+            return theirs != core && theirs != 0;
+        }
+    }
+    return false;
+}
+
+bool cv_board_awaits_other_cores(cv_board *board, cv_channel channel, uint32_t core)
+{
+    struct occupant *seats = tell_core(board, core);
     for (int seat = 0; seat < board->seats; seat++) {
         uint32_t theirs = atomic_load_explicit(&seats[seat].core, memory_order_relaxed);
         if ((theirs == core || theirs == 0) && !cv_board_posted(board, channel, seat))

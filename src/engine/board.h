@@ -121,6 +121,9 @@ void cv_board_next_round(cv_board *board, cv_channel channel);
 /* Whether every seat that is yet to post was last seen on another core than `core`, this rank's. */
 bool cv_board_awaits_other_cores(cv_board *board, cv_channel channel, uint32_t core);
 
+/* The same for one rank of the group, whether or not it has a seat. */
+bool cv_board_is_on_other_core(cv_board *board, int rank, uint32_t core);
+
 /* Asks `seat` for a nudge when it posts. Returns false if it has posted already. */
 bool cv_board_prepare_sleep(cv_board *board, cv_channel channel, int seat);
 

@@ -251,7 +251,7 @@ static size_t take_payload(cv_conn *conn, const uint8_t *bytes, size_t length)
     size_t landed = conn->received - CV_FRAME_HEADER;
     size_t taken = cv_min(length, conn->arrival.frame.length - landed);
     if (place && place + landed != bytes)
-        memcpy(place + landed, bytes, taken);
+        cv_copy_shared(conn->engine->kernels, place + landed, bytes, taken);
     conn->received += taken;
     if (landed + taken == conn->arrival.frame.length)
         deliver(conn);

@@ -14,6 +14,7 @@ void cv_engine_init(cv_engine *engine, const cv_settings *settings, const cv_log
 {
     *engine = (cv_engine){
         .settings = settings, .log = log, .hooks = hooks, .now = now, .next_tick = CV_NEVER};
+    engine->kernels = cv_kernels_best();
     cv_list_init(&engine->mailbox.arrived);
     cv_list_init(&engine->mailbox.wildcards);
     cv_list_init(&engine->mailbox.probes);
@@ -172,6 +173,13 @@ bool cv_engine_poll(cv_engine *engine)
     if (CV_UNLIKELY(!cv_list_empty(&engine->closed_conns)))
         cv_conns_sweep(engine);
     return moved;
+}
+
+bool cv_engine_poll_shared(cv_engine *engine)
+{
+    cv_link *link = engine->links[CV_LINK_SHM];
+    bool moved = link && link->ops->poll(link, engine->now + engine->frozen_for);
+    return cv_engine_advance(engine) || moved;
 }
 
 bool cv_engine_advance(cv_engine *engine)

@@ -13,6 +13,7 @@
 #include "base/pool.h"
 #include "engine/card.h"
 #include "link/link.h"
+#include "reduce/reduce.h"
 
 typedef struct cv_arrival cv_arrival;
 typedef struct cv_conn cv_conn;
@@ -82,6 +83,8 @@ struct cv_engine {
     const cv_engine_hooks *hooks;
     cv_link *links[CV_LINK_KINDS]; /* NULL where this rank has none */
     cv_pool pool;
+    const cv_kernels *kernels;
+    const struct cv_message *latest_message; /* NULL once it has ended */
     cv_mailbox mailbox;
 
     /* Optional: a message of CV_TRAFFIC_CALLS now waits for a receive. It must start no transfer.
@@ -159,6 +162,9 @@ uint32_t cv_engine_find(const cv_engine *engine, uint64_t id);
 bool cv_engine_poll(cv_engine *engine);
 bool cv_engine_advance(cv_engine *engine);
 bool cv_engine_flush(cv_engine *engine);
+
+/* For a turn that has read neither the sockets nor the clock, when only shared memory has news. */
+bool cv_engine_poll_shared(cv_engine *engine);
 
 /* Gives the driver's time, freshly read, and runs a tick if one is due. Returns whether it did. */
 bool cv_engine_set_time(cv_engine *engine, cv_time time);

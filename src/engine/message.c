@@ -3,8 +3,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "engine/board.h"
+
 static void end(cv_message *message)
 {
+    if (message->request.engine->latest_message == message)
+        message->request.engine->latest_message = NULL;
     if (message->hooks)
         message->hooks->settle(message);
     cv_request_end(&message->request);
@@ -86,6 +90,13 @@ static void end_without_message(cv_message *message)
     if (message->envelope)
         *message->envelope = (covey_envelope){.peer = COVEY_NO_PEER, .tag = message->transfer.tag};
     end(message);
+}
+
+bool cv_message_awaits_other_core(const cv_engine *engine)
+{
+    const cv_message *message = engine->latest_message;
+    cv_board *board = message && engine->core ? message->request.group->board : NULL;
+    return board && cv_board_is_on_other_core(board, message->rank, engine->core);
 }
 
 /* ---- Ending early ---------------------------------------------------------------------------- */
@@ -225,6 +236,7 @@ void cv_message_start(cv_message *message, cv_group *group, const cv_errand *err
     static const cv_request_ops ops = {.tick = on_tick, .abort = on_abort, .cancel = on_cancel};
     int rank = errand->rank;
     cv_request_start(&message->request, group->engine, &ops, group->late_timeout);
+    group->engine->latest_message = message;
     message->request.group = group;
     message->kind = errand->kind;
     message->rank = rank;

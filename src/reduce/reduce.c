@@ -1,8 +1,6 @@
 /* The tables of types, operations and instruction sets, and the way into a kernel. Any thread. */
 #include "reduce/reduce.h"
 
-#include <string.h>
-
 #include "reduce/float_mode.h"
 #include "reduce/kernels.h"
 

@@ -7,6 +7,7 @@
 #define CV_REDUCE_REDUCE_H
 
 #include <stdbool.h>
+#include <string.h>
 
 #include "base/compiler.h"
 #include "covey.h"
@@ -39,6 +40,16 @@ void cv_divide(const cv_kernels *kernels, covey_dtype dtype, void *data, size_t 
 
 /* A memcpy for pages that are in memory, or in another core's cache. */
 void cv_copy_long(const cv_kernels *kernels, void *out, const void *in, size_t bytes);
+
+/* The same at any length. */
+static inline void cv_copy_shared(const cv_kernels *kernels, void *out, const void *in,
+                                  size_t bytes)
+{
+    if (bytes >= 4 * CV_KIB)
+        cv_copy_long(kernels, out, in, bytes);
+    else
+        memcpy(out, in, bytes);
+}
 
 /* A memcpy whose stores bypass the cache where that pays, for results too large to stay in
  * it. The stores are ordered before any that follow the call. */

@@ -5,6 +5,7 @@
 
 #include "link/shm/ring.h"
 #include "os/thread.h"
+#include "reduce/kernels.h"
 
 #define CAPACITY ((size_t)1024)
 #define LONGEST (CAPACITY / 4 - sizeof(uint64_t))
@@ -37,7 +38,7 @@ static int destroy_ring(void **state)
 static size_t put(cv_ring_end *writer, const void *bytes, size_t length)
 {
     struct iovec piece = {(void *)bytes, length};
-    cv_ring_source source = cv_ring_source_of(&piece, 1);
+    cv_ring_source source = cv_ring_source_of(&piece, 1, &cv_kernels_scalar);
     if (cv_ring_find_room(writer))
         cv_ring_put(writer, &source);
     return length - source.left;

@@ -205,7 +205,7 @@ static void put_what_fits(cv_shm_pipe *pipe, cv_ring_source *source)
 size_t cv_shm_write(cv_pipe *visible, const struct iovec *pieces, int count)
 {
     cv_shm_pipe *pipe = CV_CONTAINER(visible, cv_shm_pipe, pipe);
-    cv_ring_source source = cv_ring_source_of(pieces, count);
+    cv_ring_source source = cv_ring_source_of(pieces, count, cv_shm_of(visible->link)->kernels);
     size_t offered = source.left;
     if (pipe->state == CV_SHM_OPEN) {
         /* One look for more room, so that a quick reader cannot keep this call going. */

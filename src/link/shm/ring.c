@@ -34,9 +34,9 @@ static size_t known_room(const cv_ring_end *writer)
     return writer->capacity - (writer->position - writer->released);
 }
 
-cv_ring_source cv_ring_source_of(const struct iovec *pieces, int count)
+cv_ring_source cv_ring_source_of(const struct iovec *pieces, int count, const cv_kernels *kernels)
 {
-    cv_ring_source source = {.piece = pieces};
+    cv_ring_source source = {.piece = pieces, .kernels = kernels};
     for (int i = 0; i < count; i++)
         source.left += pieces[i].iov_len;
     return source;
@@ -48,7 +48,8 @@ static void gather(cv_ring_source *source, uint8_t *to, size_t length)
     while (length > 0) {
         size_t step = cv_min(length, source->piece->iov_len - source->offset);
         if (step > 0)
-            memcpy(to, (const uint8_t *)source->piece->iov_base + source->offset, step);
+            cv_copy_shared(source->kernels, to,
+                           (const uint8_t *)source->piece->iov_base + source->offset, step);
         to += step;
         length -= step;
         source->offset += step;
@@ -90,7 +91,8 @@ static const uint8_t *copy_rest(cv_ring_source *source, uint8_t *payload, size_t
     const struct iovec *piece = source->piece;
     if (length >= FIRST_LINE_BYTES && piece->iov_len - source->offset >= length) {
         const uint8_t *from = (const uint8_t *)piece->iov_base + source->offset;
-        memcpy(payload + FIRST_LINE_BYTES, from + FIRST_LINE_BYTES, length - FIRST_LINE_BYTES);
+        cv_copy_shared(source->kernels, payload + FIRST_LINE_BYTES, from + FIRST_LINE_BYTES,
+                       length - FIRST_LINE_BYTES);
         source->offset += length;
         source->left -= length;
         return from;

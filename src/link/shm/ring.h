@@ -16,7 +16,7 @@
 #include <stdbool.h>
 #include <sys/uio.h>
 
-#include "base/compiler.h"
+#include "reduce/reduce.h"
 
 #define CV_RING_LINE ((size_t)64)
 
@@ -42,6 +42,7 @@ typedef struct cv_ring_source {
     const struct iovec *piece;
     size_t offset; /* within `piece` */
     size_t left;
+    const cv_kernels *kernels;
 } cv_ring_source;
 
 static inline size_t cv_ring_footprint(size_t capacity)
@@ -67,7 +68,7 @@ static inline uint64_t cv_ring_header(uint64_t position, uint32_t length)
 
 /* ---- The writer ------------------------------------------------------------------------------ */
 
-cv_ring_source cv_ring_source_of(const struct iovec *pieces, int count);
+cv_ring_source cv_ring_source_of(const struct iovec *pieces, int count, const cv_kernels *kernels);
 
 /* Learns what the reader has released, and returns whether there is room for a record. */
 bool cv_ring_find_room(cv_ring_end *writer);

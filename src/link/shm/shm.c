@@ -96,6 +96,7 @@ covey_status cv_shm_create(const cv_link_config *config, cv_link **link, cv_erro
     if (!shm)
         return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory for the shared-memory link");
     shm->link = (cv_link){.ops = &ops, .kind = CV_LINK_SHM, .address = address};
+    shm->kernels = cv_kernels_best();
     cv_list_init(&shm->pipes);
     cv_list_init(&shm->published);
 

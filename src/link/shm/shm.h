@@ -4,9 +4,11 @@
 
 #include "link/shm/call.h"
 #include "os/doorbell.h"
+#include "reduce/reduce.h"
 
 typedef struct cv_shm {
     cv_link link;
+    const cv_kernels *kernels;
     cv_list pipes;
     cv_list published; /* segments that may be fetched */
     struct {
