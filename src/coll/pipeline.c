@@ -241,6 +241,8 @@ static void move(const cv_pipeline *pipeline, const cv_slice *slice, const cv_st
         return;
     else if (step->kind == CV_STEP_DELIVER && call->recv.bytes >= STREAMING_FROM && !call->in_place)
         cv_copy_streaming(pipeline->kernels, out, in, step->bytes);
+    else if (step->a.area >= CV_AREA_SEND && step->out.area >= CV_AREA_SEND)
+        memcpy(out, in, step->bytes); /* neither is on the board */
     else
         cv_copy_shared(pipeline->kernels, out, in, step->bytes);
 }

@@ -5,6 +5,9 @@
 
 #include "engine/board.h"
 
+/* A longer message keeps its peer busy for longer than a switch to another rank takes. */
+#define QUICKLY_COPIED (4 * CV_KIB)
+
 static void end(cv_message *message)
 {
     if (message->request.engine->latest_message == message)
@@ -95,7 +98,9 @@ static void end_without_message(cv_message *message)
 bool cv_message_awaits_other_core(const cv_engine *engine)
 {
     const cv_message *message = engine->latest_message;
-    cv_board *board = message && engine->core ? message->request.group->board : NULL;
+    if (!message || !engine->core || message->transfer.buffer.bytes > QUICKLY_COPIED)
+        return false;
+    cv_board *board = message->request.group->board;
     return board && cv_board_is_on_other_core(board, message->rank, engine->core);
 }
 

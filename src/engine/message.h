@@ -65,7 +65,7 @@ static inline void cv_message_receive(cv_message *message, cv_group *group, cv_b
     cv_message_start(message, group, &errand);
 }
 
-/* A hint for the driver: whether the latest message is pending, with a peer on another core. */
+/* A hint for the driver: whether a short message is pending, with a peer on another core. */
 bool cv_message_awaits_other_core(const cv_engine *engine);
 
 #endif
