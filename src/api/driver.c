@@ -12,6 +12,9 @@
 /* A yield that is quicker than this has let no other thread run. */
 #define TWO_SWITCHES (1200 * CV_MICROSECOND / 1000)
 
+/* On some machines a yield to nobody is as slow, so the kernel is asked now and then. */
+#define SLOW_YIELDS_PER_CHECK 4
+
 /* With all peers in shared memory, most turns make no system call and read no clock. */
 #define TURNS_PER_CHORE 64
 
@@ -168,9 +171,9 @@ static cv_time yield(cv_driver *driver)
     cv_time before = cv_clock_now();
     cv_thread_yield();
     driver->time = cv_clock_now();
-    driver->shares_core = false;
-    /* On some machines a yield to nobody is as slow, and taken for sharing it would never end. */
-    if (!driver->crowded && driver->time - before > TWO_SWITCHES) {
+    if (driver->crowded || driver->time - before <= TWO_SWITCHES) {
+        driver->shares_core = false;
+    } else if (driver->shares_core || ++driver->slow_yields % SLOW_YIELDS_PER_CHECK == 0) {
         long switches = cv_thread_switches();
         driver->shares_core = switches != driver->switches;
         driver->switches = switches;

@@ -30,7 +30,8 @@ typedef struct cv_driver {
     bool crowded;      /* ranks outnumber cores, so spinning would only delay the awaited one */
     bool shares_core;  /* the last yield showed the same, for now */
     bool uses_sockets; /* data may come by socket, so every turn asks the poller */
-    long switches;     /* as of the last slow yield */
+    unsigned slow_yields;
+    long switches; /* as of the last that was checked */
     cv_time time;
     cv_time rest_until; /* no tick runs before this */
     uint64_t entries;

@@ -83,6 +83,8 @@ void cv_floats_add(float *sums, const float *values, size_t count)
 {
     for (size_t at = 0; at < count; at += CV_LANE_COUNT) {
         size_t left = count - at;
+        cv_floats_fetch_ahead(sums + at, left);
+        cv_floats_fetch_ahead(values + at, left);
         cv_floats sum = cv_floats_load(sums + at, left) + cv_floats_load(values + at, left);
         cv_floats_store(sums + at, sum, left);
     }

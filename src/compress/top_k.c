@@ -42,6 +42,7 @@ static inline bool skippable(const float *values, size_t left, int32_t least, in
 {
     if (left < GROUP)
         return false;
+    cv_floats_fetch_ahead(values, left);
     cv_ints low = cv_floats_magnitude(cv_floats_load(values, CV_LANE_COUNT));
     cv_ints high = cv_floats_magnitude(cv_floats_load(values + CV_LANE_COUNT, CV_LANE_COUNT));
     return !cv_ints_any(~(((low < least) | (low > most)) & ((high < least) | (high > most))));

@@ -69,4 +69,12 @@ static inline cv_ints cv_floats_magnitude(cv_floats value)
     return (cv_ints)value & CV_MAGNITUDE;
 }
 
+/* For a pass over more than a cache holds: the processor's own prefetcher stops at each page. */
+static inline void cv_floats_fetch_ahead(const float *values, size_t left)
+{
+    const size_t ahead = 512;
+    if (left > ahead)
+        __builtin_prefetch(values + ahead, 0, 2);
+}
+
 #endif
