@@ -56,17 +56,21 @@ static inline cv_ints cv_ints_select(cv_ints mask, cv_ints yes, cv_ints no)
     return (mask & yes) | (~mask & no);
 }
 
-static inline bool cv_ints_any(cv_ints mask)
-{
-    uint64_t halves[2];
-    memcpy(halves, &mask, sizeof halves);
-    return (halves[0] | halves[1]) != 0;
-}
-
 /* These order as the magnitudes do, with every NaN above infinity. */
 static inline cv_ints cv_floats_magnitude(cv_floats value)
 {
     return (cv_ints)value & CV_MAGNITUDE;
+}
+
+/* Bit i is the sign of lane i. */
+static inline unsigned cv_ints_signs(cv_ints lanes)
+{
+#ifdef __SSE__
+    return (unsigned)__builtin_ia32_movmskps((cv_floats)lanes);
+#else
+    cv_ints bits = (lanes >> 31) & (cv_ints){1, 2, 4, 8};
+    return (unsigned)(bits[0] | bits[1] | bits[2] | bits[3]);
+#endif
 }
 
 /* For a pass over more than a cache holds: the processor's own prefetcher stops at each page. */
