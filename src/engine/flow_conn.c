@@ -174,7 +174,13 @@ void cv_flow_tick(cv_flow *flow)
         return;
 
     double waited = cv_seconds(engine->now - flow->stuck_since);
-    if (flow->conn && flow->failover.escapes > 1)
+    char devices[128] = "";
+    cv_pipe *pipe = flow->conn ? flow->conn->pipe : NULL;
+    if (pipe && pipe->link->ops->name_devices)
+        pipe->link->ops->name_devices(pipe, devices, sizeof devices);
+    if (devices[0])
+        cv_peer_unreachable(peer, "has taken no data for %.1f s through %s", waited, devices);
+    else if (flow->conn && flow->failover.escapes > 1)
         cv_peer_unreachable(peer,
                             "has taken no data for %.1f s, though it answers new connections; the "
                             "path may drop large packets, so check its MTU",

@@ -2,6 +2,7 @@
 #include <infiniband/verbs.h>
 #include <stdlib.h>
 
+#include "api/comm.h"
 #include "fabric/site.h"
 #include "os/thread.h"
 
@@ -209,6 +210,27 @@ static void rdma_is_used_only_when_asked_for(void **state)
     }
 }
 
+static void a_frozen_peer_is_named_with_the_devices(void **state)
+{
+    (void)state;
+    site_build((site){MESH, 2, 2, ""});
+    job team = site_job("links=rdma");
+    await_link(&team, "rdma");
+    await_dials(&team);
+    cv_runtime *waiter = team.ranks[0]->runtime, *frozen = team.ranks[1]->runtime;
+    cv_driver_enter(&frozen->driver);
+    cv_driver_enter(&waiter->driver);
+    waiter->options.settings.timeout = 100 * CV_MILLISECOND;
+    cv_driver_leave(&waiter->driver);
+
+    assert_ok(covey_send(team.ranks[0], "x", 1, 1, 0, NULL));
+    outcome waited = outcome_of(covey_recv(team.ranks[0], NULL, 0, 1, 0, NULL, NULL));
+    cv_driver_leave(&frozen->driver);
+    assert_outcome(waited, COVEY_ERR_PEER_LOST, "through rdma_en010, rdma_en011");
+    assert_int_equal(waited.blamed, 1);
+    abandon(&team);
+}
+
 int main(int argc, char **argv)
 {
 #define CASE(name) cmocka_unit_test_teardown(name, site_check)
@@ -218,6 +240,7 @@ int main(int argc, char **argv)
         CASE(a_failed_completion_costs_only_a_new_pipe),
         CASE(a_queue_pair_that_keeps_failing_gives_way_to_tcp),
         CASE(a_pulled_cable_leaves_the_other_and_then_tcp),
+        CASE(a_frozen_peer_is_named_with_the_devices),
         CASE(swapped_cables_are_named),
         CASE(a_rank_with_no_usable_device_takes_tcp_if_it_may),
         CASE(recoveries_keep_the_pipes_of_those_who_remain),

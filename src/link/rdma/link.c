@@ -1,4 +1,5 @@
 /* The RDMA link's operations. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "link/rdma/state.h"
@@ -166,9 +167,21 @@ static void destroy(cv_link *base)
     free(link);
 }
 
+static void name_devices(cv_pipe *visible, char *text, size_t capacity)
+{
+    cv_rdma_pipe *pipe = CV_CONTAINER(visible, cv_rdma_pipe, base);
+    text[0] = '\0';
+    CV_EACH_RAIL (rail, pipe) {
+        size_t used = strlen(text);
+        if (rail->live)
+            snprintf(text + used, capacity - used, "%s%s", used ? ", " : "", rail->port->name.text);
+    }
+}
+
 #define COMMON_OPS                                                                                 \
     .dial = dial, .write = cv_rdma_write, .close = close_pipe, .poll = poll_link,                  \
-    .prepare_sleep = prepare_sleep, .destroy = destroy, .mount = cv_rdma_mount
+    .prepare_sleep = prepare_sleep, .destroy = destroy, .mount = cv_rdma_mount,                    \
+    .name_devices = name_devices
 
 covey_status cv_rdma_create(const cv_link_config *config, const cv_settings *settings,
                             cv_link *const carriers[CV_CARRIERS], cv_link **created,
