@@ -53,6 +53,7 @@ static void open_probe(probe *self, cv_poller *poller)
 
 static void close_probe(probe *self)
 {
+    cv_poller_remove(self->poller, &self->watch);
     close(self->watch.fd);
     close(self->other_end);
 }
