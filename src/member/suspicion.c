@@ -172,6 +172,26 @@ static bool is_dialling(const cv_peer *peer)
     return false;
 }
 
+static void trust_again(cv_peer *peer)
+{
+    peer->suspect = CV_TRUSTED;
+    peer->cut_off = false;
+    peer->absent_since = 0;
+    peer->testimony &= (uint8_t)~CV_TESTIMONY_DEBT;
+}
+
+void cv_suspicion_forgive_world(cv_job *job)
+{
+    CV_LIST_EACH (node, &job->engine.peers) {
+        cv_peer *peer = CV_CONTAINER(node, cv_peer, node);
+        if (peer->suspect == CV_SILENT && peer->cut_off && !cv_peer_gone(peer) &&
+            peer->card->in_world) {
+            trust_again(peer);
+            peer->silent_since = 0;
+        }
+    }
+}
+
 static void reconsider(cv_peer *peer)
 {
     if (peer->suspect == CV_SILENT) {
@@ -182,10 +202,7 @@ static void reconsider(cv_peer *peer)
     if (!peer->heard || (peer->suspect == CV_REFUSING && is_dialling(peer)))
         return;
     cv_info(peer->engine->log, "%s is in touch again", cv_card_name(peer->card).text);
-    peer->suspect = CV_TRUSTED;
-    peer->cut_off = false;
-    peer->absent_since = 0;
-    peer->testimony &= (uint8_t)~CV_TESTIMONY_DEBT;
+    trust_again(peer);
 }
 
 static cv_time farewell_delay(const cv_engine *engine)

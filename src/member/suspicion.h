@@ -25,6 +25,10 @@ void cv_suspicion_learn_exit(cv_job *job, uint64_t nonce);
 /* Drops a member as lost, and breaks the communicators that contain it. */
 void cv_suspicion_confirm(cv_job *job, cv_peer *peer, const cv_error *why);
 
+/* Every rank of a new world has just attended its meeting. One that this rank has yet to hear again
+ * after an outage gets a whole `dead_after`, or the first call on that world would fail for it. */
+void cv_suspicion_forgive_world(cv_job *job);
+
 /* Comes before the other ticks of this layer. */
 void cv_suspicion_tick(cv_job *job);
 

@@ -158,6 +158,7 @@ static covey_status renew_world(cv_job *job, const cv_decree *decree, cv_error *
         engine->roster[decree->omitted[i]].in_world = false;
     job->world_id = cv_successor_id(job->world_id, job->world_meetings);
     job->world_meetings = 0;
+    cv_suspicion_forgive_world(job);
     return admit(job, decree, error);
 }
 
