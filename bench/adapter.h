@@ -36,6 +36,12 @@ typedef enum operation {
     OPERATIONS
 } operation;
 
+typedef enum element {
+    F32,
+    F16,
+    BF16
+} element;
+
 /* A block for each rank, in both libraries' types, so that neither converts while it is timed. */
 typedef struct blocks {
     size_t counts[MAX_RANKS], offsets[MAX_RANKS];
@@ -46,7 +52,8 @@ typedef struct blocks {
 typedef struct exchange {
     operation op;
     int rank;
-    float *send, *recv;
+    element type; /* only an allreduce may have another than F32, or be in place */
+    void *send, *recv;
     size_t count; /* of this rank's own block, in an operation that has blocks */
     blocks parts;
 } exchange;
@@ -56,6 +63,10 @@ void adapter_finish(void);
 
 /* What carries data to the next rank, or "unknown" if the library does not tell. */
 const char *adapter_link(void);
+
+/* Memory from the library's own allocator, between the start and the finish. */
+void *adapter_alloc(size_t bytes);
+void adapter_free(void *data);
 
 void adapter_barrier(void);
 void adapter_collective(const exchange *call);

@@ -33,6 +33,18 @@ const char *adapter_link(void)
     return covey_link_name(world, (covey_rank(world) + 1) % covey_size(world));
 }
 
+void *adapter_alloc(size_t bytes)
+{
+    void *data;
+    check(covey_alloc(world, bytes, &data));
+    return data;
+}
+
+void adapter_free(void *data)
+{
+    check(covey_free(world, data));
+}
+
 void adapter_barrier(void)
 {
     check(covey_barrier(world, NULL));
@@ -40,11 +52,12 @@ void adapter_barrier(void)
 
 static covey_status collective(const exchange *call)
 {
-    float *send = call->send, *recv = call->recv;
+    static const covey_dtype types[] = {[F32] = COVEY_F32, [F16] = COVEY_F16, [BF16] = COVEY_BF16};
+    void *send = call->send, *recv = call->recv;
     const size_t count = call->count, *counts = call->parts.counts, *offsets = call->parts.offsets;
     switch (call->op) {
     case ALLREDUCE:
-        return covey_allreduce(world, send, recv, count, COVEY_F32, COVEY_SUM, NULL);
+        return covey_allreduce(world, send, recv, count, types[call->type], COVEY_SUM, NULL);
     case BROADCAST:
         return covey_broadcast(world, call->rank == ROOT ? send : recv, count, COVEY_F32, ROOT,
                                NULL);

@@ -1,6 +1,8 @@
 /* The timing loop's calls, on MPI, whose default error handler ends the job on any failure. */
 #include "adapter.h"
 
+#include <stdio.h>
+
 #include <mpi.h>
 
 void adapter_start(int *rank, int *size)
@@ -20,6 +22,18 @@ const char *adapter_link(void)
     return "unknown";
 }
 
+void *adapter_alloc(size_t bytes)
+{
+    void *data;
+    MPI_Alloc_mem((MPI_Aint)bytes, MPI_INFO_NULL, (void *)&data);
+    return data;
+}
+
+void adapter_free(void *data)
+{
+    MPI_Free_mem(data);
+}
+
 void adapter_barrier(void)
 {
     MPI_Barrier(MPI_COMM_WORLD);
@@ -27,12 +41,12 @@ void adapter_barrier(void)
 
 static int collective(const exchange *call, MPI_Datatype type, MPI_Comm world)
 {
-    float *send = call->send, *recv = call->recv;
+    void *send = call->send, *recv = call->recv;
     const int count = (int)call->count;
     const int *counts = call->parts.int_counts, *offsets = call->parts.int_offsets;
     switch (call->op) {
     case ALLREDUCE:
-        return MPI_Allreduce(send, recv, count, type, MPI_SUM, world);
+        return MPI_Allreduce(send == recv ? MPI_IN_PLACE : send, recv, count, type, MPI_SUM, world);
     case BROADCAST:
         return MPI_Bcast(call->rank == ROOT ? send : recv, count, type, ROOT, world);
     case REDUCE:
@@ -68,6 +82,10 @@ static int collective(const exchange *call, MPI_Datatype type, MPI_Comm world)
 
 void adapter_collective(const exchange *call)
 {
+    if (call->type != F32) {
+        fputs("MPI has no half types\n", stderr);
+        MPI_Abort(MPI_COMM_WORLD, 1);
+    }
     collective(call, MPI_FLOAT, MPI_COMM_WORLD);
 }
 

@@ -6,6 +6,9 @@
  *                                          have added to the peak resident size
  *   idle SECONDS                           CPU share of a rank that sleeps, and of one that waits
  *
+ * An OPERATION may end in "+alloc", for buffers from the library's allocator; and an allreduce in
+ * "+inplace", "+f16" or "+bf16" too.
+ *
  * Rank 0 prints each figure, the worst of any rank, as "result NAME VALUE". A rank that sees a
  * wrong element exits with a failure.
  */
@@ -98,27 +101,45 @@ static double parse_seconds(const char *text)
     return seconds;
 }
 
-static size_t parse_count(const char *bytes)
+static size_t parse_bytes(const char *text)
 {
     char *end;
-    unsigned long long value = strtoull(bytes, &end, 10);
-    size_t count = value / sizeof(float);
-    if (*end || value % sizeof(float) || count == 0 || count > INT_MAX - MAX_RANKS)
+    unsigned long long bytes = strtoull(text, &end, 10);
+    if (*end || bytes % sizeof(float) || bytes == 0 || bytes / sizeof(float) > INT_MAX - MAX_RANKS)
         fail("BYTES must be a positive multiple of 4, below 8 GiB");
-    return count;
+    return bytes;
 }
 
-/* Reads one name of a list, and moves past its comma. */
-static operation parse_operation(const char **list)
+/* Moves past `word` if it is the next, whole. */
+static bool take(const char **text, const char *word)
 {
-    size_t length = strcspn(*list, ",");
-    for (operation op = 0; op < OPERATIONS; op++) {
-        if (strlen(trial_name(op)) != length || strncmp(*list, trial_name(op), length) != 0)
-            continue;
-        *list += length + ((*list)[length] == ',');
-        return op;
+    size_t length = strlen(word);
+    if (strncmp(*text, word, length) != 0 || strcspn(*text + length, "+,") != 0)
+        return false;
+    *text += length;
+    return true;
+}
+
+/* Reads one entry of a list, up to its comma. */
+static task parse_task(const char **list)
+{
+    task work = {0};
+    while (!take(list, trial_name(work.op)))
+        if (++work.op == OPERATIONS)
+            fail("no such OPERATION");
+    while (**list == '+') {
+        if (take(list, "+alloc"))
+            work.from_library = true;
+        else if (work.op == ALLREDUCE && take(list, "+inplace"))
+            work.in_place = true;
+        else if (work.op == ALLREDUCE && take(list, "+f16"))
+            work.type = F16;
+        else if (work.op == ALLREDUCE && take(list, "+bf16"))
+            work.type = BF16;
+        else
+            fail("no such variant of this OPERATION");
     }
-    fail("no such OPERATION");
+    return work;
 }
 
 static void start(trial *t)
@@ -128,11 +149,13 @@ static void start(trial *t)
         fail("the loop takes 2 to 128 ranks");
 }
 
-static void plan(trial *t, operation op, size_t count)
+static void plan(trial *t, task work, size_t bytes)
 {
-    if ((op == STREAM && t->size != 2) || (op == PINGPONG && t->size % 2))
+    if ((work.op == STREAM && t->size != 2) || (work.op == PINGPONG && t->size % 2))
         fail("a stream takes 2 ranks, and a ping-pong an even number");
-    trial_plan(t, op, count);
+    if (work.type != F32 && t->size > MAX_HALF_RANKS)
+        fail("half types take at most 5 ranks");
+    trial_plan(t, work, bytes);
 }
 
 static void report(const trial *t, const char *name, double mine)
@@ -142,10 +165,11 @@ static void report(const trial *t, const char *name, double mine)
         printf("result %s %.9g\n", name, worst);
 }
 
-static void report_call(const trial *t, const char *bytes, double mine)
+/* `entry` is in a list. */
+static void report_call(const trial *t, const char *entry, size_t bytes, double mine)
 {
-    char name[64];
-    snprintf(name, sizeof name, "%s:%s", trial_name(t->call.op), bytes);
+    char name[96];
+    snprintf(name, sizeof name, "%.*s:%zu", (int)strcspn(entry, ","), entry, bytes);
     report(t, name, mine);
 }
 
@@ -153,16 +177,23 @@ static void measure_time(trial *t, const char *operations, double seconds, char 
 {
     start(t);
     for (char **size = sizes; *size; size++) {
-        size_t count = parse_count(*size);
-        trial_open(t, count);
-        for (const char *next = operations; *next;) {
-            operation op = parse_operation(&next);
-            if (op == BARRIER && size != sizes)
+        size_t bytes = parse_bytes(*size);
+        bool open = false;
+        for (const char *next = operations; *next; next += *next == ',') {
+            const char *entry = next;
+            task work = parse_task(&next);
+            if (work.op == BARRIER && size != sizes)
                 continue;
-            plan(t, op, count);
-            report_call(t, op == BARRIER ? "0" : *size, seconds_per_call(t, seconds));
+            if (open && work.from_library != t->from_library)
+                trial_close(t);
+            if (!open || work.from_library != t->from_library)
+                trial_open(t, bytes, work.from_library);
+            open = true;
+            plan(t, work, bytes);
+            report_call(t, entry, work.op == BARRIER ? 0 : bytes, seconds_per_call(t, seconds));
         }
-        trial_close(t);
+        if (open)
+            trial_close(t);
     }
 }
 
@@ -176,22 +207,25 @@ static double peak_resident(void)
 
 static void measure_memory(trial *t, const char *name, char **sizes)
 {
-    operation op = parse_operation(&name);
+    const char *rest = name;
+    task work = parse_task(&rest);
+    if (*rest || work.from_library)
+        fail("memory takes one OPERATION, on buffers from malloc");
     size_t most = 0;
     for (char **size = sizes; *size; size++) {
-        if (parse_count(*size) <= most)
+        if (parse_bytes(*size) <= most)
             fail("BYTES must rise");
-        most = parse_count(*size);
+        most = parse_bytes(*size);
     }
-    trial_open(t, most);
+    trial_open(t, most, false);
     double before = peak_resident();
     start(t);
     for (; *sizes; sizes++) {
-        plan(t, op, parse_count(*sizes));
+        plan(t, work, parse_bytes(*sizes));
         trial_poison(t);
         trial_call(t);
         trial_check_the_rest(t);
-        report_call(t, *sizes, peak_resident() - before);
+        report_call(t, name, parse_bytes(*sizes), peak_resident() - before);
     }
     trial_close(t);
 }
@@ -200,8 +234,8 @@ static void measure_idle(trial *t, double seconds)
 {
     /* A large transfer first, so that the connections and threads that it needs exist. */
     start(t);
-    trial_open(t, (size_t)1 << 20);
-    plan(t, ALLREDUCE, (size_t)1 << 20);
+    trial_open(t, (size_t)4 << 20, false);
+    plan(t, (task){.op = ALLREDUCE}, (size_t)4 << 20);
     time_batch(t, 1);
     trial_check_the_rest(t);
     trial_close(t);

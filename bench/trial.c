@@ -10,7 +10,8 @@
 #include <string.h>
 
 enum {
-    PATTERN_BITS = 10
+    PATTERN_BITS = 10,
+    HALF_PATTERN_BITS = 4
 };
 
 const char *trial_name(operation op)
@@ -38,36 +39,65 @@ const char *trial_name(operation op)
     return names[op];
 }
 
-/* Never zero, so that no share can go missing. */
-static float pattern(size_t position)
+static size_t width(element type)
 {
-    return (float)(int)(((uint32_t)position * 2654435761U >> (32 - PATTERN_BITS)) + 1);
+    return type == F32 ? sizeof(float) : sizeof(uint16_t);
 }
 
-static float *allocate(size_t count)
+/* The bits of `weight` times the pattern, which is never zero, so that no share can go missing. */
+static inline uint32_t pattern(element type, size_t position, int weight)
 {
-    float *buffer = malloc(count * sizeof *buffer);
+    uint32_t bits = (uint32_t)position * 2654435761U;
+    bits >>= 32 - (type == F32 ? PATTERN_BITS : HALF_PATTERN_BITS);
+    float value = (float)((int)(bits + 1) * weight);
+    memcpy(&bits, &value, sizeof bits);
+    /* The value is exact in each type, so narrowing only moves the fields and the bias. */
+    return type == F32 ? bits : type == BF16 ? bits >> 16 : (bits >> 13) - ((127 - 15) << 10);
+}
+
+static inline void write_input(const trial *t, size_t index, size_t position)
+{
+    uint32_t bits = pattern(t->call.type, position, t->call.rank + 1);
+    if (t->call.type == F32)
+        memcpy((float *)t->call.send + index, &bits, sizeof bits);
+    else
+        ((uint16_t *)t->call.send)[index] = (uint16_t)bits;
+}
+
+static inline uint32_t read_result(const trial *t, size_t index)
+{
+    if (t->call.type != F32)
+        return ((const uint16_t *)t->call.recv)[index];
+    uint32_t bits;
+    memcpy(&bits, (const float *)t->call.recv + index, sizeof bits);
+    return bits;
+}
+
+static void *allocate(size_t bytes, bool from_library)
+{
+    char *buffer = from_library ? adapter_alloc(bytes) : malloc(bytes);
     if (!buffer) {
         fputs("out of memory for the buffers\n", stderr);
         exit(EXIT_FAILURE);
     }
     /* Makes every page resident, with stores that the compiler may not drop. */
-    for (size_t i = 0; i < count; i += 256)
-        ((volatile float *)buffer)[i] = 0;
+    for (size_t i = 0; i < bytes; i += 1024)
+        ((volatile char *)buffer)[i] = 0;
     return buffer;
 }
 
-void trial_open(trial *t, size_t count)
+void trial_open(trial *t, size_t bytes, bool from_library)
 {
+    t->from_library = from_library;
     /* Small blocks are rounded up to one element. */
-    t->call.send = allocate(count + MAX_RANKS);
-    t->call.recv = allocate(count + MAX_RANKS);
+    for (int i = 0; i < 2; i++)
+        t->buffers[i] = allocate(bytes + MAX_RANKS * sizeof(float), from_library);
 }
 
 void trial_close(trial *t)
 {
-    free(t->call.send);
-    free(t->call.recv);
+    for (int i = 0; i < 2; i++)
+        (t->from_library ? adapter_free : free)(t->buffers[i]);
 }
 
 /* ---- Who gives and gets what ----------------------------------------------------------------- */
@@ -169,10 +199,20 @@ static void plan_alltoall(trial *t, size_t count)
     }
 }
 
-void trial_plan(trial *t, operation op, size_t count)
+static void write_inputs(const trial *t)
+{
+    for (size_t i = 0; i < t->inputs; i++)
+        write_input(t, i, i);
+}
+
+void trial_plan(trial *t, task work, size_t bytes)
 {
     bool at_root = t->call.rank == ROOT;
-    t->call.op = op;
+    size_t count = bytes / width(work.type);
+    operation op = t->call.op = work.op;
+    t->call.type = work.type;
+    t->call.send = t->buffers[0];
+    t->call.recv = t->buffers[work.in_place ? 0 : 1];
     t->calls = t->inputs = 0;
     t->head_count = t->result_count = 0;
 
@@ -188,35 +228,39 @@ void trial_plan(trial *t, operation op, size_t count)
         plan_alltoall(t, count);
     else if (op != BARRIER)
         plan_whole(t, count);
-
-    for (size_t i = 0; i < t->inputs; i++)
-        t->call.send[i] = pattern(i) * (float)(t->call.rank + 1);
+    write_inputs(t);
 }
 
 /* ---- Calls and checks ------------------------------------------------------------------------ */
 
 void trial_poison(const trial *t)
 {
-    for (int i = 0; i < t->result_count; i++)
-        memset(t->call.recv + t->results[i].index, 0, t->results[i].count * sizeof(float));
+    size_t bytes = width(t->call.type);
+    for (int i = 0; t->call.send != t->call.recv && i < t->result_count; i++)
+        memset((char *)t->call.recv + t->results[i].index * bytes, 0, t->results[i].count * bytes);
 }
 
-static _Noreturn void fail_at(const trial *t, size_t index, float expected)
+static _Noreturn void fail_at(const trial *t, size_t index, uint32_t expected)
 {
-    fprintf(stderr, "wrong result on rank %d: element %zu of %s is %g, not %g\n", t->call.rank,
-            index, trial_name(t->call.op), t->call.recv[index], expected);
+    fprintf(stderr, "wrong result on rank %d: element %zu of %s has the bits %#x, not %#x\n",
+            t->call.rank, index, trial_name(t->call.op), read_result(t, index), expected);
     exit(EXIT_FAILURE);
 }
 
-static void check_element(const trial *t, size_t index, size_t position, int weight)
+static inline void check_element(const trial *t, size_t index, size_t position, int weight)
 {
-    float expected = pattern(position) * (float)weight;
-    if (t->call.recv[index] != expected)
+    uint32_t expected = pattern(t->call.type, position, weight);
+    if (read_result(t, index) != expected)
         fail_at(t, index, expected);
 }
 
-void trial_check_the_rest(const trial *t)
+void trial_check_the_rest(trial *t)
 {
+    /* Sums of sums have grown without bound, so one more call starts from the inputs. */
+    if (t->call.send == t->call.recv) {
+        write_inputs(t);
+        trial_call(t);
+    }
     for (int r = 0; r < t->result_count; r++) {
         span result = t->results[r];
         for (size_t i = 1; i < result.count; i++)
@@ -242,7 +286,7 @@ void trial_call(trial *t)
 {
     size_t shift = t->calls++;
     for (int i = 0; i < t->head_count; i++)
-        t->call.send[t->heads[i]] = pattern(t->heads[i] + shift) * (float)(t->call.rank + 1);
+        write_input(t, t->heads[i], t->heads[i] + shift);
     if (t->call.op == PINGPONG || t->call.op == STREAM)
         pass_messages(&t->call);
     else

@@ -59,6 +59,16 @@ const char *adapter_link(void)
     return "fake";
 }
 
+void *adapter_alloc(size_t bytes)
+{
+    return has_flaw("no-memory") ? NULL : malloc(bytes);
+}
+
+void adapter_free(void *data)
+{
+    free(data);
+}
+
 void adapter_barrier(void)
 {
 }

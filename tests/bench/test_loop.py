@@ -41,6 +41,29 @@ class Loop(unittest.TestCase):
                 self.assertEqual((done.returncode, done.stdout), (1, ""))
                 self.assertRegex(done.stderr, f"wrong result on rank 0: .* of {name} ")
 
+    def test_wrong_results_are_caught_in_place(self):
+        for flaw in "none", "stale", "short", "own-twice", "swapped":
+            with self.subTest(flaw):
+                done = run(self.loop, "time", "allreduce+inplace", 0.001, 4096, env={"FLAW": flaw})
+                self.assertEqual("wrong result" in done.stderr, flaw != "none", done.stderr)
+
+    def test_only_those_who_ask_get_the_librarys_memory(self):
+        done = run(self.loop, "time", "reduce,reduce+alloc", 0.001, 8, env={"FLAW": "no-memory"})
+        self.assertEqual(list(parse_figures(done.stdout)), ["reduce:8"])
+        self.assertIn("out of memory", done.stderr)
+
+    def test_unknown_names_are_refused(self):
+        for name in (
+            "allreduc",
+            "allreducex",
+            "allreduce+",
+            "allreduce+f161",
+            "scan+f16",
+            "reduce,,",
+        ):
+            with self.subTest(name):
+                self.assertIn("no such", run(self.loop, "time", name, 0.001, 8).stderr)
+
     def test_a_message_that_never_comes_is_caught(self):
         done = run(self.loop, "time", "pingpong", 0.001, 4096)
         self.assertEqual((done.returncode, done.stdout), (1, ""))
@@ -49,7 +72,8 @@ class Loop(unittest.TestCase):
 
 class OnCovey(unittest.TestCase):
     def test_every_operation_passes_its_check(self):
-        names = [*COLLECTIVES, "pingpong"]
+        variants = [f"allreduce+{name}" for name in ("alloc", "inplace", "f16", "bf16+inplace")]
+        names = [*COLLECTIVES, "pingpong", *variants]
         arguments = ["time", ",".join([*names, "barrier"]), 1e-6, 8, 4100]
         done = covey("run", "-n", 4, "--", BUILD / "bench" / "bench_loop", *arguments)
         self.assertEqual(done.returncode, 0, done.stderr)
