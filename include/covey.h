@@ -1,9 +1,9 @@
 /*
  * Covey: collectives and messages between the processes of one job.
  *
- * This file is the whole public API. Every call is thread-safe unless it says otherwise. A call
- * that fails returns a covey_status, and covey_last_error() then gives the cause as a sentence.
- * The library never exits, installs no signal handler and never writes to stdout.
+ * This file is the whole public API, but for covey_link.h. Every call is thread-safe unless it says
+ * otherwise. A call that fails returns a covey_status, and covey_last_error() then gives the cause
+ * as a sentence. The library never exits, installs no signal handler and never writes to stdout.
  *
  * SPDX-License-Identifier: Apache-2.0
  */
@@ -219,8 +219,8 @@ COVEY_API int covey_size(const covey_comm *comm);
 
 /**
  * The link that carries large transfers to `peer`, or that will be tried first: "shm", "tcp",
- * "quic", "rdma", "relay" if other ranks pass them on, or "self" for this rank. NULL if an argument
- * is wrong.
+ * "quic", "rdma", "custom", "relay" if other ranks pass them on, or "self" for this rank. NULL if
+ * an argument is wrong.
  */
 COVEY_API const char *covey_link_name(covey_comm *comm, int peer);
 

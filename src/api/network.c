@@ -89,10 +89,10 @@ static covey_status open_ports(cv_network *network, const cv_settings *settings,
     unsigned needed = settings->links & (TCP | QUIC);
     if (!CV_HAVE_QUIC && settings->links != QUIC)
         needed &= ~QUIC;
-    /* Whatever may carry data, the seed has to be reached, and RDMA set up; and the seed hears any
-     * caller, if only to say that their settings differ. */
+    /* Whatever may carry data, the seed has to be reached, and a rider set up; and the seed hears
+     * any caller, if only to say that their settings differ. */
     bool meets = has_seed || settings->join.count > 0 || settings->port != 0;
-    if ((meets || (settings->links & CV_LINK_BIT(CV_LINK_RDMA))) && !needed)
+    if ((meets || (settings->links & CV_RIDING_LINKS)) && !needed)
         needed = TCP;
     unsigned wanted = may_be_seed ? TCP | QUIC : needed;
 
@@ -192,6 +192,19 @@ static covey_status open_shared_memory(cv_network *network, const cv_settings *s
     return COVEY_OK;
 }
 
+static covey_status open_rider(cv_network *network, const cv_settings *settings,
+                               const cv_link_config *config, cv_error *error)
+{
+    cv_link **links = network->links, *tcp = links[CV_LINK_TCP], *quic = links[CV_LINK_QUIC];
+    bool quic_first = quic && (!tcp || (settings->links & (TCP | QUIC)) == QUIC);
+    cv_link *const carriers[CV_CARRIERS] = {quic_first ? quic : tcp, quic_first ? tcp : quic};
+    if (settings->links & CV_LINK_BIT(CV_LINK_CUSTOM))
+        return cv_custom_create(config, &network->custom, carriers, &links[CV_LINK_CUSTOM], error);
+    if (settings->links & CV_LINK_BIT(CV_LINK_RDMA))
+        return cv_network_open_rdma(config, settings, carriers, &links[CV_LINK_RDMA], error);
+    return COVEY_OK;
+}
+
 covey_status cv_network_open(cv_network *network, const cv_settings *settings, cv_founder *founder,
                              cv_link_config config, cv_error *error)
 {
@@ -209,7 +222,7 @@ covey_status cv_network_open(cv_network *network, const cv_settings *settings, c
     if (status == COVEY_OK)
         status = open_shared_memory(network, settings, &config, error);
     if (status == COVEY_OK)
-        status = cv_network_open_rdma(network->links, settings, &config, error);
+        status = open_rider(network, settings, &config, error);
     if (status != COVEY_OK)
         cv_network_close(network);
     return status;

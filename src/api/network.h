@@ -6,6 +6,7 @@
 #include "member/job.h"
 
 typedef struct cv_network {
+    covey_link custom; /* set by the caller, if `links` has that kind */
     cv_link *links[CV_LINK_KINDS];
     cv_address seeds[2 * CV_LIST_HOSTS]; /* or the members that a joiner names */
     size_t seed_count;
@@ -13,8 +14,8 @@ typedef struct cv_network {
     size_t address_count;
 } cv_network;
 
-/* `network` starts zeroed, and has no links if this fails. It may block, to look up names.
- * `founder` is NULL if there is no seed. */
+/* `network` starts zeroed but for `custom`, and has no links if this fails. It may block, to look
+ * up names. `founder` is NULL if there is no seed. */
 CV_MUST_USE covey_status cv_network_open(cv_network *network, const cv_settings *settings,
                                          cv_founder *founder, cv_link_config config,
                                          cv_error *error);

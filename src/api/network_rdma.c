@@ -10,7 +10,7 @@
 
 #define ON_A_MESH "allreduce:pairwise,reduce_scatter:pairwise,allgather:pairwise"
 
-static bool names_devices(const cv_settings *settings)
+bool cv_network_names_rdma(const cv_settings *settings)
 {
     return settings->rdma_file[0] || settings->rdma_devices[0];
 }
@@ -18,7 +18,7 @@ static bool names_devices(const cv_settings *settings)
 covey_status cv_network_plan_rdma(cv_settings *settings, cv_error *error)
 {
     if (!cv_settings_has(settings, CV_SETTING_LINKS) &&
-        (!settings->encrypt || names_devices(settings)))
+        (!settings->encrypt || cv_network_names_rdma(settings)))
         settings->links |= RDMA;
     if (!(settings->links & RDMA) || !settings->rdma_file[0] || settings->size == 1)
         return COVEY_OK;
@@ -33,22 +33,18 @@ covey_status cv_network_plan_rdma(cv_settings *settings, cv_error *error)
     return COVEY_OK;
 }
 
-covey_status cv_network_open_rdma(cv_link *links[CV_LINK_KINDS], const cv_settings *settings,
-                                  const cv_link_config *config, cv_error *error)
+covey_status cv_network_open_rdma(const cv_link_config *config, const cv_settings *settings,
+                                  cv_link *const carriers[CV_CARRIERS], cv_link **link,
+                                  cv_error *error)
 {
-    if (!(settings->links & RDMA))
-        return COVEY_OK;
-    cv_link *tcp = links[CV_LINK_TCP], *quic = links[CV_LINK_QUIC];
-    bool quic_first = quic && (!tcp || (settings->links & SOCKETS) == CV_LINK_BIT(CV_LINK_QUIC));
-    cv_link *const carriers[CV_CARRIERS] = {quic_first ? quic : tcp, quic_first ? tcp : quic};
-    covey_status status = cv_rdma_create(config, settings, carriers, &links[CV_LINK_RDMA], error);
+    covey_status status = cv_rdma_create(config, settings, carriers, link, error);
     if (status == COVEY_OK || status == COVEY_ERR_CONFIG)
         return status;
     if (!(settings->links & SOCKETS)) {
         return cv_fail(error, COVEY_ERR_CONFIG, "`links` allows only RDMA between hosts, but %s",
                        error->text);
     }
-    bool asked_for = cv_settings_has(settings, CV_SETTING_LINKS) || names_devices(settings);
+    bool asked_for = cv_settings_has(settings, CV_SETTING_LINKS) || cv_network_names_rdma(settings);
     cv_log_write(config->log, asked_for ? COVEY_LOG_WARN : COVEY_LOG_INFO, "doing without RDMA: %s",
                  error->text);
     return COVEY_OK;

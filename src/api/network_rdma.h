@@ -7,9 +7,13 @@
 /* Works out the defaults that follow from the settings of RDMA, and checks any device file. */
 CV_MUST_USE covey_status cv_network_plan_rdma(cv_settings *settings, cv_error *error);
 
-/* Adds the RDMA link to `links`, which has the others. It may be left out if another will do. */
-CV_MUST_USE covey_status cv_network_open_rdma(cv_link *links[CV_LINK_KINDS],
+/* Whether the settings name RDMA devices, which opts in to them. */
+bool cv_network_names_rdma(const cv_settings *settings);
+
+/* As cv_rdma_create, but succeeds without a link if another will do. */
+CV_MUST_USE covey_status cv_network_open_rdma(const cv_link_config *config,
                                               const cv_settings *settings,
-                                              const cv_link_config *config, cv_error *error);
+                                              cv_link *const carriers[CV_CARRIERS], cv_link **link,
+                                              cv_error *error);
 
 #endif

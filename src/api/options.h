@@ -4,6 +4,7 @@
 
 #include "api/changes.h"
 #include "base/settings.h"
+#include "covey_link.h"
 #include "rpc/callee.h"
 
 /* Options are copied by assignment, so they hold their handlers within. */
@@ -15,6 +16,8 @@ struct covey_options {
     covey_allgather_fn allgather;
     void *allgather_context;
     cv_listener listener;
+    covey_link link; /* zeroed if there is none; its name is below */
+    char link_name[COVEY_LINK_NAME_CAPACITY];
     size_t handler_count;
     cv_handler handlers[CV_OPTION_HANDLERS];
 };

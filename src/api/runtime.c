@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "api/network.h"
+#include "api/network_custom.h"
 #include "api/network_rdma.h"
 #include "api/placing.h"
 #include "api/side_channel.h"
@@ -53,9 +54,12 @@ static covey_status get_ready(cv_runtime *runtime, cv_network *network, cv_job_c
     CV_TRY(cv_host_describe(&job->host, error));
     CV_TRY(cv_random(&job->nonce, sizeof job->nonce, error));
     CV_TRY(cv_network_plan_rdma(&runtime->options.settings, error));
+    CV_TRY(cv_network_plan_custom(&runtime->options, error));
     CV_TRY(cv_poller_create(&runtime->poller, error));
     if (is_alone(&options->settings))
         return COVEY_OK;
+    network->custom = options->link;
+    network->custom.name = options->link_name;
     cv_link_config config = {.poller = runtime->poller, .key = &runtime->key, .log = &options->log};
     return cv_network_open(network, &options->settings,
                            uses_seed(options) ? &runtime->founder : NULL, config, error);

@@ -169,11 +169,9 @@ covey_status cv_parse_log_level(cv_span text, covey_log_level *value, cv_error *
 }
 
 static const word link_kinds[] = {
-    [CV_LINK_SHM] = {"shm", CV_LINK_SHM},
-    [CV_LINK_TCP] = {"tcp", CV_LINK_TCP},
-    [CV_LINK_QUIC] = {"quic", CV_LINK_QUIC},
-    [CV_LINK_RDMA] = {"rdma", CV_LINK_RDMA},
-    [CV_LINK_KINDS] = {0},
+    [CV_LINK_SHM] = {"shm", CV_LINK_SHM},          [CV_LINK_TCP] = {"tcp", CV_LINK_TCP},
+    [CV_LINK_QUIC] = {"quic", CV_LINK_QUIC},       [CV_LINK_RDMA] = {"rdma", CV_LINK_RDMA},
+    [CV_LINK_CUSTOM] = {"custom", CV_LINK_CUSTOM}, [CV_LINK_KINDS] = {0},
 };
 
 const char *cv_link_kind_name(cv_link_kind kind)
@@ -188,7 +186,8 @@ covey_status cv_parse_links(cv_span text, unsigned *value, cv_error *error)
         cv_span name = cv_span_trim(cv_span_take_until(&text, ","));
         const word *kind = find_word(link_kinds, name);
         if (!kind)
-            return expected(error, "any of shm, tcp, quic and rdma, with commas between them");
+            return expected(error,
+                            "any of shm, tcp, quic, rdma and custom, with commas between them");
         links |= CV_LINK_BIT(kind->value);
     } while (cv_span_take(&text, ","));
     *value = links;

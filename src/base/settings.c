@@ -91,8 +91,9 @@ static const setting table[CV_SETTINGS] = {
     ROW(CA_FILE, ca_file, KIND(PATH, "path"), DEFAULT_IN_WORDS("the CA in cert_file"),
         MEANING("The certificates of the CAs whose members may join.")),
     ROW(LINKS, links, KIND(LINKS, "list"), DEFAULT("shm,tcp,quic"),
-        MEANING("The links that may carry data: any of shm, tcp, quic and rdma. RDMA is never "
-                "encrypted; the default has it only with encrypt=off, rdma_devices or rdma_file.")),
+        MEANING("The links that may carry data: any of shm, tcp, quic, rdma and custom. Covey does "
+                "not encrypt the last two, so the default has them only with encrypt=off, and rdma "
+                "also with rdma_devices or rdma_file.")),
     ROW(ENCRYPT, encrypt, KIND(BOOLEAN, "boolean"), DEFAULT("on"),
         MEANING("When off, bulk data on TCP goes in the clear after authentication.")),
     ROW(RDMA_DEVICES, rdma_devices, KIND(TEXT, "text"), DEFAULT_IN_WORDS("the first four active ports"),

@@ -23,12 +23,15 @@ typedef enum cv_link_kind {
     CV_LINK_TCP,
     CV_LINK_QUIC,
     CV_LINK_RDMA,
+    CV_LINK_CUSTOM,
     CV_LINK_KINDS
 } cv_link_kind;
 
 #define CV_LINK_BIT(kind) (1U << (kind))
 #define CV_ALL_LINKS (CV_LINK_BIT(CV_LINK_KINDS) - 1)
-#define CV_PRIVATE_LINKS (CV_ALL_LINKS & ~CV_LINK_BIT(CV_LINK_RDMA))
+/* These carry no control, are not encrypted, and are set up over TCP or QUIC. */
+#define CV_RIDING_LINKS (CV_LINK_BIT(CV_LINK_RDMA) | CV_LINK_BIT(CV_LINK_CUSTOM))
+#define CV_PRIVATE_LINKS (CV_ALL_LINKS & ~CV_RIDING_LINKS)
 
 /* "shm", "tcp", "quic" or "rdma". */
 const char *cv_link_kind_name(cv_link_kind kind);

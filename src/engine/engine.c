@@ -33,8 +33,10 @@ void cv_engine_init(cv_engine *engine, const cv_settings *settings, const cv_log
             links[kind]->owner = engine;
         }
     }
-    if (links[CV_LINK_RDMA])
-        links[CV_LINK_RDMA]->ops->mount(links[CV_LINK_RDMA]);
+    for (int kind = 0; kind < CV_LINK_KINDS; kind++) {
+        if (links[kind] && links[kind]->ops->mount)
+            links[kind]->ops->mount(links[kind]);
+    }
 }
 
 void cv_engine_destroy(cv_engine *engine)

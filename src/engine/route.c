@@ -17,7 +17,7 @@ unsigned cv_link_order(cv_link_kind kind, cv_lane lane)
 {
     if (kind == CV_LINK_SHM)
         return 0;
-    if (kind == CV_LINK_RDMA)
+    if (CV_LINK_BIT(kind) & CV_RIDING_LINKS)
         return 1;
     if (kind == CV_LINK_RELAY)
         return 4;
@@ -39,7 +39,8 @@ static void add(cv_routes *routes, const cv_engine *engine, const cv_address *ad
         if (cv_address_same_host(known, address) && known->port == address->port)
             return;
     }
-    const cv_link_kind kinds[] = {CV_LINK_RDMA, network_link(lane, 0), network_link(lane, 1)};
+    const cv_link_kind kinds[] = {CV_LINK_CUSTOM, CV_LINK_RDMA, network_link(lane, 0),
+                                  network_link(lane, 1)};
     for (size_t i = 0; i < CV_COUNT_OF(kinds); i++) {
         cv_link *link = engine->links[kinds[i]];
         if (link && (links & CV_LINK_BIT(kinds[i])) && routes->count < CV_MAX_ROUTES)
@@ -54,13 +55,13 @@ void cv_routes_add(cv_routes *routes, const cv_engine *engine, const cv_address 
     add(routes, engine, address, links & NETWORK_LINKS, lane, doubtful);
 }
 
-/* RDMA carries no control. A rank that allows nothing else between hosts has TCP for that. */
+/* A rider carries no control. A rank that allows nothing else between hosts has TCP for that. */
 static unsigned links_of(const cv_card *card, cv_lane lane)
 {
-    unsigned network = card->links & NETWORK_LINKS, rdma = card->links & CV_LINK_BIT(CV_LINK_RDMA);
+    unsigned network = card->links & NETWORK_LINKS, riders = card->links & CV_RIDING_LINKS;
     if (lane != CV_LANE_CONTROL)
-        return network | rdma;
-    return rdma && !network ? CV_LINK_BIT(CV_LINK_TCP) : network;
+        return network | riders;
+    return riders && !network ? CV_LINK_BIT(CV_LINK_TCP) : network;
 }
 
 static bool is_own(const cv_card *self, const cv_address *address)
@@ -201,8 +202,8 @@ cv_link_kind cv_route_bulk_link(const cv_engine *engine, uint32_t index)
         return CV_LINK_RELAY;
     if (card->leader == self->leader)
         return CV_LINK_SHM;
-    if (self->links & card->links & CV_LINK_BIT(CV_LINK_RDMA))
-        return CV_LINK_RDMA;
+    if (self->links & card->links & CV_RIDING_LINKS)
+        return engine->links[CV_LINK_RDMA] ? CV_LINK_RDMA : CV_LINK_CUSTOM;
     cv_link_kind best = network_link(CV_LANE_BULK, 0);
     return self->links & card->links & CV_LINK_BIT(best) ? best : network_link(CV_LANE_BULK, 1);
 }

@@ -3,7 +3,8 @@
 #define CV_LINK_LINKS_H
 
 #include "base/log.h"
-#include "link/link.h"
+#include "covey_link.h"
+#include "link/tap.h"
 #include "link/tls/key.h"
 #include "os/poller.h"
 
@@ -24,15 +25,16 @@ CV_MUST_USE covey_status cv_tcp_create(const cv_link_config *config, cv_link **l
 CV_MUST_USE covey_status cv_quic_create(const cv_link_config *config, cv_link **link,
                                         cv_error *error);
 
-/* The networks over which an RDMA link sets up its pipes. It dials on the first, which must be
- * there; the second may be NULL. */
-#define CV_CARRIERS 2
-
 /* A bad setting or device file is COVEY_ERR_CONFIG. Any other failure means that this machine has
  * no RDMA to offer. */
 CV_MUST_USE covey_status cv_rdma_create(const cv_link_config *config, const cv_settings *settings,
                                         cv_link *const carriers[CV_CARRIERS], cv_link **link,
                                         cv_error *error);
+
+/* Copies `transport`, which has been checked. */
+CV_MUST_USE covey_status cv_custom_create(const cv_link_config *config, const covey_link *transport,
+                                          cv_link *const carriers[CV_CARRIERS], cv_link **link,
+                                          cv_error *error);
 
 /* As covey_devices. Any thread may call it. */
 CV_MUST_USE covey_status cv_rdma_survey(covey_rdma_device *devices, size_t capacity, size_t *count,

@@ -6,7 +6,7 @@
 #include "member/roster.h"
 #include "member/view.h"
 
-#define NETWORK_LINKS (CV_LINK_BIT(CV_LINK_TCP) | CV_LINK_BIT(CV_LINK_QUIC))
+#define NETWORK_LINKS (CV_ALL_LINKS & ~CV_LINK_BIT(CV_LINK_SHM))
 
 /* For an admitted joiner to take its roster and hang up. */
 #define PARTING_LIMIT (30 * CV_SECOND)

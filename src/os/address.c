@@ -27,6 +27,14 @@ cv_address_text cv_address_format(const cv_address *address)
     return out;
 }
 
+cv_address_text cv_address_format_host(const cv_address *address)
+{
+    cv_address_text out = {""};
+    inet_ntop(address->family == CV_FAMILY_IPV4 ? AF_INET : AF_INET6, address->bytes, out.text,
+              sizeof out.text);
+    return out;
+}
+
 bool cv_address_same_host(const cv_address *a, const cv_address *b)
 {
     return a->family == b->family && memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;

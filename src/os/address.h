@@ -28,6 +28,9 @@ typedef struct cv_address_text {
 /* "10.0.0.1:7420", "[::1]:7420" or "local:3fa94c01". */
 cv_address_text cv_address_format(const cv_address *address);
 
+/* An IP address without its port: "10.0.0.1" or "::1". */
+cv_address_text cv_address_format_host(const cv_address *address);
+
 /* Compares all but the port. */
 bool cv_address_same_host(const cv_address *a, const cv_address *b);
 bool cv_address_is_loopback(const cv_address *address);

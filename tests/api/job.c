@@ -180,6 +180,7 @@ static void prepare(founder *self, meeting *room, int rank)
     apply(self->options, how->own_settings[rank]);
     assert_ok(covey_options_set_allgather(self->options, gather_in_memory, self));
     assert_ok(covey_options_set_log(self->options, how->log, how->log_context));
+    assert_ok(covey_options_set_link(self->options, how->links[rank]));
 }
 
 int job_try_form(const recipe *how, job *formed, outcome outcomes[MOST_RANKS])

@@ -10,7 +10,7 @@
 
 #include <stdbool.h>
 
-#include "covey.h"
+#include "covey_link.h"
 #include "support/test.h"
 
 #define MOST_RANKS 9
@@ -69,6 +69,7 @@ typedef struct recipe {
     int failing_round; /* from 1: that call of the callback returns 42 on every rank */
     covey_log_fn log;
     void *log_context;
+    const covey_link *links[MOST_RANKS];
 } recipe;
 
 /* Unsets every COVEY_ variable. */

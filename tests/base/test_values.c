@@ -105,8 +105,9 @@ static void words(void **state)
 
     for (cv_link_kind kind = 0; kind < CV_LINK_KINDS; kind++)
         assert_int_equal(with("links", cv_link_kind_name(kind))->links, CV_LINK_BIT(kind));
-    assert_int_equal(with("links", "QUIC , shm,tcp,RDMA,tcp")->links, CV_ALL_LINKS);
-    assert_refused("links", "shm, tcp, quic and rdma", "", "udp", "tcp,", ",tcp", "tcp quic");
+    assert_int_equal(with("links", "QUIC , shm,tcp,RDMA,custom,tcp")->links, CV_ALL_LINKS);
+    assert_refused("links", "shm, tcp, quic, rdma and custom", "", "udp", "tcp,", ",tcp",
+                   "tcp quic");
 }
 
 static void assert_address(const cv_host_port *address, const char *host, int port)

@@ -1,4 +1,4 @@
-"""The shared library exports the functions of covey.h, and nothing else."""
+"""The shared library exports the functions of the public headers, and nothing else."""
 
 import re
 import unittest
@@ -8,7 +8,7 @@ from support.tool import BUILD, ROOT, run
 
 def declared():
     """Found by their shape, so that a declaration which forgets COVEY_API counts too."""
-    header = (ROOT / "include" / "covey.h").read_text()
+    header = "".join(path.read_text() for path in (ROOT / "include").glob("*.h"))
     code = re.sub(r"/\*.*?\*/", "", header, flags=re.DOTALL)
     return set(re.findall(r"\b(covey_\w+)\(", code))
 

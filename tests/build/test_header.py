@@ -1,4 +1,4 @@
-"""covey.h stands alone, in C and in C++, under the strictest warnings that users may have on."""
+"""The headers stand alone, in C and in C++, under the strictest warnings that users may have on."""
 
 import os
 import shutil
@@ -12,6 +12,8 @@ CXX = shutil.which("c++")
 
 # Twice, to try the include guard.
 SOURCE = """#include <covey.h>
+#include <covey_link.h>
+#include <covey_link.h>
 #include <covey.h>
 int main(void) { return covey_version()[0]; }
 """

@@ -6,11 +6,6 @@
 
 #define NOTE_HEADER 3
 
-static const cv_link_events *users_events(const cv_pipe *carrier)
-{
-    return CV_CONTAINER(carrier->link->events, cv_tap, events)->users_events;
-}
-
 static void drain(cv_rdma_pipe *pipe)
 {
     struct iovec rest = {pipe->outbox, pipe->outbox_used};
@@ -44,11 +39,7 @@ void cv_rdma_flush_carriers(cv_rdma_link *link)
     if (!link->carriers_to_flush)
         return;
     link->carriers_to_flush = false;
-    for (int i = 0; i < CV_CARRIERS; i++) {
-        cv_link *carrier = link->taps[i].carrier;
-        if (carrier && carrier->ops->flush)
-            carrier->ops->flush(carrier);
-    }
+    cv_taps_flush(link->taps);
 }
 
 /* The length of the note in the inbox, as far as it is known. */
@@ -87,71 +78,46 @@ static void take_notes(cv_rdma_pipe *pipe, const uint8_t *bytes, size_t length)
 
 /* ---- The carriers' events -------------------------------------------------------------------- */
 
-static void on_opened(void *owner, cv_pipe *carrier)
+static void on_called(cv_link *base, cv_pipe *carrier)
 {
-    cv_tap *tap = CV_CONTAINER(carrier->link->events, cv_tap, events);
-    if (carrier->rider)
-        cv_rdma_offer(carrier->rider);
-    else if (carrier->user)
-        tap->users_events->opened(owner, carrier);
-    else
-        cv_rdma_pipe_create(tap->link, carrier, CV_PHASE_LISTENING);
+    cv_rdma_pipe_create(CV_CONTAINER(base, cv_rdma_link, base), carrier, CV_PHASE_LISTENING);
 }
 
-static void on_received(cv_pipe *carrier, const void *bytes, size_t length)
+static void on_opened(cv_pipe *carrier)
+{
+    cv_rdma_offer(carrier->rider);
+}
+
+static bool on_received(cv_pipe *carrier, const uint8_t *bytes, size_t length)
 {
     cv_rdma_pipe *pipe = carrier->rider;
-    if (pipe && (pipe->phase != CV_PHASE_LISTENING || pipe->inbox_used > 0 || length == 0 ||
-                 *(const uint8_t *)bytes == CV_NOTE_OFFER)) {
-        take_notes(pipe, bytes, length);
-        return;
-    }
-    const cv_link_events *events = users_events(carrier);
-    if (pipe) {
+    if (pipe->phase == CV_PHASE_LISTENING && pipe->inbox_used == 0 && bytes[0] != CV_NOTE_OFFER) {
         pipe->carrier = NULL;
         cv_rdma_pipe_close(pipe);
-        carrier->rider = NULL;
-        events->opened(carrier->link->owner, carrier);
+        return false;
     }
-    if (carrier->user)
-        events->received(carrier, bytes, length);
-}
-
-static size_t on_landing(cv_pipe *carrier, void **place)
-{
-    return carrier->rider ? 0 : users_events(carrier)->landing(carrier, place);
+    take_notes(pipe, bytes, length);
+    return true;
 }
 
 static void on_writable(cv_pipe *carrier)
 {
-    if (carrier->rider)
-        drain(carrier->rider);
-    else
-        users_events(carrier)->writable(carrier);
+    drain(carrier->rider);
 }
 
 static void on_closed(cv_pipe *carrier, cv_close_reason reason, const char *detail)
 {
     cv_rdma_pipe *pipe = carrier->rider;
-    if (!pipe) {
-        users_events(carrier)->closed(carrier, reason, detail);
-        return;
-    }
     pipe->carrier = NULL;
     cv_rdma_pipe_fail(pipe, reason, "%s", detail);
 }
 
 void cv_rdma_mount(cv_link *base)
 {
-    cv_rdma_link *link = CV_CONTAINER(base, cv_rdma_link, base);
-    for (cv_tap *tap = link->taps; tap < link->taps + CV_CARRIERS && tap->carrier; tap++) {
-        tap->users_events = tap->carrier->events;
-        tap->events = *tap->users_events;
-        tap->events.opened = on_opened;
-        tap->events.received = on_received;
-        tap->events.landing = on_landing;
-        tap->events.writable = on_writable;
-        tap->events.closed = on_closed;
-        tap->carrier->events = &tap->events;
-    }
+    static const cv_rider_ops ops = {.called = on_called,
+                                     .opened = on_opened,
+                                     .received = on_received,
+                                     .writable = on_writable,
+                                     .closed = on_closed};
+    cv_taps_mount(CV_CONTAINER(base, cv_rdma_link, base)->taps, base, &ops);
 }

@@ -3,13 +3,7 @@
 #include <stdlib.h>
 
 #include "link/rdma/state.h"
-#include "os/clock.h"
 #include "os/random.h"
-
-/* Where no event tells of a completion, a sleeper wakes after an eighth of the time for which the
- * link has been calm, within these bounds. */
-#define SHORTEST_NAP (50 * CV_MICROSECOND)
-#define LONGEST_NAP (4 * CV_MILLISECOND)
 
 static cv_rdma_link *link_of(cv_link *base)
 {
@@ -114,15 +108,6 @@ static bool has_work(const cv_rdma_pipe *pipe)
            (pipe->phase == CV_PHASE_HEARD && pipe->peer_heard >= 0);
 }
 
-static cv_time end_of_nap(cv_rdma_link *link)
-{
-    cv_time now = cv_clock_now();
-    if (link->stirred)
-        link->calm_since = now;
-    link->stirred = false;
-    return now + cv_max(SHORTEST_NAP, cv_min((now - link->calm_since) / 8, LONGEST_NAP));
-}
-
 static cv_time prepare_sleep(cv_link *base)
 {
     cv_rdma_link *link = link_of(base);
@@ -141,7 +126,7 @@ static cv_time prepare_sleep(cv_link *base)
     }
     if (link->carriers_to_flush || !cv_list_empty(&link->ended_puts))
         return 0;
-    return armed ? due : cv_min(due, end_of_nap(link));
+    return armed ? due : cv_min(due, cv_nap_end(&link->nap));
 }
 
 static void destroy(cv_link *base)
@@ -151,8 +136,7 @@ static void destroy(cv_link *base)
         cv_rdma_pipe_close(cv_rdma_pipe_at(node));
         cv_rdma_pipe_free(cv_rdma_pipe_at(node));
     }
-    for (cv_tap *tap = link->taps; tap < link->taps + CV_CARRIERS && tap->users_events; tap++)
-        tap->carrier->events = tap->users_events;
+    cv_taps_unmount(link->taps);
     cv_crew_destroy(&link->crew);
     cv_rdma_unpin_all(link);
     cv_rdma_forget_grudges(link);
@@ -196,7 +180,7 @@ covey_status cv_rdma_create(const cv_link_config *config, const cv_settings *set
     link->rank = settings->rank;
     link->job_size = settings->size;
     for (int i = 0; i < CV_CARRIERS; i++)
-        link->taps[i] = (cv_tap){.carrier = carriers[i], .link = link};
+        link->taps[i].carrier = carriers[i];
     cv_list_init(&link->pipes);
     cv_list_init(&link->ended_puts);
     cv_list_init(&link->pins);

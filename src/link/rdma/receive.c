@@ -113,7 +113,7 @@ bool cv_rdma_reap(cv_rdma_pipe *pipe)
         return false;
 
     cv_rdma_link *link = pipe->link;
-    link->stirred = true;
+    link->nap.stirred = true;
     cv_crew_run(&link->crew, pipe->rail_count, link->thunderbolt ? bytes : 0, check_share, pipe);
     CV_EACH_RAIL (rail, pipe) {
         for (int i = 0; i < rail->fresh_count && rail->live; i++) {

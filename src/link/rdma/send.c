@@ -89,7 +89,7 @@ void cv_slot_send(cv_slot *slot, struct ibv_send_wr *first)
         first->wr_id = request.wr_id;
         first->next = &request;
     }
-    slot->posted = rail->pipe->link->stirred = true;
+    slot->posted = rail->pipe->link->nap.stirred = true;
     slot->overdue = false;
     int code = ibv_post_send(queue->pair, first ? first : &request, &refused);
     if (first)

@@ -15,6 +15,7 @@
 
 #include "base/cursor.h"
 #include "link/links.h"
+#include "link/nap.h"
 #include "link/rdma/crew.h"
 #include "link/rdma/port.h"
 
@@ -156,14 +157,6 @@ struct cv_rdma_pipe {
     unsigned stalls, doublings;
 };
 
-/* Stands between a carrier and its user, and keeps the events of this link's pipes. */
-typedef struct cv_tap {
-    cv_link_events events;
-    const cv_link_events *users_events; /* NULL until it is mounted */
-    cv_link *carrier;
-    cv_rdma_link *link;
-} cv_tap;
-
 struct cv_rdma_link {
     cv_link base;
     cv_link_config config;
@@ -185,8 +178,7 @@ struct cv_rdma_link {
     cv_crew crew;
 
     cv_time now;
-    bool stirred; /* since the last sleep */
-    cv_time calm_since;
+    cv_nap nap;
 };
 
 static inline cv_rdma_pipe *cv_rdma_pipe_at(cv_list *node)
