@@ -60,6 +60,11 @@ COVEY_API const char *covey_last_error(void);
  */
 COVEY_API int covey_last_error_rank(void);
 
+/** Where a function of an adapter or a link says why it failed. */
+typedef struct covey_why {
+    char text[256];
+} covey_why;
+
 /* ---- Settings -------------------------------------------------------------------------------- */
 
 /**
@@ -118,53 +123,6 @@ typedef struct covey_setting {
 /** Row `index` of the settings table, or NULL past its end. */
 COVEY_API const covey_setting *covey_setting_at(size_t index);
 
-/* ---- Keys ------------------------------------------------------------------------------------ */
-
-/** Room for any key's text and its terminating zero. */
-#define COVEY_KEY_CAPACITY 1025
-
-/** Makes a random key. */
-COVEY_API covey_status covey_key_generate(char *text, size_t capacity);
-
-/**
- * The key that covey_init would use with `options` (NULL: the environment). Like covey_init, it
- * creates the per-user key file if that is the source and does not exist.
- */
-COVEY_API covey_status covey_key_read(const covey_options *options, char *text, size_t capacity);
-
-/** The key file's path: the `key_file` setting, else the per-user file. */
-COVEY_API covey_status covey_key_path(const covey_options *options, char *path, size_t capacity);
-
-/**
- * Checks `text` and stores it in the key file, atomically and with mode 0600. A file that holds
- * another key is an error unless `replace` is non-zero.
- */
-COVEY_API covey_status covey_key_write(const covey_options *options, const char *text, int replace);
-
-/**
- * Makes a CA that is valid for `days`, and stores it at `path`, atomically and with mode 0600. An
- * existing file is an error unless `replace` is non-zero.
- */
-COVEY_API covey_status covey_ca_create(const char *path, const char *name, int days, int replace);
-
-/**
- * Stores, in the same way, all that a member of that CA needs as its `cert_file`. `names` are 1 to
- * 32 host names or IP addresses.
- */
-COVEY_API covey_status covey_ca_issue(const char *ca_path, const char *path,
-                                      const char *const *names, size_t name_count, int days,
-                                      int replace);
-
-/** Room for any fact about a certificate. */
-#define COVEY_FACT_CAPACITY 8192
-
-/**
- * A fact about the first certificate in a file: "kind" (ca or member), "names" (with spaces
- * between), "issuer", "ca" (its SHA-256 fingerprint, if it is in the file) or "expires".
- */
-COVEY_API covey_status covey_certificate_get(const char *path, const char *fact, char *text,
-                                             size_t capacity);
-
 /* ---- Jobs ------------------------------------------------------------------------------------ */
 
 /** A group of ranks that communicate. */
@@ -183,21 +141,6 @@ COVEY_API covey_status covey_init(const covey_options *options, covey_comm **wor
  */
 COVEY_API covey_status covey_init_local(const covey_options *options, int size,
                                         covey_comm **worlds);
-
-/** A stand-alone seed: it introduces the processes of a job, and is no member of it. */
-typedef struct covey_seed covey_seed;
-
-/**
- * Serves, on a thread of its own, the job that `job` names, to holders of the key. It listens on
- * `port`, or else on the port in `seed`. `options` may be NULL.
- */
-COVEY_API covey_status covey_seed_open(const covey_options *options, covey_seed **seed);
-
-/** Its port; -1 if `seed` is NULL. */
-COVEY_API int covey_seed_port(const covey_seed *seed);
-
-/** A job that has formed goes on without it. NULL is a no-op. */
-COVEY_API void covey_seed_close(covey_seed *seed);
 
 /**
  * Aborts the communicator's pending requests, which must still be waited for. Communicators close
@@ -286,6 +229,238 @@ COVEY_API covey_status covey_when_done(covey_request *request, covey_done_fn don
  */
 COVEY_API covey_status covey_event_fd(covey_comm *comm, int *fd);
 COVEY_API covey_status covey_event_clear(covey_comm *comm);
+
+/* ---- Collectives ----------------------------------------------------------------------------- */
+
+typedef enum covey_dtype {
+    COVEY_BOOL = 0, /**< One byte; any non-zero value is true, and a reduction gives 0 or 1. */
+    COVEY_I8 = 1,
+    COVEY_I16 = 2,
+    COVEY_I32 = 3,
+    COVEY_I64 = 4,
+    COVEY_U8 = 5,
+    COVEY_U16 = 6,
+    COVEY_U32 = 7,
+    COVEY_U64 = 8,
+    COVEY_F16 = 9,
+    COVEY_BF16 = 10,
+    COVEY_F32 = 11,
+    COVEY_F64 = 12,
+    COVEY_C64 = 13 /**< Two 32-bit floats: real, then imaginary. */
+} covey_dtype;
+
+/**
+ * Integers take every operation, and wrap. Floats take all but the bitwise three; their minimum
+ * and maximum propagate NaN and order -0 below +0. COVEY_C64 takes SUM, PROD and AVG. COVEY_BOOL
+ * takes all but AVG: SUM, MAX and BOR are "or"; PROD, MIN and BAND are "and".
+ */
+typedef enum covey_op {
+    COVEY_SUM = 0,
+    COVEY_PROD = 1,
+    COVEY_MIN = 2,
+    COVEY_MAX = 3,
+    COVEY_AVG = 4, /**< The sum, in the type, divided by the size; integers round toward zero. */
+    COVEY_BAND = 5,
+    COVEY_BOR = 6,
+    COVEY_BXOR = 7,
+    COVEY_FIRST_USER_OP = 64, /**< The range that covey_define_op gives out. */
+    COVEY_LAST_USER_OP = 255
+} covey_op;
+
+/** Bytes per element, or 0 if `dtype` is not a type. */
+COVEY_API size_t covey_dtype_size(covey_dtype dtype);
+
+/** Short names, such as "f32" and "sum"; NULL for a value that is not one. */
+COVEY_API const char *covey_dtype_name(covey_dtype dtype);
+COVEY_API const char *covey_op_name(covey_op op);
+
+/*
+ * Collectives on one communicator match in the order in which they were started. One that fails
+ * breaks the communicator for all its ranks: later collectives fail at once with the first cause,
+ * while messages between living ranks go on. One that is refused for its arguments breaks it too,
+ * unless every rank refused it.
+ */
+
+/**
+ * Reduces `count` elements over all ranks, and gives every rank the same bits. `send` == `recv`
+ * works in place; otherwise they must not overlap. Neither needs any alignment. The order of the
+ * reduction depends on the version, settings, count, type and placement, never on timing.
+ */
+COVEY_API covey_status covey_allreduce(covey_comm *comm, const void *send, void *recv, size_t count,
+                                       covey_dtype dtype, covey_op op, covey_request **request);
+
+/** Ends on no rank before every rank has started it. */
+COVEY_API covey_status covey_barrier(covey_comm *comm, covey_request **request);
+
+COVEY_API covey_status covey_broadcast(covey_comm *comm, void *data, size_t count,
+                                       covey_dtype dtype, int root, covey_request **request);
+
+/** As covey_allreduce, but only `root` gets the result; elsewhere `recv` may be NULL. */
+COVEY_API covey_status covey_reduce(covey_comm *comm, const void *send, void *recv, size_t count,
+                                    covey_dtype dtype, covey_op op, int root,
+                                    covey_request **request);
+
+/**
+ * Rank r gets the reduction over ranks 0 to r; COVEY_AVG divides by their number. The exclusive
+ * scan stops at r - 1, and leaves rank 0's `recv` as it was.
+ */
+COVEY_API covey_status covey_scan(covey_comm *comm, const void *send, void *recv, size_t count,
+                                  covey_dtype dtype, covey_op op, covey_request **request);
+COVEY_API covey_status covey_exscan(covey_comm *comm, const void *send, void *recv, size_t count,
+                                    covey_dtype dtype, covey_op op, covey_request **request);
+
+/*
+ * In the five below, a buffer that holds every rank's block has them in rank order. To work in
+ * place, pass that buffer as both `send` and `recv`, or pass the rank's own block within it as the
+ * other: either way the rank's own block is read from, or left in, its own position.
+ */
+
+/** `send` has a block of `count` for each rank, which gets the reduction of its blocks. */
+COVEY_API covey_status covey_reduce_scatter(covey_comm *comm, const void *send, void *recv,
+                                            size_t count, covey_dtype dtype, covey_op op,
+                                            covey_request **request);
+COVEY_API covey_status covey_allgather(covey_comm *comm, const void *send, void *recv,
+                                       size_t count_per_rank, covey_dtype dtype,
+                                       covey_request **request);
+COVEY_API covey_status covey_alltoall(covey_comm *comm, const void *send, void *recv,
+                                      size_t count_per_rank, covey_dtype dtype,
+                                      covey_request **request);
+
+/** Away from `root`, a gather's `recv` and a scatter's `send` may be NULL. */
+COVEY_API covey_status covey_gather(covey_comm *comm, const void *send, void *recv,
+                                    size_t count_per_rank, covey_dtype dtype, int root,
+                                    covey_request **request);
+COVEY_API covey_status covey_scatter(covey_comm *comm, const void *send, void *recv,
+                                     size_t count_per_rank, covey_dtype dtype, int root,
+                                     covey_request **request);
+
+/*
+ * The same with a count for each rank. Every rank passes the same `counts`. `offsets` says where
+ * each block starts, in elements; NULL packs them in rank order. The arrays are copied.
+ */
+COVEY_API covey_status covey_reduce_scatterv(covey_comm *comm, const void *send, void *recv,
+                                             const size_t *counts, covey_dtype dtype, covey_op op,
+                                             covey_request **request);
+COVEY_API covey_status covey_allgatherv(covey_comm *comm, const void *send, void *recv,
+                                        const size_t *counts, const size_t *offsets,
+                                        covey_dtype dtype, covey_request **request);
+COVEY_API covey_status covey_gatherv(covey_comm *comm, const void *send, void *recv,
+                                     const size_t *counts, const size_t *offsets, covey_dtype dtype,
+                                     int root, covey_request **request);
+COVEY_API covey_status covey_scatterv(covey_comm *comm, const void *send, void *recv,
+                                      const size_t *counts, const size_t *offsets,
+                                      covey_dtype dtype, int root, covey_request **request);
+
+/** Here each rank has counts of its own: what it sends to a rank is what that one expects of it. */
+COVEY_API covey_status covey_alltoallv(covey_comm *comm, const void *send,
+                                       const size_t *send_counts, const size_t *send_offsets,
+                                       void *recv, const size_t *recv_counts,
+                                       const size_t *recv_offsets, covey_dtype dtype,
+                                       covey_request **request);
+
+/**
+ * out[i] = a[i] op b[i] for `count` elements, where `a` comes from lower ranks than `b`. `out` may
+ * be `a` or `b`, and none need be aligned. It runs on any thread, and must not block or call Covey.
+ */
+typedef void (*covey_reduce_fn)(void *context, void *out, const void *a, const void *b,
+                                size_t count);
+
+/**
+ * Defines an associative operation on elements of `width` values of `dtype`, up to 64 bytes, for
+ * every reduction of this job with that `dtype`. Their counts are then in such elements. Each rank
+ * defines its operations in the same order. Unless `commutative`, operands keep rank order.
+ */
+COVEY_API covey_status covey_define_op(covey_comm *comm, covey_reduce_fn reduce, void *context,
+                                       covey_dtype dtype, size_t width, int commutative,
+                                       covey_op *op);
+
+/* ---- Messages -------------------------------------------------------------------------------- */
+
+/** As a peer, makes a send or a receive a no-op. */
+#define COVEY_NO_PEER (-2)
+
+/** A receive or a probe may name these. With any peer, it fails once a rank of `comm` is lost. */
+#define COVEY_ANY_PEER (-1)
+#define COVEY_ANY_TAG UINT64_MAX
+
+#define COVEY_TAG_MAX (UINT64_MAX - 1)
+
+/** What a receive got. */
+typedef struct covey_envelope {
+    int peer;
+    uint64_t tag;
+    size_t bytes;         /**< The length that was sent, even if the message was truncated. */
+    uint64_t reserved[5]; /**< Zero. Room for later fields. */
+} covey_envelope;
+
+/**
+ * Sends `bytes` bytes to `peer`, which may be this rank. Messages from one sender with one tag
+ * arrive in order, at most once. A send may wait for its receiver. If it fails, its error says
+ * whether the message was certainly not delivered.
+ */
+COVEY_API covey_status covey_send(covey_comm *comm, const void *data, size_t bytes, int peer,
+                                  uint64_t tag, covey_request **request);
+
+/**
+ * Receives the next message from `peer` with `tag`. A longer message than `capacity` fills the
+ * buffer, is used up, and gives COVEY_ERR_TRUNCATED. `received` may be NULL; otherwise it must
+ * stay valid until the request ends.
+ */
+COVEY_API covey_status covey_recv(covey_comm *comm, void *data, size_t capacity, int peer,
+                                  uint64_t tag, covey_envelope *received, covey_request **request);
+
+typedef enum covey_priority {
+    COVEY_PRIORITY_LOW = -1,
+    COVEY_PRIORITY_NORMAL = 0, /**< That of covey_send, and of collectives. */
+    COVEY_PRIORITY_HIGH = 1
+} covey_priority;
+
+/**
+ * A send whose data goes before all of a lower priority to that peer. The order in which messages
+ * match is unchanged. Small messages overtake large ones whatever their priority.
+ */
+COVEY_API covey_status covey_send_priority(covey_comm *comm, const void *data, size_t bytes,
+                                           int peer, uint64_t tag, covey_priority priority,
+                                           covey_request **request);
+
+/** A send and a receive as one operation, so that a ring of them cannot deadlock. */
+COVEY_API covey_status covey_sendrecv(covey_comm *comm, const void *send, size_t bytes, int to,
+                                      uint64_t send_tag, void *recv, size_t capacity, int from,
+                                      uint64_t recv_tag, covey_envelope *received,
+                                      covey_request **request);
+
+/** One piece of scattered memory, laid out as struct iovec is. */
+typedef struct covey_piece {
+    void *data;
+    size_t bytes;
+} covey_piece;
+
+/** One message, from or into `count` pieces. The array is copied, and the two ends' may differ. */
+COVEY_API covey_status covey_sendv(covey_comm *comm, const covey_piece *pieces, size_t count,
+                                   int peer, uint64_t tag, covey_request **request);
+COVEY_API covey_status covey_recvv(covey_comm *comm, const covey_piece *pieces, size_t count,
+                                   int peer, uint64_t tag, covey_envelope *received,
+                                   covey_request **request);
+
+/** Waits until a receive with these arguments would find a message, and describes it. */
+COVEY_API covey_status covey_probe(covey_comm *comm, int peer, uint64_t tag, covey_envelope *found,
+                                   covey_request **request);
+
+/** The same, but never waits: if there is no such message, found->peer is COVEY_NO_PEER. */
+COVEY_API covey_status covey_try_probe(covey_comm *comm, int peer, uint64_t tag,
+                                       covey_envelope *found);
+
+/**
+ * Receives a message of unknown length into a buffer of Covey's, which *data points to on success
+ * and the caller passes to covey_release. One longer than `limit` is used up, and gives
+ * COVEY_ERR_TRUNCATED and no buffer.
+ */
+COVEY_API covey_status covey_recv_pooled(covey_comm *comm, void **data, size_t limit, int peer,
+                                         uint64_t tag, covey_envelope *received,
+                                         covey_request **request);
+
+/** Returns such a buffer, even after the job has closed. NULL is a no-op. */
+COVEY_API void covey_release(void *data);
 
 /* ---- Groups ---------------------------------------------------------------------------------- */
 
@@ -443,241 +618,10 @@ typedef struct covey_change {
 typedef void (*covey_change_fn)(void *context, const covey_change *change);
 
 /** Sets the job's one listener; NULL removes it. One in the options misses no change. */
-COVEY_API covey_status covey_on_change(covey_comm *comm, covey_change_fn listener, void *context);
-COVEY_API covey_status covey_options_on_change(covey_options *options, covey_change_fn listener,
-                                               void *context);
-
-/* ---- Messages -------------------------------------------------------------------------------- */
-
-/** As a peer, makes a send or a receive a no-op. */
-#define COVEY_NO_PEER (-2)
-
-/** A receive or a probe may name these. With any peer, it fails once a rank of `comm` is lost. */
-#define COVEY_ANY_PEER (-1)
-#define COVEY_ANY_TAG UINT64_MAX
-
-#define COVEY_TAG_MAX (UINT64_MAX - 1)
-
-/** What a receive got. */
-typedef struct covey_envelope {
-    int peer;
-    uint64_t tag;
-    size_t bytes;         /**< The length that was sent, even if the message was truncated. */
-    uint64_t reserved[5]; /**< Zero. Room for later fields. */
-} covey_envelope;
-
-/**
- * Sends `bytes` bytes to `peer`, which may be this rank. Messages from one sender with one tag
- * arrive in order, at most once. A send may wait for its receiver. If it fails, its error says
- * whether the message was certainly not delivered.
- */
-COVEY_API covey_status covey_send(covey_comm *comm, const void *data, size_t bytes, int peer,
-                                  uint64_t tag, covey_request **request);
-
-/**
- * Receives the next message from `peer` with `tag`. A longer message than `capacity` fills the
- * buffer, is used up, and gives COVEY_ERR_TRUNCATED. `received` may be NULL; otherwise it must
- * stay valid until the request ends.
- */
-COVEY_API covey_status covey_recv(covey_comm *comm, void *data, size_t capacity, int peer,
-                                  uint64_t tag, covey_envelope *received, covey_request **request);
-
-typedef enum covey_priority {
-    COVEY_PRIORITY_LOW = -1,
-    COVEY_PRIORITY_NORMAL = 0, /**< That of covey_send, and of collectives. */
-    COVEY_PRIORITY_HIGH = 1
-} covey_priority;
-
-/**
- * A send whose data goes before all of a lower priority to that peer. The order in which messages
- * match is unchanged. Small messages overtake large ones whatever their priority.
- */
-COVEY_API covey_status covey_send_priority(covey_comm *comm, const void *data, size_t bytes,
-                                           int peer, uint64_t tag, covey_priority priority,
-                                           covey_request **request);
-
-/** A send and a receive as one operation, so that a ring of them cannot deadlock. */
-COVEY_API covey_status covey_sendrecv(covey_comm *comm, const void *send, size_t bytes, int to,
-                                      uint64_t send_tag, void *recv, size_t capacity, int from,
-                                      uint64_t recv_tag, covey_envelope *received,
-                                      covey_request **request);
-
-/** One piece of scattered memory, laid out as struct iovec is. */
-typedef struct covey_piece {
-    void *data;
-    size_t bytes;
-} covey_piece;
-
-/** One message, from or into `count` pieces. The array is copied, and the two ends' may differ. */
-COVEY_API covey_status covey_sendv(covey_comm *comm, const covey_piece *pieces, size_t count,
-                                   int peer, uint64_t tag, covey_request **request);
-COVEY_API covey_status covey_recvv(covey_comm *comm, const covey_piece *pieces, size_t count,
-                                   int peer, uint64_t tag, covey_envelope *received,
-                                   covey_request **request);
-
-/** Waits until a receive with these arguments would find a message, and describes it. */
-COVEY_API covey_status covey_probe(covey_comm *comm, int peer, uint64_t tag, covey_envelope *found,
-                                   covey_request **request);
-
-/** The same, but never waits: if there is no such message, found->peer is COVEY_NO_PEER. */
-COVEY_API covey_status covey_try_probe(covey_comm *comm, int peer, uint64_t tag,
-                                       covey_envelope *found);
-
-/**
- * Receives a message of unknown length into a buffer of Covey's, which *data points to on success
- * and the caller passes to covey_release. One longer than `limit` is used up, and gives
- * COVEY_ERR_TRUNCATED and no buffer.
- */
-COVEY_API covey_status covey_recv_pooled(covey_comm *comm, void **data, size_t limit, int peer,
-                                         uint64_t tag, covey_envelope *received,
-                                         covey_request **request);
-
-/** Returns such a buffer, even after the job has closed. NULL is a no-op. */
-COVEY_API void covey_release(void *data);
-
-/* ---- Collectives ----------------------------------------------------------------------------- */
-
-typedef enum covey_dtype {
-    COVEY_BOOL = 0, /**< One byte; any non-zero value is true, and a reduction gives 0 or 1. */
-    COVEY_I8 = 1,
-    COVEY_I16 = 2,
-    COVEY_I32 = 3,
-    COVEY_I64 = 4,
-    COVEY_U8 = 5,
-    COVEY_U16 = 6,
-    COVEY_U32 = 7,
-    COVEY_U64 = 8,
-    COVEY_F16 = 9,
-    COVEY_BF16 = 10,
-    COVEY_F32 = 11,
-    COVEY_F64 = 12,
-    COVEY_C64 = 13 /**< Two 32-bit floats: real, then imaginary. */
-} covey_dtype;
-
-/**
- * Integers take every operation, and wrap. Floats take all but the bitwise three; their minimum
- * and maximum propagate NaN and order -0 below +0. COVEY_C64 takes SUM, PROD and AVG. COVEY_BOOL
- * takes all but AVG: SUM, MAX and BOR are "or"; PROD, MIN and BAND are "and".
- */
-typedef enum covey_op {
-    COVEY_SUM = 0,
-    COVEY_PROD = 1,
-    COVEY_MIN = 2,
-    COVEY_MAX = 3,
-    COVEY_AVG = 4, /**< The sum, in the type, divided by the size; integers round toward zero. */
-    COVEY_BAND = 5,
-    COVEY_BOR = 6,
-    COVEY_BXOR = 7,
-    COVEY_FIRST_USER_OP = 64, /**< The range that covey_define_op gives out. */
-    COVEY_LAST_USER_OP = 255
-} covey_op;
-
-/** Bytes per element, or 0 if `dtype` is not a type. */
-COVEY_API size_t covey_dtype_size(covey_dtype dtype);
-
-/** Short names, such as "f32" and "sum"; NULL for a value that is not one. */
-COVEY_API const char *covey_dtype_name(covey_dtype dtype);
-COVEY_API const char *covey_op_name(covey_op op);
-
-/*
- * Collectives on one communicator match in the order in which they were started. One that fails
- * breaks the communicator for all its ranks: later collectives fail at once with the first cause,
- * while messages between living ranks go on. One that is refused for its arguments breaks it too,
- * unless every rank refused it.
- */
-
-/**
- * Reduces `count` elements over all ranks, and gives every rank the same bits. `send` == `recv`
- * works in place; otherwise they must not overlap. Neither needs any alignment. The order of the
- * reduction depends on the version, settings, count, type and placement, never on timing.
- */
-COVEY_API covey_status covey_allreduce(covey_comm *comm, const void *send, void *recv, size_t count,
-                                       covey_dtype dtype, covey_op op, covey_request **request);
-
-/** Ends on no rank before every rank has started it. */
-COVEY_API covey_status covey_barrier(covey_comm *comm, covey_request **request);
-
-COVEY_API covey_status covey_broadcast(covey_comm *comm, void *data, size_t count,
-                                       covey_dtype dtype, int root, covey_request **request);
-
-/** As covey_allreduce, but only `root` gets the result; elsewhere `recv` may be NULL. */
-COVEY_API covey_status covey_reduce(covey_comm *comm, const void *send, void *recv, size_t count,
-                                    covey_dtype dtype, covey_op op, int root,
-                                    covey_request **request);
-
-/**
- * Rank r gets the reduction over ranks 0 to r; COVEY_AVG divides by their number. The exclusive
- * scan stops at r - 1, and leaves rank 0's `recv` as it was.
- */
-COVEY_API covey_status covey_scan(covey_comm *comm, const void *send, void *recv, size_t count,
-                                  covey_dtype dtype, covey_op op, covey_request **request);
-COVEY_API covey_status covey_exscan(covey_comm *comm, const void *send, void *recv, size_t count,
-                                    covey_dtype dtype, covey_op op, covey_request **request);
-
-/*
- * In the five below, a buffer that holds every rank's block has them in rank order. To work in
- * place, pass that buffer as both `send` and `recv`, or pass the rank's own block within it as the
- * other: either way the rank's own block is read from, or left in, its own position.
- */
-
-/** `send` has a block of `count` for each rank, which gets the reduction of its blocks. */
-COVEY_API covey_status covey_reduce_scatter(covey_comm *comm, const void *send, void *recv,
-                                            size_t count, covey_dtype dtype, covey_op op,
-                                            covey_request **request);
-COVEY_API covey_status covey_allgather(covey_comm *comm, const void *send, void *recv,
-                                       size_t count_per_rank, covey_dtype dtype,
-                                       covey_request **request);
-COVEY_API covey_status covey_alltoall(covey_comm *comm, const void *send, void *recv,
-                                      size_t count_per_rank, covey_dtype dtype,
-                                      covey_request **request);
-
-/** Away from `root`, a gather's `recv` and a scatter's `send` may be NULL. */
-COVEY_API covey_status covey_gather(covey_comm *comm, const void *send, void *recv,
-                                    size_t count_per_rank, covey_dtype dtype, int root,
-                                    covey_request **request);
-COVEY_API covey_status covey_scatter(covey_comm *comm, const void *send, void *recv,
-                                     size_t count_per_rank, covey_dtype dtype, int root,
-                                     covey_request **request);
-
-/*
- * The same with a count for each rank. Every rank passes the same `counts`. `offsets` says where
- * each block starts, in elements; NULL packs them in rank order. The arrays are copied.
- */
-COVEY_API covey_status covey_reduce_scatterv(covey_comm *comm, const void *send, void *recv,
-                                             const size_t *counts, covey_dtype dtype, covey_op op,
-                                             covey_request **request);
-COVEY_API covey_status covey_allgatherv(covey_comm *comm, const void *send, void *recv,
-                                        const size_t *counts, const size_t *offsets,
-                                        covey_dtype dtype, covey_request **request);
-COVEY_API covey_status covey_gatherv(covey_comm *comm, const void *send, void *recv,
-                                     const size_t *counts, const size_t *offsets, covey_dtype dtype,
-                                     int root, covey_request **request);
-COVEY_API covey_status covey_scatterv(covey_comm *comm, const void *send, void *recv,
-                                      const size_t *counts, const size_t *offsets,
-                                      covey_dtype dtype, int root, covey_request **request);
-
-/** Here each rank has counts of its own: what it sends to a rank is what that one expects of it. */
-COVEY_API covey_status covey_alltoallv(covey_comm *comm, const void *send,
-                                       const size_t *send_counts, const size_t *send_offsets,
-                                       void *recv, const size_t *recv_counts,
-                                       const size_t *recv_offsets, covey_dtype dtype,
-                                       covey_request **request);
-
-/**
- * out[i] = a[i] op b[i] for `count` elements, where `a` comes from lower ranks than `b`. `out` may
- * be `a` or `b`, and none need be aligned. It runs on any thread, and must not block or call Covey.
- */
-typedef void (*covey_reduce_fn)(void *context, void *out, const void *a, const void *b,
-                                size_t count);
-
-/**
- * Defines an associative operation on elements of `width` values of `dtype`, up to 64 bytes, for
- * every reduction of this job with that `dtype`. Their counts are then in such elements. Each rank
- * defines its operations in the same order. Unless `commutative`, operands keep rank order.
- */
-COVEY_API covey_status covey_define_op(covey_comm *comm, covey_reduce_fn reduce, void *context,
-                                       covey_dtype dtype, size_t width, int commutative,
-                                       covey_op *op);
+COVEY_API covey_status covey_set_listener(covey_comm *comm, covey_change_fn listener,
+                                          void *context);
+COVEY_API covey_status covey_options_set_listener(covey_options *options, covey_change_fn listener,
+                                                  void *context);
 
 /* ---- Training -------------------------------------------------------------------------------- */
 
@@ -735,111 +679,6 @@ COVEY_API covey_status covey_allreduce_compressed(covey_comm *comm, const float 
                                                   float *residual, size_t count, covey_op op,
                                                   const covey_compressor *compressor,
                                                   covey_request **request);
-
-/* ---- Devices --------------------------------------------------------------------------------- */
-
-/*
- * Once a rank has attached a device, each buffer of a message or a collective may be in that
- * device's memory, whatever the other ranks' are. Such a call, and any barrier, starts after the
- * work that was queued on the calling thread's stream before it. When it has ended, its result is
- * there for every stream. Remote calls, remote memory and shared state take host memory only.
- */
-
-/**
- * Attaches the CUDA device `ordinal`, in its primary context, to this rank of the job: to all its
- * communicators, now and later. It is no collective. A rank has at most one device.
- */
-COVEY_API covey_status covey_attach_cuda(covey_comm *comm, int ordinal);
-
-/** Sets the calling thread's stream, and returns the last. NULL, as at first, is the default one.
- */
-COVEY_API void *covey_set_stream(void *stream);
-
-/** An adapter keeps three queues. Each runs in order, and waits for no other and for no stream. */
-typedef enum covey_queue {
-    COVEY_QUEUE_TO_HOST = 0,
-    COVEY_QUEUE_TO_DEVICE = 1,
-    COVEY_QUEUE_WITHIN = 2
-} covey_queue;
-
-/** Where an adapter's function says why it failed. */
-typedef struct covey_why {
-    char text[256];
-} covey_why;
-
-/** A send to, or a receive from, another seat of a fabric. A pair's match in order. */
-typedef struct covey_move {
-    void *data;
-    size_t bytes;
-    int seat;
-    int sends;
-} covey_move;
-
-#define COVEY_TICKET_BYTES 128
-
-/**
- * An adapter for a kind of device. Its functions run on any thread, several at once, and must not
- * call Covey. Only those that allocate, release, close or destroy may wait.
- */
-typedef struct covey_device {
-    size_t struct_size; /**< sizeof(covey_device) */
-    const char *name;   /**< For errors: "CUDA device 0" */
-    void *context;
-    uint8_t id[16]; /**< Equal for ranks that share the device, and for no others on the host. */
-
-    /** Whether the bytes are on this device or on the host. Anything else is a failure. */
-    covey_status (*locate)(void *context, const void *data, size_t bytes, int *on_device,
-                           covey_why *why);
-
-    /** Memory of the device, or else pinned memory of the host. */
-    covey_status (*allocate)(void *context, int on_device, size_t bytes, void **data,
-                             covey_why *why);
-    void (*release)(void *context, int on_device, void *data);
-
-    /** Queues a copy. Its host memory is pinned, unless all that Covey has pinned is in use. */
-    covey_status (*copy)(void *context, covey_queue queue, void *to, const void *from, size_t bytes,
-                         covey_why *why);
-
-    /** A mark is reached when all that was queued before it has been done. */
-    covey_status (*mark_queue)(void *context, covey_queue queue, void **mark, covey_why *why);
-    covey_status (*mark_stream)(void *context, void *stream, void **mark, covey_why *why);
-    covey_status (*reached)(void *context, void *mark, int *reached, covey_why *why);
-    void (*forget)(void *context, void *mark);
-
-    /** Optional: the last call. */
-    void (*destroy)(void *context);
-
-    /** Optional: a dma-buf that holds the bytes from *offset on. The caller closes it. */
-    covey_status (*export_memory)(void *context, const void *data, size_t bytes, int *fd,
-                                  uint64_t *offset, covey_why *why);
-
-    /*
-     * The rest is optional, as a whole: a fabric, such as NCCL, among the devices of a host.
-     *
-     * These two queue on COVEY_QUEUE_WITHIN, and give the bits that the host would. The elements
-     * are aligned. total[i] = total[i] op operand[i], where COVEY_AVG adds; and data[i] /= ranks.
-     */
-    covey_status (*reduce)(void *context, covey_dtype dtype, covey_op op, void *total,
-                           const void *operand, size_t count, covey_why *why);
-    covey_status (*divide)(void *context, covey_dtype dtype, void *data, size_t count, int ranks,
-                           covey_why *why);
-
-    /**
-     * Seat 0 makes a ticket, with which every seat opens the fabric. Opening and exchanging only
-     * start, and are polled until they are done. Closing abandons them, and waits for no other
-     * seat. One thread makes all the calls on a fabric.
-     */
-    covey_status (*fabric_ticket)(void *context, void *ticket, covey_why *why);
-    covey_status (*fabric_open)(void *context, const void *ticket, int seats, int seat,
-                                void **fabric, covey_why *why);
-    covey_status (*fabric_exchange)(void *fabric, const covey_move *moves, size_t count,
-                                    covey_why *why);
-    covey_status (*fabric_poll)(void *fabric, int *done, covey_why *why);
-    void (*fabric_close)(void *fabric);
-} covey_device;
-
-/** As covey_attach_cuda. It copies `device` and its name; after a failure, it has not kept them. */
-COVEY_API covey_status covey_attach_device(covey_comm *comm, const covey_device *device);
 
 /* ---- Remote calls ---------------------------------------------------------------------------- */
 
@@ -924,6 +763,105 @@ COVEY_API covey_status covey_put(covey_comm *comm, const void *data, size_t byte
 COVEY_API covey_status covey_get(covey_comm *comm, void *data, size_t bytes,
                                  const covey_remote *from, covey_request **request);
 
+/* ---- Devices --------------------------------------------------------------------------------- */
+
+/*
+ * Once a rank has attached a device, each buffer of a message or a collective may be in that
+ * device's memory, whatever the other ranks' are. Such a call, and any barrier, starts after the
+ * work that was queued on the calling thread's stream before it. When it has ended, its result is
+ * there for every stream. Remote calls, remote memory and shared state take host memory only.
+ */
+
+/**
+ * Attaches the CUDA device `ordinal`, in its primary context, to this rank of the job: to all its
+ * communicators, now and later. It is no collective. A rank has at most one device.
+ */
+COVEY_API covey_status covey_attach_cuda(covey_comm *comm, int ordinal);
+
+/** Sets the calling thread's stream, and returns the last. NULL, as at first, is the default. */
+COVEY_API void *covey_set_stream(void *stream);
+
+/** An adapter keeps three queues. Each runs in order, and waits for no other and for no stream. */
+typedef enum covey_queue {
+    COVEY_QUEUE_TO_HOST = 0,
+    COVEY_QUEUE_TO_DEVICE = 1,
+    COVEY_QUEUE_WITHIN = 2
+} covey_queue;
+
+/** A send to, or a receive from, another seat of a fabric. A pair's match in order. */
+typedef struct covey_move {
+    void *data;
+    size_t bytes;
+    int seat;
+    int sends;
+} covey_move;
+
+#define COVEY_TICKET_BYTES 128
+
+/**
+ * An adapter for a kind of device. Its functions run on any thread, several at once, and must not
+ * call Covey. Only those that allocate, release, close or destroy may wait.
+ */
+typedef struct covey_device {
+    size_t struct_size; /**< sizeof(covey_device) */
+    const char *name;   /**< For errors: "CUDA device 0" */
+    void *context;
+    uint8_t id[16]; /**< Equal for ranks that share the device, and for no others on the host. */
+
+    /** Whether the bytes are on this device or on the host. Anything else is a failure. */
+    covey_status (*locate)(void *context, const void *data, size_t bytes, int *on_device,
+                           covey_why *why);
+
+    /** Memory of the device, or else pinned memory of the host. */
+    covey_status (*allocate)(void *context, int on_device, size_t bytes, void **data,
+                             covey_why *why);
+    void (*release)(void *context, int on_device, void *data);
+
+    /** Queues a copy. Its host memory is pinned, unless all that Covey has pinned is in use. */
+    covey_status (*copy)(void *context, covey_queue queue, void *to, const void *from, size_t bytes,
+                         covey_why *why);
+
+    /** A mark is reached when all that was queued before it has been done. */
+    covey_status (*mark_queue)(void *context, covey_queue queue, void **mark, covey_why *why);
+    covey_status (*mark_stream)(void *context, void *stream, void **mark, covey_why *why);
+    covey_status (*reached)(void *context, void *mark, int *reached, covey_why *why);
+    void (*forget)(void *context, void *mark);
+
+    /** Optional: the last call. */
+    void (*destroy)(void *context);
+
+    /** Optional: a dma-buf that holds the bytes from *offset on. The caller closes it. */
+    covey_status (*export_memory)(void *context, const void *data, size_t bytes, int *fd,
+                                  uint64_t *offset, covey_why *why);
+
+    /*
+     * The rest is optional, as a whole: a fabric, such as NCCL, among the devices of a host.
+     *
+     * These two queue on COVEY_QUEUE_WITHIN, and give the bits that the host would. The elements
+     * are aligned. total[i] = total[i] op operand[i], where COVEY_AVG adds; and data[i] /= ranks.
+     */
+    covey_status (*reduce)(void *context, covey_dtype dtype, covey_op op, void *total,
+                           const void *operand, size_t count, covey_why *why);
+    covey_status (*divide)(void *context, covey_dtype dtype, void *data, size_t count, int ranks,
+                           covey_why *why);
+
+    /**
+     * Seat 0 makes a ticket, with which every seat opens the fabric. Opening and exchanging only
+     * start, and are polled until they are done. Closing abandons them, and waits for no other
+     * seat. One thread makes all the calls on a fabric.
+     */
+    covey_status (*fabric_ticket)(void *context, void *ticket, covey_why *why);
+    covey_status (*fabric_open)(void *context, const void *ticket, int seats, int seat,
+                                void **fabric, covey_why *why);
+    covey_status (*fabric_exchange)(void *fabric, const covey_move *moves, size_t count,
+                                    covey_why *why);
+    covey_status (*fabric_poll)(void *fabric, int *done, covey_why *why);
+    void (*fabric_close)(void *fabric);
+} covey_device;
+
+/** As covey_attach_cuda. It copies `device` and its name; after a failure, it has not kept them. */
+COVEY_API covey_status covey_attach_device(covey_comm *comm, const covey_device *device);
+
 /* ---- RDMA ------------------------------------------------------------------------------------ */
 
 /** One port of an RDMA device. */
@@ -941,7 +879,8 @@ typedef struct covey_rdma_device {
  * Counts this machine's RDMA ports, and describes the first `capacity` of them. Without a verbs
  * library, or with RDMA switched off, it fails with COVEY_ERR_SYSTEM and gives the cure.
  */
-COVEY_API covey_status covey_devices(covey_rdma_device *devices, size_t capacity, size_t *count);
+COVEY_API covey_status covey_rdma_devices(covey_rdma_device *devices, size_t capacity,
+                                          size_t *count);
 
 /** Non-zero if some port is ready for use. If none is, covey_last_error() says why. */
 COVEY_API int covey_rdma_available(void);
@@ -962,6 +901,70 @@ COVEY_API covey_status covey_alloc(covey_comm *comm, size_t bytes, void **data);
 
 /** `comm` is any of that job's communicators, or NULL once all are closed. `data` may be NULL. */
 COVEY_API covey_status covey_free(covey_comm *comm, void *data);
+
+/* ---- Seeds ----------------------------------------------------------------------------------- */
+
+/** A stand-alone seed: it introduces the processes of a job, and is no member of it. */
+typedef struct covey_seed covey_seed;
+
+/**
+ * Serves, on a thread of its own, the job that `job` names, to holders of the key. It listens on
+ * `port`, or else on the port in `seed`. `options` may be NULL.
+ */
+COVEY_API covey_status covey_seed_open(const covey_options *options, covey_seed **seed);
+
+/** Its port; -1 if `seed` is NULL. */
+COVEY_API int covey_seed_port(const covey_seed *seed);
+
+/** A job that has formed goes on without it. NULL is a no-op. */
+COVEY_API void covey_seed_close(covey_seed *seed);
+
+/* ---- Keys ------------------------------------------------------------------------------------ */
+
+/** Room for any key's text and its terminating zero. */
+#define COVEY_KEY_CAPACITY 1025
+
+/** Makes a random key. */
+COVEY_API covey_status covey_key_generate(char *text, size_t capacity);
+
+/**
+ * The key that covey_init would use with `options` (NULL: the environment). Like covey_init, it
+ * creates the per-user key file if that is the source and does not exist.
+ */
+COVEY_API covey_status covey_key_read(const covey_options *options, char *text, size_t capacity);
+
+/** The key file's path: the `key_file` setting, else the per-user file. */
+COVEY_API covey_status covey_key_path(const covey_options *options, char *path, size_t capacity);
+
+/**
+ * Checks `text` and stores it in the key file, atomically and with mode 0600. A file that holds
+ * another key is an error unless `replace` is non-zero.
+ */
+COVEY_API covey_status covey_key_write(const covey_options *options, const char *text, int replace);
+
+/**
+ * Makes a CA that is valid for `days`, and stores it at `path`, atomically and with mode 0600. An
+ * existing file is an error unless `replace` is non-zero.
+ */
+COVEY_API covey_status covey_ca_create(const char *path, const char *name, int days, int replace);
+
+/**
+ * Stores, in the same way, all that a member of that CA needs as its `cert_file`. `names` are 1 to
+ * 32 host names or IP addresses.
+ */
+COVEY_API covey_status covey_ca_issue(const char *ca_path, const char *path,
+                                      const char *const *names, size_t name_count, int days,
+                                      int replace);
+
+/** Room for any fact about a certificate. */
+#define COVEY_FACT_CAPACITY 8192
+
+/**
+ * A fact about the first certificate in a file: "kind" (ca or member), "names" (with spaces
+ * between), "issuer", "ca" (its SHA-256 fingerprint, if it is in the file) or "expires".
+ */
+COVEY_API covey_status covey_certificate_get(const char *path, const char *fact, char *text,
+                                             size_t capacity);
 
 #ifdef __cplusplus
 }

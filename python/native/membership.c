@@ -259,7 +259,7 @@ static PyObject *listen_for_changes(PyObject *module, PyObject *arguments)
     int wanted;
     if (!PyArg_ParseTuple(arguments, "O!p", handle_type, &on, &wanted))
         return NULL;
-    RETURN_OUTCOME(on, covey_on_change(on->comm, wanted ? on_change : NULL, on->job));
+    RETURN_OUTCOME(on, covey_set_listener(on->comm, wanted ? on_change : NULL, on->job));
 }
 
 static PyObject *options_listen(PyObject *module, PyObject *arguments)
@@ -269,7 +269,7 @@ static PyObject *options_listen(PyObject *module, PyObject *arguments)
     PyObject *job;
     if (!PyArg_ParseTuple(arguments, "O&O", to_options, &options, &job))
         return NULL;
-    return outcome(covey_options_on_change(options, on_change, job));
+    return outcome(covey_options_set_listener(options, on_change, job));
 }
 
 bool add_membership(PyObject *module)

@@ -68,10 +68,10 @@ void cv_changes_note(cv_job *job, const covey_change *change, uint64_t group)
     cv_workers_queue(&notices->thread, &news->work);
 }
 
-covey_status covey_on_change(covey_comm *comm, covey_change_fn listener, void *context)
+covey_status covey_set_listener(covey_comm *comm, covey_change_fn listener, void *context)
 {
     if (!comm)
-        return cv_bad_argument("covey_on_change: comm is NULL");
+        return cv_bad_argument("covey_set_listener: comm is NULL");
     CV_TRY(cv_runtime_refuse_inherited(comm->runtime));
     cv_driver_enter(&comm->runtime->driver);
     comm->runtime->listener = (cv_listener){listener, context};
@@ -79,11 +79,11 @@ covey_status covey_on_change(covey_comm *comm, covey_change_fn listener, void *c
     return COVEY_OK;
 }
 
-covey_status covey_options_on_change(covey_options *options, covey_change_fn listener,
-                                     void *context)
+covey_status covey_options_set_listener(covey_options *options, covey_change_fn listener,
+                                        void *context)
 {
     if (!options)
-        return cv_bad_argument("covey_options_on_change: options is NULL");
+        return cv_bad_argument("covey_options_set_listener: options is NULL");
     options->listener = (cv_listener){listener, context};
     return COVEY_OK;
 }

@@ -232,7 +232,7 @@ int main(int argc, char **argv)
     if (!succeeded(covey_options_create(&options)))
         return 1;
     if (!getenv("TEST_DEAF"))
-        covey_options_on_change(options, listen, NULL);
+        covey_options_set_listener(options, listen, NULL);
     covey_options_set_handler(options, 1, answer, NULL, 0);
     covey_status status = covey_init(options, &comm);
     covey_options_destroy(options);
