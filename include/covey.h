@@ -896,7 +896,11 @@ COVEY_API covey_status covey_register(covey_comm *comm, void *data, size_t bytes
 /** Undoes one covey_register of `data`, if there is one. No request may be using the memory. */
 COVEY_API covey_status covey_unregister(covey_comm *comm, void *data);
 
-/** Page-aligned memory that is registered. If it cannot be pinned, that is only a warning. */
+/**
+ * Page-aligned memory that is registered, and that the job's other ranks on this host may read: an
+ * allreduce then takes it from where it lies. If it cannot be pinned or shared, that is only a
+ * warning. A forked child shares it with its parent.
+ */
 COVEY_API covey_status covey_alloc(covey_comm *comm, size_t bytes, void **data);
 
 /** `comm` is any of that job's communicators, or NULL once all are closed. `data` may be NULL. */

@@ -4,12 +4,15 @@
 # (build/test), and the wheel that `./dev python` has, if it is there.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
-test=${1:-build/test}/tests/bin/gpu.hardware
+tests=${1:-build/test}/tests/bin
+test=$tests/gpu.hardware
 kit=build/gpu-kit
 [[ -x $test ]] || { echo "$test is missing: run ./dev test gpu first" >&2 && exit 1; }
 rm -rf $kit
-mkdir -p $kit/lib
-cp "$test" bench/cuda_gloo.py $kit
+mkdir -p $kit/{lib,tests/support}
+cp "$tests"/gpu.{hardware,nccl} bench/cuda_gloo.py $kit
+cp tests/python/{torch_rig,test_torch_calls,test_torch_cuda}.py $kit/tests
+cp tests/support/*.py $kit/tests/support
 for wheel in build/wheel/dist/*.whl; do
     [[ ! -f $wheel ]] || python3 -m zipfile -e "$wheel" $kit/python
 done
@@ -21,9 +24,13 @@ ldd "$test" | sed -n 's/^.* => \(\/.*\) (0x.*$/\1/p' |
 cat >$kit/run <<'END'
 #!/bin/sh
 cd "$(dirname "$0")" || exit
-export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$PWD/lib" PYTHONPATH="$PWD/python"
+# PyTorch may have brought the only NCCL.
+nccl=$(python3 -c 'import nvidia.nccl as n; print(*n.__path__)' 2>/dev/null)/lib
+export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$nccl:$PWD/lib" PYTHONPATH="$PWD/python"
 ./gpu.hardware || exit
-[ -d python ] || { echo "no benchmark: the kit was packed without the wheel" && exit; }
+./gpu.nccl || [ $? = 77 ] || exit
+[ -d python ] || { echo "no more: the kit was packed without the wheel" && exit; }
+python3 tests/test_torch_cuda.py || exit
 exec python3 cuda_gloo.py "$@"
 END
 chmod +x $kit/run

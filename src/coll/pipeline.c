@@ -4,7 +4,9 @@
 
 #include "coll/chore.h"
 #include "coll/dispute.h"
+#include "coll/lending.h"
 #include "coll/select.h"
+#include "engine/loan.h"
 
 /* A result this large will not be in any cache by the time that its caller reads it. */
 #define STREAMING_FROM (8 * CV_MIB)
@@ -156,6 +158,10 @@ static inline uint8_t *address_of(const cv_pipeline *pipeline, const cv_slice *s
         return slice->scratch + place->offset;
     if (place->area == CV_AREA_MEMORY)
         return place->address;
+    if (place->area >= CV_AREA_OFFERED_UP) {
+        cv_channel channel = (cv_channel)(place->area - CV_AREA_OFFERED_UP);
+        return cv_loan_data(pipeline->group->board, channel, place->seat) + place->offset;
+    }
     return cv_board_data(pipeline->group->board, (cv_channel)place->area, place->seat) +
            place->offset;
 }
@@ -366,6 +372,15 @@ static inline bool take_step(cv_pipeline *pipeline, cv_slice *slice, const cv_st
         cv_board_next_round(pipeline->group->board, step->channel);
         pipeline->turn[step->channel] += step->kind == CV_STEP_LEAVE;
         break;
+    case CV_STEP_OFFER:
+        cv_lending_offer(pipeline, step,
+                         pipeline->call->device ? NULL : address_of(pipeline, slice, &step->a));
+        break;
+    case CV_STEP_BORROW:
+        cv_lending_borrow(pipeline, step);
+        break;
+    case CV_STEP_RETURN:
+        return cv_lending_return(pipeline, slice, step);
     }
     return true;
 }
@@ -471,6 +486,8 @@ bool cv_pipeline_tick(cv_pipeline *pipeline)
 
 void cv_pipeline_cancel(cv_pipeline *pipeline)
 {
+    if (pipeline->group->board)
+        cv_loans_revoke(pipeline->group->board);
     for (; pipeline->oldest < pipeline->next; pipeline->oldest++) {
         cv_slice *slice = slice_at(pipeline, pipeline->oldest);
         for (int i = 0; i < slice->leg_count; i++) {
@@ -492,6 +509,8 @@ static int seat_in_the_way(const cv_board *board, const cv_slice *slice)
 {
     if (stands_at(slice, CV_STEP_CLAIM))
         return cv_feed_straggler(&board->feed);
+    if (stands_at(slice, CV_STEP_RETURN))
+        return cv_loan_revoked(board, slice->step->channel);
     if (stands_at(slice, CV_STEP_AWAIT) &&
         !cv_board_posted(board, slice->step->channel, awaited_seat(slice)))
         return awaited_seat(slice);

@@ -17,6 +17,8 @@ typedef enum cv_area {
     CV_AREA_UP = CV_CHANNEL_UP, /* a seat's slot in the current round of that channel */
     CV_AREA_DOWN = CV_CHANNEL_DOWN,
     CV_AREA_FEED = CV_CHANNEL_FEED,
+    CV_AREA_OFFERED_UP, /* a seat's data for that round, which it may have lent */
+    CV_AREA_OFFERED_DOWN,
     CV_AREA_SEND, /* the slice's part of the caller's buffers, which may be one and the same */
     CV_AREA_RECV,
     CV_AREA_SCRATCH,
@@ -50,7 +52,11 @@ typedef enum cv_step_kind {
     CV_STEP_POST,
     CV_STEP_AWAIT, /* waits for `count` seats (0: all) from `rank` on, and checks signatures */
     CV_STEP_NEXT,  /* ends a round, but keeps the channel for this slice to enter again */
-    CV_STEP_LEAVE
+    CV_STEP_LEAVE,
+
+    CV_STEP_OFFER, /* for these three, see lending.h */
+    CV_STEP_BORROW,
+    CV_STEP_RETURN
 } cv_step_kind;
 
 /* What a function of the recipe is given: its step, with the places looked up. */
@@ -162,7 +168,7 @@ static inline void cv_plan_merge(cv_plan *plan, cv_place out, cv_place mine, cv_
 void cv_plan_call(cv_plan *plan, cv_work_fn *function, cv_place out, cv_place a, cv_place b,
                   size_t count, int rank);
 
-/* Any step from ENTER on. */
+/* Any step from ENTER to LEAVE. */
 void cv_plan_board(cv_plan *plan, cv_step_kind kind, cv_channel channel);
 
 /* Enters a round in which any seat may feed `count` elements. */

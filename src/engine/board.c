@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "engine/loan.h"
+
 _Static_assert(sizeof(cv_slot) + CV_SLOT_INLINE == CV_FEED_SLOT, "a slot of the feed is one line");
 
 /* The segment starts with a count of the sleepers, so that a post usually reads one line that never
@@ -19,9 +21,14 @@ static size_t round_up(size_t bytes)
     return (bytes + CV_CACHE_LINE - 1) / CV_CACHE_LINE * CV_CACHE_LINE;
 }
 
-static size_t lobby_bytes(int seats)
+static size_t ledgers_offset(int seats)
 {
     return round_up(sizeof(lobby) + (size_t)seats * sizeof(struct occupant));
+}
+
+static size_t slots_offset(int seats)
+{
+    return round_up(ledgers_offset(seats) + (size_t)seats * CV_LEDGER_BYTES);
 }
 
 static size_t slot_stride(const cv_settings *settings)
@@ -31,7 +38,7 @@ static size_t slot_stride(const cv_settings *settings)
 
 static size_t feed_offset(const cv_settings *settings, int seats)
 {
-    return lobby_bytes(seats) + (size_t)seats * CV_TWO_WAY_CHANNELS * 2 * slot_stride(settings);
+    return slots_offset(seats) + (size_t)seats * CV_TWO_WAY_CHANNELS * 2 * slot_stride(settings);
 }
 
 size_t cv_board_bytes(const cv_settings *settings, int seats)
@@ -51,13 +58,19 @@ covey_status cv_board_create(cv_group *group, cv_segment *segment, cv_error *err
                        "more ranks claim this host than its segment holds");
 
     cv_board *board = malloc(sizeof *board + (size_t)seats * sizeof board->ranks[0]);
-    if (!board)
+    cv_creditor *creditors = calloc((size_t)cv_max(seats, 1), sizeof *creditors);
+    if (!board || !creditors) {
+        free(board);
+        free(creditors);
         return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory");
+    }
     *board = (cv_board){.group = group,
                         .link = group->engine->links[CV_LINK_SHM],
                         .segment = segment,
                         .stride = slot_stride(settings),
-                        .slots = (uint8_t *)segment->base + lobby_bytes(seats),
+                        .slots = (uint8_t *)segment->base + slots_offset(seats),
+                        .ledgers = (uint8_t *)segment->base + ledgers_offset(seats),
+                        .creditors = creditors,
                         .round = {1, 1}};
     for (int rank = 0; rank < group->size; rank++) {
         if (rank == group->rank)
@@ -76,7 +89,9 @@ void cv_board_destroy(cv_board *board)
     if (!board)
         return;
     cv_board_wake(board);
+    cv_loans_end(board);
     board->link->ops->sharing->release(board->link, board->segment);
+    free(board->creditors);
     free(board);
 }
 

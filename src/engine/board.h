@@ -42,6 +42,15 @@ typedef struct cv_slot {
     uint8_t data[];
 } cv_slot;
 
+typedef struct cv_account cv_account;
+
+/* What this rank knows of a seat's loans: see loan.h. */
+typedef struct cv_creditor {
+    uint8_t *data[CV_CHANNELS];
+    bool lent[CV_CHANNELS];
+    cv_account *accounts; /* by slab; NULL until it has offered one */
+} cv_creditor;
+
 struct cv_board {
     cv_group *group;
     cv_link *link;
@@ -51,6 +60,8 @@ struct cv_board {
     uint8_t *slots;
     uint64_t round[CV_TWO_WAY_CHANNELS]; /* from 1 */
     cv_feed feed;
+    uint8_t *ledgers;
+    cv_creditor *creditors; /* by seat */
 
     /* The hash of all earlier calls, which every stamp includes. Ranks that have differed unnoticed
      * may count rounds differently, and so must take nothing more from each other. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/handshake.h"
+#include "engine/loan.h"
 
 /* How long the other end has to hang up after a refusal. */
 #define REFUSAL_LINGER (2 * CV_SECOND)
@@ -331,7 +332,8 @@ static void on_wrong_key(void *owner, const cv_address *caller)
 static void on_fetched(void *owner, uint64_t label, cv_segment *segment, const char *detail)
 {
     cv_engine *engine = owner;
-    engine->hooks->fetched(engine, label, segment, detail);
+    if (!cv_loans_on_fetched(engine, label, segment, detail))
+        engine->hooks->fetched(engine, label, segment, detail);
 }
 
 const cv_link_events cv_conn_link_events = {

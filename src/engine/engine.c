@@ -5,6 +5,7 @@
 #include "engine/conn.h"
 #include "engine/dial.h"
 #include "engine/group.h"
+#include "engine/heap.h"
 #include "engine/peer.h"
 #include "engine/relay.h"
 #include "engine/request.h"
@@ -23,6 +24,7 @@ void cv_engine_init(cv_engine *engine, const cv_settings *settings, const cv_log
     cv_list_init(&engine->closed_conns);
     cv_list_init(&engine->dials);
     cv_list_init(&engine->flows_to_flush);
+    cv_list_init(&engine->borrowed);
     cv_list_init(&engine->groups);
     cv_list_init(&engine->tasks);
     cv_list_init(&engine->requests);
@@ -47,6 +49,7 @@ void cv_engine_destroy(cv_engine *engine)
     CV_LIST_EACH (node, &engine->conns)
         cv_conn_close(CV_CONTAINER(node, cv_conn, node));
     cv_conns_sweep(engine);
+    cv_heap_destroy(engine);
     for (int kind = CV_LINK_KINDS; kind-- > 0;) {
         if (engine->links[kind])
             engine->links[kind]->ops->destroy(engine->links[kind]);

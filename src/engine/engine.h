@@ -19,6 +19,7 @@ typedef struct cv_arrival cv_arrival;
 typedef struct cv_conn cv_conn;
 typedef struct cv_engine cv_engine;
 typedef struct cv_group cv_group;
+typedef struct cv_heap cv_heap;
 typedef struct cv_peer cv_peer;
 typedef struct cv_relay cv_relay;
 
@@ -110,7 +111,9 @@ struct cv_engine {
     cv_list peers;
     cv_list conns, closed_conns;
     cv_list dials;
-    cv_relay *relay; /* NULL until a pipe has to go through other members */
+    cv_relay *relay;  /* NULL until a pipe has to go through other members */
+    cv_heap *heap;    /* NULL until covey_alloc */
+    cv_list borrowed; /* other ranks' slabs: see loan.h */
     cv_list flows_to_flush;
     bool links_to_flush;
     cv_list groups;

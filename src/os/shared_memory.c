@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -86,7 +85,7 @@ static void keep_from_children(void *base, size_t bytes)
 static size_t reported_size(size_t bytes)
 {
 #ifdef __APPLE__
-    size_t page = (size_t)getpagesize();
+    size_t page = cv_page_bytes();
     return (bytes + page - 1) / page * page;
 #else
     return bytes;
@@ -150,5 +149,40 @@ covey_status cv_shared_map(int fd, size_t bytes, void **base, cv_error *error)
 
 void cv_shared_unmap(void *base, size_t bytes)
 {
-    munmap(base, bytes);
+    if (bytes > 0)
+        munmap(base, bytes);
+}
+
+void cv_shared_bequeath(void *base, size_t bytes)
+{
+#ifdef __APPLE__
+    minherit(base, bytes, VM_INHERIT_SHARE);
+#else
+    madvise(base, bytes, MADV_DOFORK);
+#endif
+}
+
+void cv_shared_protect(void *base, size_t bytes)
+{
+    mprotect(base, bytes, PROT_READ);
+}
+
+bool cv_shared_can_discard(void)
+{
+    return !CV_PORTABLE;
+}
+
+void cv_shared_discard(void *base, size_t bytes)
+{
+#if CV_PORTABLE
+    (void)base;
+    (void)bytes;
+#else
+    madvise(base, bytes, MADV_REMOVE);
+#endif
+}
+
+size_t cv_page_bytes(void)
+{
+    return (size_t)sysconf(_SC_PAGESIZE);
 }

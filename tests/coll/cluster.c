@@ -105,6 +105,16 @@ cluster cluster_open(const char *hosts, const char *settings)
     return team;
 }
 
+covey_comm *cluster_join(char host, const char *settings)
+{
+    member self = {.host = host, .options = options_of(settings)};
+    join(&self);
+    covey_options_destroy(self.options);
+    if (self.comm)
+        trial_define_ops(self.comm);
+    return self.comm;
+}
+
 static void *leave(void *argument)
 {
     member *self = argument;

@@ -16,6 +16,9 @@ typedef struct cluster {
 cluster cluster_open(const char *hosts, const char *settings);
 void cluster_close(cluster *team);
 
+/* One rank of a job of processes, as if on that host. NULL if it cannot join. */
+covey_comm *cluster_join(char host, const char *settings);
+
 /* Runs `body` for every rank at once. It returns false with what went wrong in `fault`. */
 typedef bool member_fn(covey_comm *comm, const void *context, char *fault, size_t capacity);
 void cluster_run(const cluster *team, member_fn *body, const void *context);

@@ -114,6 +114,14 @@ static bool run_calls(covey_comm *comm, const void *context, char *fault, size_t
     return right;
 }
 
+bool run_calls_on_fabric(covey_comm *comm, const void *context, char *fault, size_t capacity)
+{
+    const setup *how = setups;
+    while (!how->fabric || strcmp(how->hosts, context) != 0)
+        how++;
+    return run_calls(comm, how, fault, capacity);
+}
+
 static void agrees_with_the_reference(void **state)
 {
     const setup *how = *state;

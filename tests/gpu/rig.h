@@ -40,6 +40,10 @@ uint8_t *put(int gpu, const void *bytes, size_t length);
 /* Checks and releases it. */
 void assert_holds(int gpu, void *data, const void *expected, size_t length);
 
+/* One rank's part in every call that a fabric serves. The context is "aabb" or "abaa", for the
+ * job's hosts, and its segment is 64. */
+member_fn run_calls_on_fabric;
+
 /* Each returns the number of tests that failed. The last needs a fake. */
 int run_collectives(void);
 int run_messages(void);

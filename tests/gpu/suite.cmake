@@ -13,7 +13,7 @@ endfunction()
 add_double(fake_gpu ${doubles}/fake_gpu.c ${doubles}/fake_seats.c ${doubles}/fake_adapter.c)
 target_link_libraries(fake_gpu PRIVATE Threads::Threads)
 target_link_libraries(helpers_gpu PUBLIC helpers_coll fake_gpu ${CMAKE_DL_LIBS})
-target_sources(gpu.arithmetic PRIVATE reduce/values.c)
+target_sources(helpers_gpu PRIVATE reduce/values.c)
 
 if(COVEY_HAS_CUDA AND COVEY_NCCL_HEADERS)
   add_double(fake_cuda ${doubles}/fake_cuda.c)

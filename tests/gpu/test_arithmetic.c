@@ -1,84 +1,20 @@
-/* The source of the CUDA kernels, compiled for the host, gives the bits of the host's kernels. */
-#include "api/job.h"
+/* The source of the CUDA kernels, compiled for the host. */
 #include "device/cuda/arithmetic.h"
-#include "reduce/values.h"
+#include "gpu/arithmetic.h"
 
-#define COUNT HALF_VALUES
-
-static uint64_t a[COUNT], b[COUNT], expected[COUNT];
-
-static void compare(covey_dtype dtype, size_t count, const char *what)
+static void reduce(covey_dtype dtype, covey_op op, void *total, const void *operand, size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
-        uint64_t got = element_at(dtype, a, i), due = element_at(dtype, expected, i);
-        if (got != due)
-            fail_msg("%s of %s, element %zu: 0x%llx, not 0x%llx", what, cv_dtype_name(dtype), i,
-                     (unsigned long long)got, (unsigned long long)due);
-    }
-}
-
-static bool is_half(covey_dtype dtype)
-{
-    return dtype == COVEY_F16 || dtype == COVEY_BF16;
-}
-
-/* Every value of a half type; of the others, a seeded mix. Returns how many. */
-static size_t draw_operands(covey_dtype dtype, uint64_t *seed)
-{
-    size_t count = is_half(dtype) ? COUNT : 4096;
-    fill(dtype, a, count, seed);
-    fill(dtype, b, count, seed);
-    for (size_t i = 0; is_half(dtype) && i < count; i++)
-        set_element(dtype, a, i, i);
-    return count;
-}
-
-static void check_reduction(covey_dtype dtype, covey_op op, size_t count)
-{
-    cv_reduce(&cv_kernels_scalar, dtype, op, expected, a, b, count);
     for (size_t i = 0; i < count; i++)
-        cv_element_reduce(dtype, op, a, b, i);
-    compare(dtype, count, cv_op_name(op));
+        cv_element_reduce(dtype, op, total, operand, i);
 }
 
-static void every_reduction_agrees(void **state)
+static void divide(covey_dtype dtype, void *data, size_t count, int ranks)
 {
-    (void)state;
-    uint64_t seed = 1;
-    for (covey_dtype dtype = 0; dtype < CV_DTYPES; dtype++) {
-        for (covey_op op = 0; op < CV_OPS; op++) {
-            if (!cv_op_applies(dtype, op))
-                continue;
-            check_reduction(dtype, op, draw_operands(dtype, &seed));
-            for (size_t i = 0; i < (size_t)EDGE_VALUES * EDGE_VALUES; i++) {
-                set_element(dtype, a, i, edge_value(dtype, i / EDGE_VALUES));
-                set_element(dtype, b, i, edge_value(dtype, i % EDGE_VALUES));
-            }
-            check_reduction(dtype, op, (size_t)EDGE_VALUES * EDGE_VALUES);
-        }
-    }
-}
-
-static void every_division_agrees(void **state)
-{
-    (void)state;
-    static const int divisors[] = {1, 2, 3, 7, 255, 8195, 16383, 65535, 65536};
-    uint64_t seed = 2;
-    for (covey_dtype dtype = COVEY_I8; dtype < CV_DTYPES; dtype++) {
-        for (size_t d = 0; d < LENGTH(divisors); d++) {
-            size_t count = draw_operands(dtype, &seed);
-            memcpy(expected, a, count * cv_dtype_size(dtype));
-            cv_divide(&cv_kernels_scalar, dtype, expected, count, divisors[d]);
-            for (size_t i = 0; i < count; i++)
-                cv_element_divide(dtype, a, i, divisors[d]);
-            compare(dtype, count, "the quotient");
-        }
-    }
+    for (size_t i = 0; i < count; i++)
+        cv_element_divide(dtype, data, i, ranks);
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(every_reduction_agrees),
-                                       cmocka_unit_test(every_division_agrees)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_arithmetic(&(arithmetic){reduce, divide}) > 0;
 }

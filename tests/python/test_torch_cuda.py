@@ -10,9 +10,10 @@ import unittest
 from unittest import mock
 
 import covey
+import test_torch_calls
 import torch
 import torch.distributed as dist
-from torch_rig import Forks, on_ranks, same, values
+from torch_rig import Forks, needs_gpu, on_ranks, same, values
 
 DEVICE = torch.device("cuda", 3)
 
@@ -98,8 +99,31 @@ class Streams(Forks):
             dist.all_reduce(on_device(torch.ones(3)))
 
 
-@unittest.skipUnless(torch.cuda.device_count(), "PyTorch sees no GPU")
+@needs_gpu
+class CollectivesOnAGpu(test_torch_calls.Collectives):
+    default_device = "cuda"
+
+
+@needs_gpu
+class MessagesOnAGpu(test_torch_calls.Messages):
+    default_device = "cuda"
+
+
+@needs_gpu
 class OnAGpu(Forks):
+    @on_ranks(2)
+    def test_ddp_averages_the_gradients(self, rank):
+        def gradient(model, seed):
+            model.zero_grad()
+            model(values(seed, 4, 300).cuda()).sum().backward()
+            return next(model.parameters()).grad.clone()
+
+        model = torch.nn.Linear(300, 2000).cuda()
+        expected = (gradient(model, 0) + gradient(model, 1)) / 2
+        wrapped = torch.nn.parallel.DistributedDataParallel(model)
+        for _ in range(3):
+            same(gradient(wrapped, rank), expected)
+
     @on_ranks(2)
     def test_calls_follow_a_busy_stream(self, rank):
         expected = values(0, 1000, 999) + values(1, 1000, 999)

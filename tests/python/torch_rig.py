@@ -39,7 +39,12 @@ def same(got, expected):
     torch.testing.assert_close(got, expected, rtol=0, atol=0)
 
 
+needs_gpu = unittest.skipUnless(torch.cuda.device_count(), "PyTorch sees no GPU")
+
+
 class Forks(unittest.TestCase):
+    default_device = None  # Of the tensors that ranks make.
+
     def setUp(self):
         folder = tempfile.TemporaryDirectory(prefix="covey-torch-")
         self.addCleanup(folder.cleanup)
@@ -51,6 +56,8 @@ class Forks(unittest.TestCase):
                 "ignore", FutureWarning
             )  # Tests use names that all versions have.
             faulthandler.dump_traceback_later(tool.DEADLINE - 5)
+            if self.default_device:
+                torch.set_default_device(self.default_device)
             function(*arguments)
 
         process = FORK.Process(target=run)
