@@ -8,6 +8,8 @@
 
 #if NGTCP2_VERSION_NUM >= 0x010000
 
+#define CV_QUIC_CAPS_WINDOW false
+
 static inline uint64_t cv_quic_peer_error(ngtcp2_conn *conn)
 {
     return ngtcp2_conn_get_ccerr(conn)->error_code;
@@ -19,15 +21,12 @@ static inline void cv_quic_set_original_cid(ngtcp2_transport_params *params, con
     params->original_dcid_present = 1;
 }
 
-/* UINT64_MAX before the first sample. */
-static inline ngtcp2_duration cv_quic_least_round_trip(ngtcp2_conn *conn)
-{
-    ngtcp2_conn_info info;
-    ngtcp2_conn_get_conn_info(conn, &info);
-    return info.min_rtt;
-}
-
 #else
+
+#define CV_QUIC_CAPS_WINDOW true /* see clock.c */
+
+typedef ngtcp2_conn_stat ngtcp2_conn_info;
+#define ngtcp2_conn_get_conn_info ngtcp2_conn_get_conn_stat
 
 typedef ngtcp2_connection_close_error ngtcp2_ccerr;
 #define ngtcp2_ccerr_default ngtcp2_connection_close_error_default
@@ -48,13 +47,14 @@ static inline void cv_quic_set_original_cid(ngtcp2_transport_params *params, con
     params->original_dcid = *cid;
 }
 
-static inline ngtcp2_duration cv_quic_least_round_trip(ngtcp2_conn *conn)
-{
-    ngtcp2_conn_stat info;
-    ngtcp2_conn_get_conn_stat(conn, &info);
-    return info.min_rtt;
-}
-
 #endif
+
+/* Its `min_rtt` is UINT64_MAX before the first sample. */
+static inline ngtcp2_conn_info cv_quic_path_info(ngtcp2_conn *conn)
+{
+    ngtcp2_conn_info info;
+    ngtcp2_conn_get_conn_info(conn, &info);
+    return info;
+}
 
 #endif

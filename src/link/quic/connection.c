@@ -24,6 +24,7 @@ cv_quic_connection *cv_quic_connection_create(cv_quic_link *link, const cv_udp_p
                                        .path = *path,
                                        .born = link->now,
                                        .due = CV_NEVER,
+                                       .clock_stop = CV_NEVER,
                                        .window = CV_QUIC_QUEUE_BYTES};
     cv_list_init(&connection->streams);
     cv_list_init(&connection->in_strangers);
@@ -134,7 +135,7 @@ static void say_farewell(cv_quic_connection *connection, const ngtcp2_ccerr *cau
         return;
     uint8_t packet[CV_QUIC_PACKET_BYTES];
     ngtcp2_ssize length = ngtcp2_conn_write_connection_close(
-        connection->quic, NULL, NULL, packet, sizeof packet, cause, connection->link->now);
+        connection->quic, NULL, NULL, packet, sizeof packet, cause, cv_quic_clock(connection));
     if (length <= 0)
         return;
     cv_quic_send_alone(connection->link, &connection->path, packet, (size_t)length);
@@ -297,10 +298,9 @@ void cv_quic_transmit(cv_quic_connection *connection)
 
 static void run_timers(cv_quic_connection *connection)
 {
-    cv_time now = connection->link->now;
-    if (connection->ended || now < connection->due)
+    if (connection->ended || connection->link->now < connection->due)
         return;
-    int code = ngtcp2_conn_handle_expiry(connection->quic, now);
+    int code = ngtcp2_conn_handle_expiry(connection->quic, cv_quic_clock(connection));
     if (code != 0)
         cv_quic_fail(connection, code);
 }

@@ -81,7 +81,7 @@ static void take_datagram(cv_quic_link *link, const cv_udp_path *path, const uin
     connection->unanswered += length;
     cv_quic_mark_busy(connection);
     int code = ngtcp2_conn_read_pkt(connection->quic, &connection->quic_path.path, NULL, bytes,
-                                    length, link->now);
+                                    length, cv_quic_clock(connection));
     if (code != 0)
         cv_quic_fail(connection, code);
 }

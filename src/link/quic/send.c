@@ -70,7 +70,7 @@ static ngtcp2_ssize write_from(cv_quic_stream *stream, uint8_t *packet, size_t c
     ngtcp2_ssize taken = 0;
     ngtcp2_ssize length = ngtcp2_conn_writev_stream(
         connection->quic, NULL, NULL, packet, capacity, &taken, NGTCP2_WRITE_STREAM_FLAG_NONE,
-        stream->id, pieces, count, connection->link->now);
+        stream->id, pieces, count, cv_quic_clock(connection));
     if (length > 0 && taken > 0)
         note_sent(stream, (size_t)taken);
     return length;
@@ -86,7 +86,7 @@ static ngtcp2_ssize write_packet(cv_quic_connection *connection, uint8_t *packet
         stream->held_back = true;
     }
     return ngtcp2_conn_write_pkt(connection->quic, NULL, NULL, packet, capacity,
-                                 connection->link->now);
+                                 cv_quic_clock(connection));
 }
 
 /*
@@ -162,7 +162,7 @@ cv_time cv_quic_hold_until(cv_quic_connection *connection)
  * below it, and a queue holds what is in flight and little more. */
 static void fit_window(cv_quic_connection *connection)
 {
-    cv_time round_trip = cv_quic_least_round_trip(connection->quic);
+    cv_time round_trip = cv_quic_path_info(connection->quic).min_rtt;
     if (round_trip > CV_QUIC_SILENCE_LIMIT)
         return;
     size_t window = round_trip / CV_MICROSECOND * WINDOW_PER_MICROSECOND;
@@ -173,7 +173,7 @@ static void fit_window(cv_quic_connection *connection)
 static void renew_key(cv_quic_connection *connection)
 {
     if (connection->packets >= connection->link->tls.renew_after &&
-        ngtcp2_conn_initiate_key_update(connection->quic, connection->link->now) == 0) {
+        ngtcp2_conn_initiate_key_update(connection->quic, cv_quic_clock(connection)) == 0) {
         connection->packets = 0;
         connection->renewals++;
     }
@@ -189,12 +189,15 @@ void cv_quic_send(cv_quic_connection *connection)
     CV_LIST_EACH (node, &connection->streams)
         cv_quic_stream_at(node)->held_back = false;
 
+    uint64_t packets = connection->packets;
     bool more = true;
     for (int runs = 0; more && runs < BURST_RUNS; runs++)
         more = send_run(connection);
     if (connection->ended)
         return;
-    ngtcp2_conn_update_pkt_tx_time(connection->quic, connection->link->now);
+    ngtcp2_conn_update_pkt_tx_time(connection->quic, cv_quic_clock(connection));
+    if (connection->packets != packets)
+        cv_quic_clock_after_burst(connection);
     if (more)
         cv_quic_mark_busy(connection);
 }

@@ -52,7 +52,7 @@ typedef struct cv_quic_link {
     cv_link link;
     cv_list busy; /* connections to serve */
     cv_time due;  /* no connection's timer is earlier */
-    cv_time now;  /* what ngtcp2 is told; it must never see time go back */
+    cv_time now;  /* it never goes back */
 
     cv_link_config config;
     cv_tls_context tls;
@@ -80,6 +80,8 @@ typedef struct cv_quic_connection {
     uint16_t serial;
     cv_udp_path path; /* fixed: connections do not migrate */
     cv_time born, due;
+    cv_time clock_stop; /* or CV_NEVER */
+    unsigned stops;
 
     ngtcp2_conn *quic;
     ngtcp2_path_storage quic_path;
@@ -188,6 +190,12 @@ void cv_quic_transmit(cv_quic_connection *connection);
 
 /* Runs timers and raises events, then transmits. Frees the connection if it has ended. */
 void cv_quic_serve(cv_quic_connection *connection);
+
+/* clock.c */
+
+/* What ngtcp2 is told: the link's time, or a little less. It never goes back. */
+cv_time cv_quic_clock(const cv_quic_connection *connection);
+void cv_quic_clock_after_burst(cv_quic_connection *connection);
 
 /* stream.c */
 
