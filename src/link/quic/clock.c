@@ -11,9 +11,6 @@
  */
 #include "link/quic/state.h"
 
-/* One being written, one on its way, and one being read. */
-#define WANTED_WINDOW ((uint64_t)3 * CV_UDP_RUN_BYTES)
-
 /* On a longer path, the time on the wire is enough to hide that of the two ends. */
 #define SHORT_PATH (250 * CV_MICROSECOND)
 
@@ -44,7 +41,7 @@ void cv_quic_clock_after_burst(cv_quic_connection *connection)
     if (!CV_QUIC_CAPS_WINDOW || connection->stops == MOST_STOPS || !has_backlog(connection))
         return;
     ngtcp2_conn_info path = cv_quic_path_info(connection->quic);
-    if (path.min_rtt < SHORT_PATH && path.cwnd < WANTED_WINDOW) {
+    if (path.min_rtt < SHORT_PATH && path.cwnd < CV_QUIC_SHORT_WINDOW) {
         connection->clock_stop = sent + path.min_rtt;
         connection->stops++;
     }

@@ -32,6 +32,10 @@
 /* For a connection to be heard from, and for sent bytes to be acknowledged. */
 #define CV_QUIC_SILENCE_LIMIT (30 * CV_SECOND)
 
+/* The congestion window that a short path needs: a run being written, one on its way, and one
+ * being read. */
+#define CV_QUIC_SHORT_WINDOW ((uint64_t)3 * CV_UDP_RUN_BYTES)
+
 /* Callers that may be in mid-handshake at once. */
 #define CV_QUIC_STRANGERS 256
 

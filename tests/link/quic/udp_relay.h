@@ -1,6 +1,6 @@
 /* A test double for a bad network: a loopback UDP relay between one dialler and one target. */
-#ifndef TESTS_LINK_UDP_RELAY_H
-#define TESTS_LINK_UDP_RELAY_H
+#ifndef TESTS_LINK_QUIC_UDP_RELAY_H
+#define TESTS_LINK_QUIC_UDP_RELAY_H
 
 #include "os/address.h"
 #include "support/test.h"

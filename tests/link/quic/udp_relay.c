@@ -1,4 +1,4 @@
-#include "link/udp_relay.h"
+#include "link/quic/udp_relay.h"
 
 #include <unistd.h>
 

@@ -1,0 +1,11 @@
+# The QUIC tests' doubles replace the clock, so no other test may link them.
+if(COVEY_QUIC AND NGTCP2_FOUND)
+  file(GLOB quic_world CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/quic/*.c)
+  add_library(quic_world OBJECT EXCLUDE_FROM_ALL ${quic_world})
+  target_link_libraries(quic_world PUBLIC helpers_support)
+  target_link_libraries(link.quic PRIVATE quic_world)
+  target_link_libraries(link.quic_peers PRIVATE quic_world)
+else()
+  set_tests_properties(link.quic_peers PROPERTIES DISABLED ON)
+  set_target_properties(link.quic_peers PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
