@@ -12,12 +12,18 @@
 #define WORD_CAPACITY 64
 
 static char program[WORD_CAPACITY] = "covey";
+static bool completing;
 
 static const cli_flag help_flag = {'h', "help", NULL, "Show this help", NULL};
 
 const char *cli_program(void)
 {
     return program;
+}
+
+void cli_start_completing(void)
+{
+    completing = true;
 }
 
 /* One write, so that the errors of several ranks do not mix. */
@@ -70,22 +76,30 @@ static size_t smaller(size_t a, size_t b)
     return a < b ? a : b;
 }
 
-/* The insertions, deletions and changes that turn the start of one word into that of the other. */
+static bool alike(char a, char b)
+{
+    return tolower((unsigned char)a) == tolower((unsigned char)b);
+}
+
+/* The insertions, deletions, changes and swaps of neighbours that turn the start of one word into
+ * that of the other, whatever their case. */
 static size_t edit_distance(const char *a, const char *b)
 {
-    size_t row[WORD_CAPACITY + 1];
-    size_t width = strnlen(b, WORD_CAPACITY);
-    for (size_t j = 0; j <= width; j++)
-        row[j] = j;
-    for (size_t i = 0; i < WORD_CAPACITY && a[i]; i++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 1; j <= width; j++) {
-            size_t changed = diagonal + (a[i] != b[j - 1]);
-            diagonal = row[j];
-            row[j] = smaller(changed, smaller(row[j], row[j - 1]) + 1);
+    size_t cost[WORD_CAPACITY + 1][WORD_CAPACITY + 1] = {{0}};
+    size_t height = strnlen(a, WORD_CAPACITY), width = strnlen(b, WORD_CAPACITY);
+    for (size_t i = 0; i <= height; i++) {
+        for (size_t j = 0; j <= width; j++) {
+            size_t least = i + j;
+            if (i > 0 && j > 0) {
+                least = smaller(cost[i - 1][j - 1] + !alike(a[i - 1], b[j - 1]),
+                                smaller(cost[i - 1][j], cost[i][j - 1]) + 1);
+            }
+            if (i > 1 && j > 1 && alike(a[i - 1], b[j - 2]) && alike(a[i - 2], b[j - 1]))
+                least = smaller(least, cost[i - 2][j - 2] + 1);
+            cost[i][j] = least;
         }
     }
-    return row[width];
+    return cost[height][width];
 }
 
 typedef struct suggestion {
@@ -98,7 +112,8 @@ static void consider(suggestion *best, const char *word, const char *name)
     size_t length = strlen(word);
     bool abbreviates = length > 1 && strncmp(word, name, length) == 0;
     size_t distance = abbreviates ? 1 : edit_distance(word, name);
-    if (distance <= 2 && distance < length && (!best->name || distance < best->distance))
+    if (distance <= (length < 10 ? 2U : 3U) && distance < length &&
+        (!best->name || distance < best->distance))
         *best = (suggestion){name, distance};
 }
 
@@ -182,9 +197,9 @@ static void print_flag(const cli_flag *flag)
     snprintf(spelling, sizeof spelling, "--%s %s", flag->name,
              flag->placeholder ? flag->placeholder : "");
     if (flag->letter)
-        printf("  -%c, %-20s %s\n", flag->letter, spelling, flag->help);
+        printf("  -%c, %-23s  %s\n", flag->letter, spelling, flag->help);
     else
-        printf("      %-20s %s\n", spelling, flag->help);
+        printf("      %-23s  %s\n", spelling, flag->help);
 }
 
 static _Noreturn void print_help(const cli_syntax *syntax)
@@ -251,6 +266,12 @@ int cli_parse(const cli_syntax *syntax, int argc, char **argv)
 {
     if (syntax->command)
         snprintf(program, sizeof program, "covey %s", syntax->command);
+
+    bool names_command = !syntax->command && syntax->takes_program && argc > 2 && argv[1][0] != '-';
+    if (completing && !names_command) {
+        cli_print_completions(syntax, argc, argv);
+        exit(cli_finish(EXIT_SUCCESS));
+    }
 
     int operands = 0;
     bool flags_ended = false;

@@ -38,6 +38,13 @@ typedef struct cli_syntax {
  */
 int cli_parse(const cli_syntax *syntax, int argc, char **argv);
 
+/* From now on, cli_parse prints what the last word could be, and exits. It returns only to find
+ * the command. */
+void cli_start_completing(void);
+
+/* The flags, or else the words that start the indented rows of `about`. */
+void cli_print_completions(const cli_syntax *syntax, int argc, char *const *argv);
+
 /* These parse the value of the flag `--name`, and exit if it is wrong. */
 int64_t cli_integer(const char *name, const char *text, int64_t least, int64_t most);
 double cli_seconds(const char *name, const char *text); /* 30, 0.5, 30s, 500ms, 5m */

@@ -15,7 +15,7 @@ typedef struct command {
 } command;
 
 static const command commands[] = {
-    {"run", cmd_run, "Start the ranks of a job on this machine"},
+    {"run", cmd_run, "Start the ranks of a job, here or over ssh"},
     {"bench", cmd_bench, "Time and check an operation over a sweep of sizes"},
     {"seed", cmd_seed, "Introduce the processes of a job to each other"},
     {"devices", cmd_devices, "List the RDMA ports, and what keeps any from use"},
@@ -33,9 +33,9 @@ static const command *find_command(const char *name)
     return &commands[cli_choose("command", name, names, CLI_COUNT_OF(commands))];
 }
 
-static void describe(char *text, size_t capacity)
+static void describe(char *text, size_t capacity, const char *lead)
 {
-    snprintf(text, capacity, "Collectives and messages between processes.\n\nCommands:");
+    snprintf(text, capacity, "%s\n\nCommands:", lead);
     for (size_t i = 0; i < CLI_COUNT_OF(commands); i++) {
         size_t used = strlen(text);
         snprintf(text + used, capacity - used, "\n  %-10s %s", commands[i].name,
@@ -46,7 +46,7 @@ static void describe(char *text, size_t capacity)
 static int dispatch(int argc, char **argv)
 {
     char about[2048];
-    describe(about, sizeof about);
+    describe(about, sizeof about, "Collectives and messages between processes.");
     const char *version = NULL;
     const cli_flag flags[] = {
         {0, "version", NULL, "Show the version", &version},
@@ -67,11 +67,11 @@ static int dispatch(int argc, char **argv)
 
 int cmd_help(int argc, char **argv)
 {
+    char about[2048];
+    describe(about, sizeof about, "Lists the commands, or explains one.");
     const cli_flag flags[] = {{0}};
-    const cli_syntax syntax = {.usage = "help [COMMAND]",
-                               .about = "Lists the commands, or explains one.",
-                               .flags = flags,
-                               .max_operands = 1};
+    const cli_syntax syntax = {
+        .usage = "help [COMMAND]", .about = about, .flags = flags, .max_operands = 1};
     if (cli_parse(&syntax, argc, argv) == 0)
         return dispatch(2, (char *[]){"covey", "--help", NULL});
     return find_command(argv[0])->run(2, (char *[]){argv[0], "--help", NULL});
@@ -79,5 +79,11 @@ int cmd_help(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    if (argc > 2 && strcmp(argv[1], "--complete") == 0) {
+        cli_start_completing();
+        argc--, argv++;
+        /* The shell matches the last word. Here it must not act as a flag. */
+        argv[argc - 1] = argv[argc - 1][0] == '-' ? "-" : "";
+    }
     return cli_finish(dispatch(argc, argv));
 }

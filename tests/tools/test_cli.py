@@ -42,6 +42,34 @@ class CommandLine(unittest.TestCase):
         self.assert_refused(["--version=1"], "--version takes no value")
         self.assert_refused(["help", "help", "more"], "unexpected argument 'more'")
 
+    def completions(self, *words):
+        result = tool.covey("--complete", *words)
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
+        return result.stdout.split()
+
+    def test_every_command_and_flag_is_found_from_a_slip(self):
+        def slip(word):
+            return word[:-2] + word[-1] + word[-2] if word[-1] != word[-2] else word + "x"
+
+        for command in self.completions(""):
+            self.assert_refused([slip(command)], f"did you mean '{command}'?")
+            for flag in self.completions(command, "-"):
+                self.assert_refused([command, slip(flag)], f"did you mean '{flag}'?")
+        self.assert_refused(["RUN"], "did you mean 'run'?")
+        self.assert_refused(["key", "improt"], "did you mean 'import'?")
+
+    def test_completions(self):
+        self.assertEqual(self.completions("help", "r"), self.completions("r"))
+        self.assertEqual(self.completions("-"), ["--version", "--help"])
+        self.assertEqual(self.completions("ca", "--days", "3", ""), ["new", "issue", "show"])
+        self.assertIn("--elastic", self.completions("run", "-n", "2", "--e"))
+        listed = re.search("choose from (.*)", tool.covey("bench", "zzz").stderr)[1].split(", ")
+        self.assertCountEqual(self.completions("bench", ""), listed)
+
+    def test_completing_runs_nothing(self):
+        for words in ["run", "-n", "1", "echo", "-"], ["key", "show", ""], ["key", "--file", ""]:
+            self.assertEqual(self.completions(*words), [])
+
     def test_lost_output_is_a_failure(self):
         with open(__file__) as read_only:
             result = tool.covey("--version", stdout=read_only)
