@@ -89,6 +89,16 @@ void wire_deliver(wire_end *to, const uint8_t *bytes, size_t length, size_t spli
     }
 }
 
+int wire_receiver(const wire_end *to)
+{
+    return to->pipe.link->address.port - WIRE_PORT;
+}
+
+int wire_sender(const wire_end *to)
+{
+    return wire_receiver(to->other);
+}
+
 void wire_cut(wire_end *at)
 {
     at->cut = true;

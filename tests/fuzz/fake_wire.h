@@ -38,6 +38,10 @@ void wire_free(fake_wire *wire);
 
 cv_link *wire_listen(fake_wire *wire, int rank);
 
+/* The ranks at an end that has bytes coming, and at its other end. */
+int wire_receiver(const wire_end *to);
+int wire_sender(const wire_end *to);
+
 /* Both do nothing to an end that is closed. The bytes arrive in two parts if `split` is within. */
 void wire_deliver(wire_end *to, const uint8_t *bytes, size_t length, size_t split);
 void wire_cut(wire_end *at);

@@ -63,6 +63,11 @@ static void set(cv_settings *settings, const char *name, int number, const char 
     REQUIRE(cv_settings_set(settings, name, value, &error) == COVEY_OK);
 }
 
+static uint8_t byte_of(int number, size_t position)
+{
+    return (uint8_t)((size_t)(2 * number + 1) * position + (size_t)number);
+}
+
 static void start(small_job *job, int number)
 {
     rank *self = job->ranks[number] = calloc(1, sizeof *self);
@@ -222,6 +227,8 @@ static void form(small_job *job)
         start(job, number);
     finish_step(job, COVEY_OK);
     EACH_RANK (self, job) {
+        for (size_t i = 0; i < LARGE; i++)
+            self->in[i] = byte_of(self->job.world.rank, i);
         cv_error error;
         cv_handler handler = {.id = HANDLER, .run = never_run, .manner = CV_SERIAL};
         REQUIRE(cv_runner_create(&self->job.world, &self->runner, &error) == COVEY_OK);
@@ -245,6 +252,11 @@ static void allreduce(small_job *job, size_t bytes, covey_status expected)
         self->awaited[0] = &self->collective.request;
     }
     finish_step(job, expected);
+    EACH_RANK (self, job) {
+        for (size_t i = 0; i < bytes && expected == COVEY_OK; i++)
+            job->went_well &=
+                self->out[i] == (uint8_t)(byte_of(0, i) + byte_of(1, i) + byte_of(2, i));
+    }
 }
 
 static void pass_around(small_job *job, size_t bytes)
@@ -259,6 +271,10 @@ static void pass_around(small_job *job, size_t bytes)
         self->awaited[1] = &self->receive.request;
     }
     finish_step(job, COVEY_OK);
+    EACH_RANK (self, job) {
+        for (size_t i = 0; i < bytes; i++)
+            job->went_well &= self->out[i] == byte_of((self->job.world.rank + 2) % FOUNDERS, i);
+    }
 }
 
 static void ask_around(small_job *job)
