@@ -78,7 +78,7 @@ lint_clang_tidy_mpi() {
 }
 
 lint_shellcheck() {
-    sources -name '*.sh' | xargs shellcheck --external-sources dev .ci/run
+    sources -name '*.sh' -o -name '*.bash' | xargs shellcheck --external-sources dev .ci/run
 }
 
 lint_ruff_check() {

@@ -23,6 +23,9 @@ ld.lld      |lld              |lld                   |lld          |the tests ta
 clang-format|clang-format     |clang-tools-extra     |clang-format |
 clang-tidy  |clang-tidy       |clang-tools-extra     |llvm         |
 shellcheck  |shellcheck       |ShellCheck            |shellcheck   |
+abidiff     |abigail-tools    |libabigail            |             |
+dpkg-shlibdeps|dpkg-dev       |dpkg-dev              |dpkg         |
+file        |file             |file                  |             |
 c++         |g++              |gcc-c++               |             |covey.h is not tried as C++
 iproute2    |iproute2         |iproute iproute-tc    |             |no network namespaces are used
 nftables    |nftables         |nftables              |             |no test can drop packets

@@ -37,6 +37,15 @@ endif()
 
 include(device/cuda/cuda.cmake)
 
+# The same, for pkg-config.
+set(static_needs ${TLS_LDFLAGS} ${JANSSON_LDFLAGS} -pthread -lm)
+if(have_quic)
+  list(PREPEND static_needs ${NGTCP2_LDFLAGS})
+endif()
+if(CMAKE_DL_LIBS)
+  list(APPEND static_needs -l${CMAKE_DL_LIBS})
+endif()
+
 add_library(covey_objects OBJECT ${sources})
 set_target_properties(covey_objects PROPERTIES POSITION_INDEPENDENT_CODE ON
                                                C_VISIBILITY_PRESET hidden)
@@ -63,7 +72,8 @@ add_library(covey_static STATIC $<TARGET_OBJECTS:covey_objects>)
 set_target_properties(covey PROPERTIES VERSION ${PROJECT_VERSION}
                                        SOVERSION ${PROJECT_VERSION_MAJOR})
 set_target_properties(covey_static PROPERTIES OUTPUT_NAME covey)
+add_library(covey::covey ALIAS covey)
 foreach(library covey covey_static)
-  target_include_directories(${library} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_link_libraries(${library} PRIVATE ${dependencies})
 endforeach()
