@@ -1,4 +1,4 @@
-"""Runs one timing loop on Covey, Open MPI and MPICH, and judges Covey against its targets.
+"""Runs one timing loop on Covey and its peers, and judges Covey against its targets.
 
 Times are for a checked call on float32, out of place, on the slowest rank: the median over rounds
 in which the libraries take turns. `speed` is how many times as fast as the fastest rival Covey was.
@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
+import os
 import platform
 import re
 import signal
@@ -17,17 +18,28 @@ import sys
 import textwrap
 from pathlib import Path
 
+import plot
 import report
 from contenders import SOURCES, Covey, Peers, cores
-from scenarios import GIB, KIB, MIB, OPERATIONS, SCENARIOS, Bench
+from scenarios import OPERATIONS, SCENARIOS, Bench
+from sizes import GIB, KIB, MIB
+
+TARGETS = "shm2 shm4 shm8 tcp tcp4 ops2 variants huge cliffs overlap quic floors"
 
 SCENARIO_HELP = f"""scenarios (default: all):
-  shm2, shm4, shm8  allreduce in shared memory with that many ranks
-  ops2, ops4        each operation in shared memory with that many ranks
+  targets           {TARGETS}
+  shm2, shm4, shm8  allreduce in shared memory with that many ranks; on 2, from covey_alloc too
+  ops2, ops4        each other operation in shared memory with that many ranks
   tcp               allreduce over loopback: TCP in the clear, TCP with TLS, and QUIC
+  tcp4              the first of those on 4 ranks; both are against Open MPI and Gloo
+  variants          bf16, f16 and in place, against f32 out of place
+  huge              the time per byte at ten times the largest size (needs 3 GiB)
+  cliffs            a fine sweep of sizes in shared memory and on TCP, for steps in the time
+  floors            memcpy, the cipher, and iperf3 over loopback
   quic              QUIC one way between two network namespaces, against iperf3's TCP
   urgent            a small message's round trip during a 1 GiB transfer at 1 Gbit/s (needs root)
   topk              an allreduce with top-k against the plain one, on that link (needs root)
+  overlap           how much of an allreduce on that link a computation hides (needs root)
   shaped            a 64 MiB allreduce on that link against iperf3, and on two such (needs root)
   rough             the same with 1% loss, and with a 40 ms round trip, against Gloo (needs root)
   failover          how long an allreduce stalls when one of two paths goes dark (needs root)
@@ -47,10 +59,10 @@ operations (default: all):
 """
 
 
-def parse_scenario(text: str) -> str:
-    if text not in SCENARIOS:
-        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(SCENARIOS)}")
-    return text
+def parse_scenario(text: str) -> list[str]:
+    if text != "targets" and text not in SCENARIOS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one of targets, {', '.join(SCENARIOS)}")
+    return (TARGETS if text == "targets" else text).split()
 
 
 def parse_operations(text: str) -> list[str]:
@@ -78,6 +90,14 @@ def parse_rounds(text: str) -> int:
     return int(text)
 
 
+def parse_output(text: str) -> Path:
+    """Checked now, so that no measurement is lost to it."""
+    path = Path(os.environ.get("CALLED_FROM", "")) / text
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"cannot write {text!r}")
+    return path
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./dev bench",
@@ -87,12 +107,14 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("scenarios", nargs="*", type=parse_scenario, metavar="SCENARIO", help="see below")
-    add("--sizes", type=parse_sizes, help="default: 8,1K,16K,256K,4M,64M; ops2 and ops4 end at 32M")
-    add("--ops", type=parse_operations, default=OPERATIONS, help="for ops2, ops4 and memory")
-    add("--times", action="store_true", help="in ops2 and ops4, print each library's times too")
+    add("--sizes", type=parse_sizes, help="default: 8,1K,16K,256K,4M,64M")
+    add("--ops", type=parse_operations, help="for ops2, ops4 and memory")
+    add("--times", action="store_true", help="in ops2, ops4 and cliffs, print every time too")
     add("--rounds", type=parse_rounds, default=5, help="default: 5")
     add("--covey-only", action="store_true", help="neither fetch nor run the peers")
     add("--json", action="store_true", help="print one JSON object, with every sample")
+    add("--save", type=parse_output, metavar="FILE", help="write that object, after each table")
+    add("--plot", type=parse_output, metavar="FILE", help="draw an SVG; see also bench/plot.py")
     add("--build", type=Path, default=SOURCES.parent / "build", help=argparse.SUPPRESS)
     add("--check-arguments", action="store_true", help=argparse.SUPPRESS)
     return parser.parse_intermixed_args()
@@ -114,21 +136,28 @@ def main() -> int:
     peers = Peers(arguments.build, enabled=not arguments.covey_only)
     bench = Bench(covey, peers, arguments.sizes, arguments.ops, arguments.rounds)
 
-    tables = []
+    machine = describe_machine()
+    tables: list[report.Table] = []
+
+    def results() -> dict[str, object]:
+        context = {"machine": machine, "peers": peers.versions(), "settings": covey.settings}
+        return {**context, "rounds": arguments.rounds, "tables": list(map(report.as_json, tables))}
+
     times = arguments.times or arguments.covey_only
-    for name in dict.fromkeys(arguments.scenarios or SCENARIOS):
+    for name in dict.fromkeys(n for names in arguments.scenarios or [SCENARIOS] for n in names):
         for measure in SCENARIOS[name]:
             tables.append(measure(bench))
             if not arguments.json:
                 print(f"\n{report.as_text(tables[-1], times=times)}\n", flush=True)
+            if arguments.save:
+                arguments.save.write_text(json.dumps(results(), indent=2))
+            if arguments.plot:
+                arguments.plot.write_text(plot.draw([results()]))
 
-    machine, versions = describe_machine(), peers.versions()
     if arguments.json:
-        context = {"machine": machine, "peers": versions, "settings": covey.settings}
-        results = [report.as_json(table) for table in tables]
-        print(json.dumps({**context, "rounds": arguments.rounds, "tables": results}, indent=2))
+        print(json.dumps(results(), indent=2))
     else:
-        facts = [machine, *(f"{package} {version}" for package, version in versions.items())]
+        facts = [machine, *(f"{name} {version}" for name, version in peers.versions().items())]
         facts += [f"{name}={value}" for name, value in covey.settings.items()]
         print(f"{'; '.join(facts)}; rounds: {arguments.rounds}.\n{report.summary(tables)}")
     return 1 if any(table.failures for table in tables) else 0

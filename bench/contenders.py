@@ -39,6 +39,10 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "covey"
+
+
 def parse_figures(output: str) -> Figures:
     found = re.findall(r"^(?:\[\d+\] )?result (\S+) (\S+)$", output, re.MULTILINE)
     if not found:
@@ -119,8 +123,7 @@ class Covey:
 def install(package: str) -> Path:
     """The package's own conda environment, which is made if need be."""
     # Not under build/: conda's packages cannot live in a path with spaces.
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    prefix = cache / "covey" / "peers" / package
+    prefix = cache_folder() / "peers" / package
     complete = prefix / ".complete"
     if complete.exists():
         return prefix

@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import os
 import socket
+import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from processes import RunError, run, started
 
@@ -33,6 +34,11 @@ class Pair:
     receiver: Host
     description: str
     note: str | None = None
+
+
+THIS_HOST = Host("127.0.0.1")
+LOOPBACK = Pair(THIS_HOST, THIS_HOST, "loopback")
+LOOPBACK_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
 
 
 def free_port() -> int:
@@ -138,5 +144,5 @@ def two_hosts() -> Iterator[Pair]:
                 f"No network namespaces ({cause_of(error)}). Loopback's MTU is larger than the "
                 f"{MTU} that the target is set for; run as root for that figure."
             )
-            pair = Pair(Host("127.0.0.1"), Host("127.0.0.1"), "loopback", note)
+            pair = replace(LOOPBACK, note=note)
         yield pair

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import concurrent.futures
 import contextlib
-import os
-import tempfile
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
-import binding
 import contenders
+import gloo
 import network
-from contenders import QUIC, RUN_SECONDS, SHM, SOURCES, Figures, Link, UnavailableError
+from contenders import QUIC, SHM, Figures, Link, UnavailableError
 from network import Pair
-from processes import RunError, started
+from processes import RunError
 from report import Row, Samples, Table, Target
 
 if TYPE_CHECKING:
@@ -71,18 +69,8 @@ def _covey(bench: Bench, link: Link, size: int, pair: Pair) -> float:
 
 
 def _gloo(bench: Bench, size: int, pair: Pair) -> float:
-    bench.peers.require_enabled()
-    program = [binding.interpreter(), "-B", str(SOURCES / "gloo_rank.py")]
-    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "wire"}
-    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as cleanup:
-        ranks = [
-            cleanup.enter_context(
-                started([*host.enter, *program, str(n), f"{folder}/store", str(size)], environment)
-            )
-            for n, host in enumerate((pair.sender, pair.receiver))
-        ]
-        outputs = [rank.finish(RUN_SECONDS) for rank in ranks]
-        return _rate(contenders.parse_figures(outputs[0]), size)
+    hosts = (pair.sender, pair.receiver)
+    return _rate(gloo.allreduce(bench.peers, hosts, "wire", 0.01, [size]), size)
 
 
 def shaped(bench: Bench) -> Table:

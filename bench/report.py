@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 Samples = dict[str, list[float]]  # by column, one value for each round
@@ -41,6 +42,9 @@ class Row:
             return medians[target.subject] / max(rivals)
         return min(rivals) / medians[target.subject]
 
+    def has_goal(self) -> bool:
+        return self.target is not None or self.limit is not None
+
     def met(self) -> bool | None:
         medians, ratio = self.medians(), self.ratio()
         if self.limit is not None and len(medians) == len(self.samples):
@@ -52,19 +56,17 @@ class Row:
 
 @dataclass(frozen=True)
 class Sweep:
-    """One operation at several sizes, judged by the geometric mean of its speeds."""
+    """One operation at several sizes, each of which must meet its own target."""
 
     label: str
     sizes: Sequence[Row]
-    target: float
 
     def ratio(self) -> float | None:
         ratios = [ratio for row in self.sizes if (ratio := row.ratio()) is not None]
         return statistics.geometric_mean(ratios) if len(ratios) == len(self.sizes) else None
 
     def met(self) -> bool | None:
-        ratio = self.ratio()
-        return None if ratio is None else ratio >= self.target
+        return None if self.ratio() is None else all(row.met() for row in self.sizes)
 
 
 @dataclass
@@ -73,6 +75,7 @@ class Table:
     title: str
     unit: str
     rows: list[Row | Sweep] = field(default_factory=list)
+    details: list[Row] = field(default_factory=list)  # what the rows were chosen from
     notes: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
 
@@ -87,42 +90,57 @@ def _speed(ratio: float | None) -> str:
     return "-" if ratio is None else f"{ratio:.2f}x"
 
 
-def _verdict(row: Row | Sweep, target: str) -> Cells:
-    return {"target": target, "met": {True: "yes", False: "NO", None: "-"}[row.met()]}
+def _verdict(row: Row | Sweep) -> Cells:
+    return {"met": {True: "yes", False: "NO", None: "-"}[row.met()]}
 
 
-def _figures(row: Row) -> Cells:
+def _cells(row: Row) -> Cells:
     medians = row.medians()
-    cells = {name: _number(medians.get(name)) for name in row.samples}
-    return cells | ({"speed": _speed(row.ratio())} if row.target else {})
+    cells = {"": row.label} | {name: _number(medians.get(name)) for name in row.samples}
+    if row.target:
+        cells |= {"speed": _speed(row.ratio()), "target": _speed(row.target.ratio)}
+    elif row.limit is not None:
+        cells |= {"target": f"< {row.limit:g}"}
+    return cells | (_verdict(row) if row.has_goal() else {})
 
 
-def _cells(row: Row | Sweep) -> Cells:
-    if isinstance(row, Sweep):
-        speeds = {size.label: _speed(size.ratio()) for size in row.sizes if size.label}
-        mean = {"mean": _speed(row.ratio())}
-        return {"": row.label} | speeds | mean | _verdict(row, _speed(row.target))
-    target = _speed(row.target.ratio) if row.target else f"< {row.limit:g}"
-    return {"": row.label} | _figures(row) | _verdict(row, target)
+def _marked(row: Row) -> str:
+    """Its speed and its target, with the sign that is true between them."""
+    ratio = row.ratio()
+    if ratio is None or row.target is None:
+        return "-"
+    return f"{ratio:.2f} {'>' if row.met() else '<'} {row.target.ratio:.1f}"
 
 
-def _grid(rows: Sequence[Cells]) -> list[str]:
-    if not rows:
-        return []
-    names = max((list(row) for row in rows), key=len)
-    grid = [names, *([row.get(name, "") for name in names] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*grid)]
-    return ["".join(cell.rjust(width + 2) for cell, width in zip(row, widths)) for row in grid]
+def _sweep_cells(sweep: Sweep, labels: Sequence[str]) -> Cells:
+    """A call that has no size goes in the first column."""
+    speeds = dict.fromkeys(labels, "") | {r.label or labels[0]: _marked(r) for r in sweep.sizes}
+    return {"": sweep.label} | speeds | {"mean": _speed(sweep.ratio())} | _verdict(sweep)
+
+
+def _grid(rows: Iterable[Cells]) -> list[str]:
+    """With a new heading wherever the columns change."""
+    lines: list[str] = []
+    for names, alike in itertools.groupby(rows, key=list):
+        grid = [names, *(list(row.values()) for row in alike)]
+        widths = [max(map(len, column)) + 2 for column in zip(*grid)]
+        lines += [""] if lines else []
+        lines += ["".join(cell.rjust(width) for cell, width in zip(row, widths)) for row in grid]
+    return lines
 
 
 def as_text(table: Table, *, times: bool = False) -> str:
-    """A sweep shows only its speeds, unless `times` asks for what they come from."""
+    """Details, and the times behind a sweep's speeds, show only if `times` asks for them."""
     lines = [f"{table.title} ({table.unit})"]
+    if times and table.details:
+        lines += [*_grid(map(_cells, table.details)), ""]
     if sweeps := [row for row in table.rows if isinstance(row, Sweep)]:
-        sizes = [{"": f"{s.label} {row.label}"} | _figures(row) for s in sweeps for row in s.sizes]
+        sizes = [_cells(row) | {"": f"{s.label} {row.label}"} for s in sweeps for row in s.sizes]
         lines = [*lines, *_grid(sizes), ""] if times else []
-        lines.append(f"{table.title} (speed at each size, and its geometric mean)")
-    lines += _grid([_cells(row) for row in table.rows])
+        lines.append(f"{table.title} (speed against target at each size, and geometric mean)")
+        labels = dict.fromkeys(row.label for s in sweeps for row in s.sizes if row.label)
+        lines += _grid(_sweep_cells(sweep, list(labels) or ["speed"]) for sweep in sweeps)
+    lines += _grid(_cells(row) for row in table.rows if isinstance(row, Row))
     lines += [f"  Note: {note}" for note in table.notes]
     lines += [f"  FAILED: {failure}" for failure in table.failures]
     return "\n".join(lines)
@@ -131,8 +149,9 @@ def as_text(table: Table, *, times: bool = False) -> str:
 def _row_json(row: Row | Sweep) -> dict[str, object]:
     common: dict[str, object] = {"label": row.label, "speed": row.ratio(), "met": row.met()}
     if isinstance(row, Sweep):
-        return common | {"target": row.target, "sizes": [_row_json(size) for size in row.sizes]}
+        return common | {"sizes": [_row_json(size) for size in row.sizes]}
     return common | {
+        "subject": row.target.subject if row.target else None,
         "target": row.target.ratio if row.target else None,
         "limit": row.limit,
         "medians": row.medians(),
@@ -141,11 +160,14 @@ def _row_json(row: Row | Sweep) -> dict[str, object]:
 
 
 def as_json(table: Table) -> dict[str, object]:
-    return {**vars(table), "rows": [_row_json(row) for row in table.rows]}
+    rows, details = ([_row_json(row) for row in part] for part in (table.rows, table.details))
+    return {**vars(table), "rows": rows, "details": details}
 
 
 def summary(tables: Sequence[Table]) -> str:
-    verdicts = [row.met() for table in tables for row in table.rows]
+    rows = [row for table in tables for row in table.rows]
+    cells = [cell for row in rows for cell in (row.sizes if isinstance(row, Sweep) else [row])]
+    verdicts = [cell.met() for cell in cells if cell.has_goal()]
     met, missed, unknown = (verdicts.count(verdict) for verdict in (True, False, None))
     return (
         "speed: how many times as fast as the fastest rival Covey was.\n"

@@ -10,19 +10,29 @@ from functools import partial
 
 import binding
 import contenders
+import evenness
+import gloo
 import mlx_peer
 import paths
 import pytorch
 import recovery
 import staging
 from contenders import QUIC, SHM, TCP_CLEAR, TCP_TLS, Covey, Figures, Link, Peers, UnavailableError
-from network import cause_of, shaped_hosts, two_hosts
+from network import LOOPBACK, LOOPBACK_INTERFACE, THIS_HOST, cause_of, shaped_hosts, two_hosts
 from processes import RunError, say
 from report import Row, Samples, Sweep, Table, Target
+from sizes import GIB, KIB, LARGEST_SMALL, MIB, SIZES, Ratios, ratio_for, size_label
 
-KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
-SIZES = (8, KIB, 16 * KIB, 256 * KIB, 4 * MIB, 64 * MIB)
-SWEEP_SIZES = (*SIZES[:-1], 32 * MIB)
+# How many times as fast as its rivals Covey is to be.
+ALLREDUCE_RATIOS = (1, 1.3, 2)
+CROWDED_RATIOS = (1.5, 1.5, 2)
+ALLOCATED_RATIOS = (1, 2, 3)
+TCP_RATIOS = (1, 1.2, 1.05)
+ENCRYPTED_RATIOS = (0.9, 0.9, 0.9)
+OTHER_RATIOS = (1, 1.1, 1.3)
+QUIC_RATIO = 0.35
+MOST_EXPOSED_PERCENT = 10
+
 SCRATCH_SIZES = (32 * MIB, 128 * MIB)
 
 COLLECTIVES = (
@@ -43,11 +53,9 @@ MAXRSS_PER_MIB = MIB if sys.platform == "darwin" else KIB
 Runner = Callable[[], Figures]
 
 
-def size_label(size: int) -> str:
-    for unit, name in ((GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB")):
-        if size % unit == 0:
-            return f"{size // unit} {name}"
-    return f"{size} B"
+def percent_exposed(first: float, second: float, together: float) -> float:
+    """The part of the shorter of two times that the longer does not hide."""
+    return 100 * (together - max(first, second)) / min(first, second)
 
 
 def interleave(
@@ -78,50 +86,81 @@ class Bench:
     covey: Covey
     peers: Peers
     sizes: Sequence[int] | None  # None: each scenario's own
-    operations: Sequence[str]
+    operations: Sequence[str] | None
     rounds: int
 
     def shared_memory(self, ranks: int) -> Table:
         title = f"Allreduce in shared memory, {ranks} ranks on {contenders.cores()} CPUs"
         table = Table(f"shm{ranks}", title, "microseconds")
+        sizes = self.sizes or SIZES
         rivals = self._rivals(ranks, self._allreduce())
+        runners: dict[str, Runner] = {
+            "Covey": partial(self.covey.run, SHM, ranks, self._allreduce())
+        }
+        larger = [size for size in sizes if size > LARGEST_SMALL and ranks == 2]
 
-        def target(size: int) -> Target:
-            return Target("Covey", list(rivals), 1.5 if ranks == 2 and size > 256 * KIB else 1)
+        def allocated() -> Figures:
+            arguments = ["time", "allreduce+alloc", str(BATCH_SECONDS), *map(str, larger)]
+            figures = self.covey.run(SHM, ranks, arguments)
+            return {f"allreduce:{size}": figures[f"allreduce+alloc:{size}"] for size in larger}
 
-        covey = partial(self.covey.run, SHM, ranks, self._allreduce())
-        return self._sweep(table, {"Covey": covey, **rivals}, target)
+        runners |= {"covey_alloc": allocated} if larger else {}
+        results = interleave(table, runners | rivals, self.rounds)
+        goals = (sizes, _allreduce_ratios(ranks)), (larger, ALLOCATED_RATIOS)
+        for subject, (its_sizes, ratios) in zip(runners, goals):
+            columns = _only(results, subject, *rivals)
+            table.rows += _rows(columns, "allreduce", its_sizes, subject, list(rivals), ratios)
+        return table
 
     def every_operation(self, ranks: int) -> Table:
-        title = f"Each operation in shared memory, {ranks} ranks on {contenders.cores()} CPUs"
+        title = f"Other operations in shared memory, {ranks} ranks on {contenders.cores()} CPUs"
         table = Table(f"ops{ranks}", title, "microseconds")
-        sizes = self.sizes or SWEEP_SIZES
-        arguments = ["time", ",".join(self.operations), str(SWEEP_BATCH_SECONDS), *map(str, sizes)]
+        sizes = self.sizes or SIZES
+        names = self.operations or [name for name in OPERATIONS if name != "allreduce"]
+        arguments = ["time", ",".join(names), str(SWEEP_BATCH_SECONDS), *map(str, sizes)]
         rivals = self._rivals(ranks, arguments)
         covey = partial(self.covey.run, SHM, ranks, arguments)
         results = interleave(table, {"Covey": covey, **rivals}, self.rounds)
-
-        target = Target("Covey", list(rivals), 1)
-        for name in self.operations:
-            labels = {0: ""} if name == "barrier" else {size: size_label(size) for size in sizes}
-            rows = [
-                Row(label, _samples(results, f"{name}:{size}", 1e6), target)
-                for size, label in labels.items()
-            ]
-            table.rows.append(Sweep(name, rows, target.ratio))
+        for name in names:
+            ratios = _allreduce_ratios(ranks) if name == "allreduce" else OTHER_RATIOS
+            its_sizes = [0] if name == "barrier" else sizes
+            rows = _rows(results, name, its_sizes, "Covey", list(rivals), ratios)
+            table.rows.append(Sweep(name, rows))
         return table
 
-    def tcp(self) -> Table:
-        table = Table("tcp", "Allreduce over loopback, 2 ranks", "microseconds")
-        arguments = self._allreduce()
-        runners = {
-            "Covey tcp+tls": partial(self.covey.run, TCP_TLS, 2, arguments),
-            "Covey quic": partial(self.covey.run, QUIC, 2, arguments),
-            "Covey tcp": partial(self.covey.run, TCP_CLEAR, 2, arguments),
-            "Open MPI tcp": partial(self._open_mpi, contenders.OPEN_MPI_TCP, 2, arguments),
+    def tcp(self, ranks: int) -> Table:
+        title = f"Allreduce over loopback, {ranks} ranks on {contenders.cores()} CPUs"
+        table = Table("tcp" if ranks == 2 else f"tcp{ranks}", title, "microseconds")
+        sizes, arguments = self.sizes or SIZES, self._allreduce()
+        open_mpi = partial(self._open_mpi, contenders.OPEN_MPI_TCP, ranks, arguments)
+        rivals: dict[str, Runner] = {"Open MPI tcp": open_mpi}
+        if ranks > contenders.cores():
+            rivals["Open MPI tcp unpinned"] = partial(open_mpi, pinned=False)
+        hosts = [THIS_HOST] * ranks
+        rivals["Gloo"] = partial(
+            gloo.allreduce, self.peers, hosts, LOOPBACK_INTERFACE, BATCH_SECONDS, sizes
+        )
+        links = (TCP_CLEAR, TCP_TLS, QUIC) if ranks == 2 else (TCP_CLEAR,)
+        runners: dict[str, Runner] = {
+            f"Covey {link.label}": partial(self.covey.run, link, ranks, arguments) for link in links
         }
-        table.notes.append("The target is for TCP in the clear: at most 1.1 times Open MPI's time.")
-        return self._sweep(table, runners, lambda _: Target("Covey tcp", ["Open MPI tcp"], 1 / 1.1))
+        runners |= {"cipher": self._floor} if TCP_TLS in links else {}
+        results = interleave(table, runners | rivals, self.rounds)
+
+        clear = _only(results, "Covey tcp", *rivals)
+        table.rows += _rows(clear, "allreduce", sizes, "Covey tcp", list(rivals), TCP_RATIOS)
+        table.notes.append("Gloo is called through torch.distributed, and in place.")
+        if TCP_TLS in links:
+            # Each of two ranks seals the size of the message, and opens as much.
+            floor = [
+                {f"allreduce:{n}": run[f"allreduce:{n}"] + cipher[f"cipher:{n}"] for n in sizes}
+                for run, cipher in zip(results["Covey tcp"], results["cipher"])
+            ]
+            subject, rival = "Covey tcp+tls", "clear+cipher"
+            sealed = _only(results, "Covey quic", subject) | {rival: floor}
+            table.rows += _rows(sealed, "allreduce", sizes, subject, [rival], ENCRYPTED_RATIOS)
+            table.notes.append("tcp+tls is against Covey's time in the clear plus the cipher's.")
+        return table
 
     def quic(self) -> Table:
         with two_hosts() as pair:
@@ -137,7 +176,7 @@ class Bench:
             table = Table("quic", f"One way over {pair.description}", "Gbit/s")
             table.notes += [pair.note] if pair.note else []
             results = interleave(table, {"Covey quic": stream, "iperf3 tcp": iperf3}, self.rounds)
-        target = Target("Covey quic", ["iperf3 tcp"], 0.2, higher_is_faster=True)
+        target = Target("Covey quic", ["iperf3 tcp"], QUIC_RATIO, higher_is_faster=True)
         label = f"{size_label(STREAM_BYTES)} messages"
         table.rows.append(Row(label, _samples(results, "rate", 1e-9), target))
         return table
@@ -161,6 +200,44 @@ class Bench:
             table.rows.append(Row(label, samples, Target("top-k", ["plain"], 4)))
         return table
 
+    def overlap(self) -> Table:
+        size = max(self.sizes or SIZES)
+        title = f"A non-blocking {size_label(size)} allreduce beside as long a computation or sleep"
+        table = Table("overlap", title, "ms")
+        results = self._on_shaped_link(table, (TCP_TLS, TCP_CLEAR), ["overlap", str(size)])
+        for link, runs in results.items():
+            for pastime in ("computing", "sleeping"):
+                figures = {"allreduce": "sum", "alone": pastime, "together": f"sum+{pastime}"}
+                times = {name: [run[key] * 1e3 for run in runs] for name, key in figures.items()}
+                samples = times | {"% exposed": list(map(percent_exposed, *times.values()))}
+                label = f"{link}, {pastime}"
+                table.rows.append(Row(label, samples, None, MOST_EXPOSED_PERCENT, list(times)))
+        table.notes.append(
+            "Each rank computes a fixed amount on one thread, so where no CPU is spare, the time "
+            "of the cipher and the kernel is exposed. Sleeping stands for work on an accelerator."
+        )
+        return table
+
+    def floors(self) -> Table:
+        table = Table("floors", "What the machine gives each of 2 processes at once", "GB/s")
+        runners: dict[str, Runner] = {
+            "floor": self._floor,
+            "iperf3": lambda: {"rate": self.peers.iperf3(LOOPBACK, IPERF3_SECONDS) / 8e9},
+        }
+        results = interleave(table, runners, self.rounds)
+        for size in self.sizes or SIZES:
+            samples = {
+                name: [size * 1e-9 / run[f"{name}:{size}"] for run in results["floor"]]
+                for name in ("memcpy", "cipher")
+            }
+            table.rows.append(Row(size_label(size), samples))
+        table.rows.append(Row("one way", {"iperf3": [run["rate"] for run in results["iperf3"]]}))
+        table.notes.append(
+            "The cipher is AES-128-GCM, which seals and opens each byte. iperf3 has one TCP "
+            "connection over loopback, and the machine to itself."
+        )
+        return table
+
     def memory(self) -> Table:
         table = Table("memory", "Memory that Covey and a 1 GiB allreduce add to a rank", "MiB")
         columns = {"added": f"allreduce:{GIB}"}
@@ -181,7 +258,7 @@ class Bench:
             added = peaks[f"{name}:{small}"]
             return {"added": added, "growth": peaks[f"{name}:{large}"] - added}
 
-        names = [name for name in self.operations if name in COLLECTIVES]
+        names = [name for name in self.operations or OPERATIONS if name in COLLECTIVES]
         links = (SHM, TCP_CLEAR)
         runners = {
             f"{name} on {link.label}": partial(measure, link, name)
@@ -253,9 +330,9 @@ class Bench:
         return table
 
     def take_turns(
-        self, table: Table, runners: Mapping[str, Runner], most_rounds: int
+        self, table: Table, runners: Mapping[str, Runner], most_rounds: int | None = None
     ) -> dict[str, list[Figures]]:
-        return interleave(table, runners, min(self.rounds, most_rounds))
+        return interleave(table, runners, min(self.rounds, most_rounds or self.rounds))
 
     def staged(self) -> Table:
         size = max(self.sizes or [staging.SIZE])
@@ -263,15 +340,6 @@ class Bench:
         table = Table("staged", title, "ratio")
         runners = staging.runners(self.covey, size)
         staging.add_rows(table, interleave(table, runners, self.rounds))
-        return table
-
-    def _sweep(
-        self, table: Table, runners: Mapping[str, Runner], target: Callable[[int], Target]
-    ) -> Table:
-        results = interleave(table, runners, self.rounds)
-        for size in self.sizes or SIZES:
-            samples = _samples(results, f"allreduce:{size}", 1e6)
-            table.rows.append(Row(size_label(size), samples, target(size)))
         return table
 
     def _on_each_link(
@@ -309,6 +377,10 @@ class Bench:
     def _allreduce(self) -> list[str]:
         return ["time", "allreduce", str(BATCH_SECONDS), *map(str, self.sizes or SIZES)]
 
+    def _floor(self) -> Figures:
+        arguments = [str(BATCH_SECONDS / 2), *map(str, self.sizes or SIZES)]
+        return self.covey.run_built(SHM, 2, "bench_floor", arguments)
+
     def _rivals(self, ranks: int, arguments: Sequence[str]) -> dict[str, Runner]:
         """The MPIs, in shared memory."""
         rivals = {
@@ -339,13 +411,45 @@ def _samples(results: Mapping[str, list[Figures]], figure: str, scale: float) ->
     return {name: [run[figure] * scale for run in runs] for name, runs in results.items()}
 
 
+def _rows(
+    results: Mapping[str, list[Figures]],
+    operation: str,
+    sizes: Sequence[int],
+    subject: str,
+    rivals: Sequence[str],
+    ratios: Ratios,
+) -> list[Row]:
+    return [
+        Row(
+            size_label(size) if size else "",
+            _samples(results, f"{operation}:{size}", 1e6),
+            Target(subject, rivals, ratio_for(size, ratios)),
+        )
+        for size in sizes
+    ]
+
+
+def _only(results: Mapping[str, list[Figures]], *names: str) -> dict[str, list[Figures]]:
+    return {name: results[name] for name in names}
+
+
+def _allreduce_ratios(ranks: int) -> Ratios:
+    return ALLREDUCE_RATIOS if ranks == 2 else CROWDED_RATIOS
+
+
 SCENARIOS: dict[str, Sequence[Callable[[Bench], Table]]] = {
     "shm2": [partial(Bench.shared_memory, ranks=2)],
     "shm4": [partial(Bench.shared_memory, ranks=4)],
     "shm8": [partial(Bench.shared_memory, ranks=8)],
     "ops2": [partial(Bench.every_operation, ranks=2)],
     "ops4": [partial(Bench.every_operation, ranks=4)],
-    "tcp": [Bench.tcp],
+    "tcp": [partial(Bench.tcp, ranks=2)],
+    "tcp4": [partial(Bench.tcp, ranks=4)],
+    "variants": [evenness.variants],
+    "huge": [evenness.huge],
+    "cliffs": [partial(evenness.cliffs, link=SHM), partial(evenness.cliffs, link=TCP_CLEAR)],
+    "overlap": [Bench.overlap],
+    "floors": [Bench.floors],
     "quic": [Bench.quic],
     "urgent": [Bench.urgent],
     "topk": [Bench.top_k],

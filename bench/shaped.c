@@ -1,8 +1,10 @@
 /*
  * What Covey does about a slow link, measured between two ranks. Single-threaded.
  *
- *   urgent BYTES  round trips of an urgent message, in seconds, while rank 0 sends BYTES to rank 1
- *   top-k BYTES   seconds for a float32 sum, plain and compressed to its largest 1%
+ *   urgent BYTES   round trips of an urgent message, in seconds, while rank 0 sends BYTES to rank 1
+ *   top-k BYTES    seconds for a float32 sum, plain and compressed to its largest 1%
+ *   overlap BYTES  seconds for that sum alone, for as long a computation or sleep alone, and for
+ *                  each with the sum started before it and awaited after it
  *
  * Rank 0 prints each figure as "result NAME VALUE". A wrong result is a failure.
  */
@@ -22,7 +24,8 @@ enum {
     BULK_TAG,
     URGENT_TAG,
     MAX_TRIPS = 100000,
-    TIMED_CALLS = 3
+    TIMED_CALLS = 3,
+    TRIAL_STEPS = 1 << 22
 };
 
 typedef struct ping {
@@ -211,12 +214,19 @@ static void check_selection(const gradients *g)
         fail("wrong result: what was sent is not the largest 1%");
 }
 
-static void measure_top_k(covey_comm *world, size_t count)
+/* In one allocation, at `send`. */
+static gradients make_gradients(covey_comm *world, size_t count)
 {
     float *all = allocate(count, 3 * sizeof *all);
     gradients g = {all, all + count, all + 2 * count, count};
     for (size_t i = 0; i < count; i++)
         g.send[i] = gradient(covey_rank(world), i);
+    return g;
+}
+
+static void measure_top_k(covey_comm *world, size_t count)
+{
+    gradients g = make_gradients(world, count);
     double plain = time_sum(world, &g, NULL);
     check_sum(&g);
 
@@ -229,7 +239,66 @@ static void measure_top_k(covey_comm *world, size_t count)
     check_sum(&g);
     if (covey_rank(world) == 0)
         printf("result plain %.9g\nresult top-k %.9g\n", plain, compressed);
-    free(all);
+    free(g.send);
+}
+
+/* ---- Overlap --------------------------------------------------------------------------------- */
+
+typedef void pastime_fn(double amount);
+
+/* A fixed amount of work, so that any time that the library takes from this core shows. */
+static void compute(double steps)
+{
+    volatile uint64_t state = 0;
+    for (uint64_t left = (uint64_t)steps; left > 0; left--)
+        state = noise(state);
+}
+
+/* What a thread does while an accelerator computes. */
+static void sleep_for(double seconds)
+{
+    struct timespec time = {.tv_sec = (time_t)seconds};
+    time.tv_nsec = (long)((seconds - (double)time.tv_sec) * 1e9);
+    nanosleep(&time, NULL);
+}
+
+/* On the slower rank. `g` or `pastime` may be NULL. */
+static double time_beside(covey_comm *world, const gradients *g, pastime_fn *pastime, double amount)
+{
+    if (g)
+        memset(g->recv, 0xff, g->count * sizeof *g->recv);
+    check(covey_barrier(world, NULL));
+    double began = now();
+    covey_request *request = NULL;
+    if (g)
+        check(covey_allreduce(world, g->send, g->recv, g->count, COVEY_F32, COVEY_SUM,
+                              pastime ? &request : NULL));
+    if (pastime)
+        pastime(amount);
+    if (request)
+        check(covey_wait(request));
+    double took = now() - began;
+    check(covey_allreduce(world, &took, &took, 1, COVEY_F64, COVEY_MAX, NULL));
+    if (g)
+        check_sum(g);
+    return took;
+}
+
+static void measure_overlap(covey_comm *world, size_t count)
+{
+    gradients g = make_gradients(world, count);
+    time_beside(world, &g, NULL, 0);
+    double plain = time_beside(world, &g, NULL, 0);
+    double steps = TRIAL_STEPS * plain / time_beside(world, NULL, compute, TRIAL_STEPS);
+    double computing = time_beside(world, NULL, compute, steps);
+    double with_computing = time_beside(world, &g, compute, steps);
+    double with_sleeping = time_beside(world, &g, sleep_for, plain);
+    if (covey_rank(world) == 0) {
+        printf("result sum %.9g\n", plain);
+        printf("result computing %.9g\nresult sum+computing %.9g\n", computing, with_computing);
+        printf("result sleeping %.9g\nresult sum+sleeping %.9g\n", plain, with_sleeping);
+    }
+    free(g.send);
 }
 
 int main(int argc, char **argv)
@@ -237,8 +306,9 @@ int main(int argc, char **argv)
     char *end = NULL;
     size_t bytes = argc == 3 ? strtoull(argv[2], &end, 10) : 0;
     if (!bytes || *end || bytes % 8 ||
-        (strcmp(argv[1], "urgent") != 0 && strcmp(argv[1], "top-k") != 0))
-        fail("usage: urgent|top-k BYTES, a positive multiple of 8");
+        (strcmp(argv[1], "urgent") != 0 && strcmp(argv[1], "top-k") != 0 &&
+         strcmp(argv[1], "overlap") != 0))
+        fail("usage: urgent|top-k|overlap BYTES, a positive multiple of 8");
 
     covey_comm *world;
     check(covey_init(NULL, &world));
@@ -246,8 +316,10 @@ int main(int argc, char **argv)
         fail("this takes 2 ranks");
     if (strcmp(argv[1], "urgent") == 0)
         measure_urgent(world, bytes);
-    else
+    else if (strcmp(argv[1], "top-k") == 0)
         measure_top_k(world, bytes / sizeof(float));
+    else
+        measure_overlap(world, bytes / sizeof(float));
     if (covey_rank(world) == 0)
         printf("link %s\n", covey_link_name(world, 1));
     check(covey_close(world));

@@ -80,8 +80,13 @@ class OnCovey(unittest.TestCase):
         expected = {f"{name}:{size}" for name in names for size in (8, 4100)} | {"barrier:0"}
         self.assertEqual(parse_figures(done.stdout).keys(), expected)
 
+    def test_the_floors_pass_their_checks(self):
+        done = covey("run", "-n", 2, "--", BUILD / "bench" / "bench_floor", 1e-6, 40000)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertEqual(list(parse_figures(done.stdout)), ["memcpy:40000", "cipher:40000"])
+
     def test_the_slow_links_figures_pass_their_checks(self):
-        for mode, figure in ("urgent", "p99"), ("top-k", "top-k"):
+        for mode, figure in ("urgent", "p99"), ("top-k", "top-k"), ("overlap", "sum+computing"):
             with self.subTest(mode):
                 done = covey("run", "-n", 2, "--", BUILD / "bench" / "bench_shaped", mode, 1 << 19)
                 self.assertEqual(done.returncode, 0, done.stderr)
