@@ -19,9 +19,9 @@ enum {
 /* The linker's names for the two ends of the program's own code. */
 extern const char program_start[] __asm__("__executable_start"), program_end[] __asm__("etext");
 
-static cost *tally;
-static const char *previous;
-static long steps;
+static cost *volatile tally;
+static const char *volatile previous;
+static volatile long steps;
 static volatile sig_atomic_t stepping;
 
 static bool is_own(const char *code)
@@ -78,6 +78,7 @@ void meter_run(void (*work)(void *), void *context, cost *total)
     work(context);
     stepping = false;
     assert_int_equal(sigaction(SIGTRAP, &before, NULL), 0);
+    tally = NULL;
 }
 
 static void do_nothing(void *context)

@@ -96,7 +96,7 @@ typedef struct call {
 static void allreduce(void *context)
 {
     call *c = context;
-    covey_request *request;
+    covey_request *request = NULL;
     c->status = covey_allreduce(c->comm, c->send, c->recv, c->count, COVEY_F32, COVEY_SUM,
                                 c->blocking ? NULL : &request);
     if (c->status == COVEY_OK && !c->blocking)
