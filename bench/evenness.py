@@ -23,7 +23,7 @@ VARIANTS = {
 }
 
 HUGE_FACTOR = 10
-HUGE_RATIO = 1 / 1.15
+HUGE_RATIO = 0.87  # at most 15% more time for each byte
 
 CLIFF_BATCH_SECONDS = 0.002
 CLIFF = 1.5

@@ -16,6 +16,8 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
+from report import speed_digits
+
 Json = Mapping[str, Any]
 
 COLUMNS = 6
@@ -87,9 +89,9 @@ def _cell(middle: int, y: int, cell: Cell) -> str:
     """The number stands on the side that the bar leaves free, clear of the target's tick."""
     end, goal = middle + offset(cell.speed), middle + offset(cell.target)
     if cell.speed >= 1:
-        number = _text(min(middle, goal) - 4, y, f"{cell.speed:.2f}", "end")
+        number = _text(min(middle, goal) - 4, y, speed_digits(cell.speed), "end")
     else:
-        number = _text(max(middle, goal) + 4, y, f"{cell.speed:.2f}")
+        number = _text(max(middle, goal) + 4, y, speed_digits(cell.speed))
     bar = _bar(min(middle, end), y, max(abs(end - middle), 3), cell.verdict())
     return bar + _tick(middle, y, "one") + _tick(goal, y, "goal") + number
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -86,8 +87,13 @@ def _number(value: float | None) -> str:
     return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
 
 
+def speed_digits(ratio: float) -> str:
+    """Rounded down, so that a speed that misses its target never reads as equal to it."""
+    return f"{math.floor(ratio * 100 + 1e-9) / 100:.2f}"
+
+
 def _speed(ratio: float | None) -> str:
-    return "-" if ratio is None else f"{ratio:.2f}x"
+    return "-" if ratio is None else f"{speed_digits(ratio)}x"
 
 
 def _verdict(row: Row | Sweep) -> Cells:
@@ -109,7 +115,7 @@ def _marked(row: Row) -> str:
     ratio = row.ratio()
     if ratio is None or row.target is None:
         return "-"
-    return f"{ratio:.2f} {'>' if row.met() else '<'} {row.target.ratio:.1f}"
+    return f"{speed_digits(ratio)} {'>' if row.met() else '<'} {row.target.ratio:.1f}"
 
 
 def _sweep_cells(sweep: Sweep, labels: Sequence[str]) -> Cells:

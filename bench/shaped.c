@@ -24,8 +24,7 @@ enum {
     BULK_TAG,
     URGENT_TAG,
     MAX_TRIPS = 100000,
-    TIMED_CALLS = 3,
-    TRIAL_STEPS = 1 << 22
+    TIMED_CALLS = 3
 };
 
 typedef struct ping {
@@ -289,7 +288,7 @@ static void measure_overlap(covey_comm *world, size_t count)
     gradients g = make_gradients(world, count);
     time_beside(world, &g, NULL, 0);
     double plain = time_beside(world, &g, NULL, 0);
-    double steps = TRIAL_STEPS * plain / time_beside(world, NULL, compute, TRIAL_STEPS);
+    double steps = (double)count * plain / time_beside(world, NULL, compute, (double)count);
     double computing = time_beside(world, NULL, compute, steps);
     double with_computing = time_beside(world, &g, compute, steps);
     double with_sleeping = time_beside(world, &g, sleep_for, plain);
