@@ -879,8 +879,7 @@ typedef struct covey_rdma_device {
  * Counts this machine's RDMA ports, and describes the first `capacity` of them. Without a verbs
  * library, or with RDMA switched off, it fails with COVEY_ERR_SYSTEM and gives the cure.
  */
-COVEY_API covey_status covey_rdma_devices(covey_rdma_device *devices, size_t capacity,
-                                          size_t *count);
+COVEY_API covey_status covey_devices(covey_rdma_device *devices, size_t capacity, size_t *count);
 
 /** Non-zero if some port is ready for use. If none is, covey_last_error() says why. */
 COVEY_API int covey_rdma_available(void);

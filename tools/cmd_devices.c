@@ -59,8 +59,7 @@ int cmd_devices(int argc, char **argv)
 
     static covey_rdma_device devices[MOST_PORTS];
     size_t count = 0;
-    bool ready =
-        covey_rdma_devices(devices, MOST_PORTS, &count) == COVEY_OK && covey_rdma_available();
+    bool ready = covey_devices(devices, MOST_PORTS, &count) == COVEY_OK && covey_rdma_available();
     const char *problem = ready ? NULL : covey_last_error();
     count = count < MOST_PORTS ? count : MOST_PORTS;
     if (json)

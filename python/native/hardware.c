@@ -33,7 +33,7 @@ static PyObject *rdma_devices(PyObject *module, PyObject *unused)
     covey_rdma_device ports[MOST_PORTS];
     size_t count;
     covey_status status;
-    WITHOUT_GIL(status = covey_rdma_devices(ports, MOST_PORTS, &count));
+    WITHOUT_GIL(status = covey_devices(ports, MOST_PORTS, &count));
     PyObject *rows = status == COVEY_OK ? PyList_New(0) : outcome(status);
     for (size_t i = 0; rows && i < Py_MIN(count, MOST_PORTS); i++) {
         const covey_rdma_device *port = &ports[i];

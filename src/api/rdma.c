@@ -4,10 +4,10 @@
 
 #define MOST_PORTS_ASKED 64
 
-covey_status covey_rdma_devices(covey_rdma_device *devices, size_t capacity, size_t *count)
+covey_status covey_devices(covey_rdma_device *devices, size_t capacity, size_t *count)
 {
     if (!count || (!devices && capacity > 0))
-        return cv_bad_argument("covey_rdma_devices: %s is NULL", count ? "devices" : "count");
+        return cv_bad_argument("covey_devices: %s is NULL", count ? "devices" : "count");
     return cv_rdma_survey(devices, capacity, count, cv_last_error());
 }
 
@@ -15,7 +15,7 @@ int covey_rdma_available(void)
 {
     covey_rdma_device devices[MOST_PORTS_ASKED];
     size_t count;
-    if (covey_rdma_devices(devices, MOST_PORTS_ASKED, &count) != COVEY_OK)
+    if (covey_devices(devices, MOST_PORTS_ASKED, &count) != COVEY_OK)
         return 0;
     for (size_t i = 0; i < cv_min(count, MOST_PORTS_ASKED); i++) {
         if (!devices[i].problem[0])

@@ -36,7 +36,7 @@ CV_MUST_USE covey_status cv_custom_create(const cv_link_config *config, const co
                                           cv_link *const carriers[CV_CARRIERS], cv_link **link,
                                           cv_error *error);
 
-/* As covey_rdma_devices. Any thread may call it. */
+/* As covey_devices. Any thread may call it. */
 CV_MUST_USE covey_status cv_rdma_survey(covey_rdma_device *devices, size_t capacity, size_t *count,
                                         cv_error *error);
 
