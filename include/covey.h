@@ -969,6 +969,89 @@ COVEY_API covey_status covey_ca_issue(const char *ca_path, const char *path,
 COVEY_API covey_status covey_certificate_get(const char *path, const char *fact, char *text,
                                              size_t capacity);
 
+/* ---- Looking inside -------------------------------------------------------------------------- */
+
+#define COVEY_COUNTED_LINKS 8
+
+/** Its bytes are those of whole frames, heartbeats included, before any encryption. */
+typedef struct covey_link_counters {
+    char name[16];  /**< As from covey_link_name; "" for the entries after the last. */
+    uint64_t peers; /**< To which it has a connection now. */
+    uint64_t sent_bytes, received_bytes;
+    uint64_t reserved[3];
+} covey_link_counters;
+
+/** One rank's totals in its job. All but `failures` count operations that have succeeded. */
+typedef struct covey_counters {
+    uint64_t collectives, collective_bytes; /**< The larger of each one's two buffers. */
+    uint64_t sends, sent_bytes;
+    uint64_t receives, received_bytes;
+    uint64_t remote_calls, remote_call_bytes; /**< Calls, puts and gets that this rank made. */
+    uint64_t failures;
+    uint64_t reserved[15]; /**< Zero. Room for later fields. */
+    covey_link_counters links[COVEY_COUNTED_LINKS];
+} covey_counters;
+
+/** Over all the job's communicators. It sends nothing, and waits for nobody. */
+COVEY_API covey_status covey_read_counters(covey_comm *comm, covey_counters *counters);
+
+typedef enum covey_rank_state {
+    COVEY_RANK_RUNNING = 0, /**< It is in its own code. */
+    COVEY_RANK_WAITING = 1, /**< One of its threads is waiting in Covey. */
+    COVEY_RANK_SILENT = 2,  /**< It is a member, but has not answered. */
+    COVEY_RANK_LEFT = 3,
+    COVEY_RANK_LOST = 4
+} covey_rank_state;
+
+/**
+ * The library owns it, and may add fields at its end. Ranks are numbered as in the latest world,
+ * with COVEY_NO_PEER for none. Texts are UTF-8 without control characters, and "" for none.
+ */
+typedef struct covey_rank_report {
+    uint64_t member;
+    int rank;
+    covey_rank_state state;
+    const char *host;
+    uint32_t pid;
+    int port;            /**< At which it can be asked; 0 if it has none. */
+    const char *problem; /**< What broke its world, or why it is taken for gone. */
+
+    /* The rest is known only of a rank that has answered. */
+    const covey_counters *counters; /**< NULL if it has not. */
+    const char *collective;         /**< The one that it is in, or else its last. */
+    uint64_t sequence;              /**< The number of that one on its communicator. */
+    int in_collective;
+    uint32_t pending; /**< How many operations are. */
+    const char *call; /**< Of those, the one that others are likeliest to depend on. */
+    double waited;    /**< The seconds for which that one has made no progress. */
+    int waits_for;    /**< The rank that it needs, once that has been so for 0.1 s. */
+    int held_up_by;   /**< Where that chain of waits ends; if in a circle, its lowest rank. */
+    int deadlocked;   /**< Non-zero if it is in such a circle. */
+} covey_rank_report;
+
+/** The library may add fields at its end. */
+typedef struct covey_inspection {
+    const char *job;
+    uint64_t epoch; /**< How many times the job's membership has changed. */
+    uint64_t asked; /**< The member that listed the ranks. */
+    size_t count;
+    const covey_rank_report *const *ranks; /**< In order. */
+} covey_inspection;
+
+/**
+ * Asks a running job about all its ranks, without joining it. `address` is the host:port of any
+ * member, or a list of them. Of `options`, which may be NULL, it needs only the key or certificate.
+ * It returns when every rank has answered, or else after `seconds`, at most 60.
+ */
+COVEY_API covey_status covey_inspect(const covey_options *options, const char *address,
+                                     double seconds, covey_inspection **inspection);
+
+/** NULL is a no-op. */
+COVEY_API void covey_inspection_destroy(covey_inspection *inspection);
+
+/** The instructions with which this machine reduces, such as "avx2", "neon" or "scalar". */
+COVEY_API const char *covey_instruction_set(void);
+
 #ifdef __cplusplus
 }
 #endif

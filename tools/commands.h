@@ -5,6 +5,8 @@
 int cmd_run(int argc, char **argv);
 int cmd_bench(int argc, char **argv);
 int cmd_seed(int argc, char **argv);
+int cmd_status(int argc, char **argv);
+int cmd_doctor(int argc, char **argv);
 int cmd_devices(int argc, char **argv);
 int cmd_key(int argc, char **argv);
 int cmd_ca(int argc, char **argv);

@@ -18,6 +18,8 @@ static const command commands[] = {
     {"run", cmd_run, "Start the ranks of a job, here or over ssh"},
     {"bench", cmd_bench, "Time and check an operation over a sweep of sizes"},
     {"seed", cmd_seed, "Introduce the processes of a job to each other"},
+    {"status", cmd_status, "Show what each rank of a running job is doing"},
+    {"doctor", cmd_doctor, "Check this host, and under a launcher every pair of ranks"},
     {"devices", cmd_devices, "List the RDMA ports, and what keeps any from use"},
     {"key", cmd_key, "Make, show or import the key that ranks share"},
     {"ca", cmd_ca, "Make a CA and its members' certificates, in place of a key"},

@@ -33,6 +33,15 @@ from ._errors import (
 )
 from ._hardware import RdmaDevice, rdma_available, rdma_devices, set_stream
 from ._init import Seed, init, init_local
+from ._inspection import (
+    Counters,
+    Inspection,
+    LinkCounters,
+    RankReport,
+    RankState,
+    inspect,
+    instruction_set,
+)
 from ._job import Call, Change
 from ._keys import (
     certificate_fact,
@@ -76,12 +85,15 @@ __all__ = [
     "Comm",
     "Compressor",
     "ConfigError",
+    "Counters",
     "DType",
     "Envelope",
     "Error",
     "EvictedError",
     "Health",
+    "Inspection",
     "Left",
+    "LinkCounters",
     "Memory",
     "Message",
     "MismatchError",
@@ -89,6 +101,8 @@ __all__ = [
     "Op",
     "PeerLostError",
     "Priority",
+    "RankReport",
+    "RankState",
     "RdmaDevice",
     "Remote",
     "RemoteError",
@@ -106,6 +120,8 @@ __all__ = [
     "generate_key",
     "init",
     "init_local",
+    "inspect",
+    "instruction_set",
     "issue_certificate",
     "key_path",
     "mpi_library",

@@ -10,6 +10,7 @@ from ._collectives import Collectives
 from ._core import Envelope, Memory, Message
 from ._groups import Groups
 from ._hardware import Hardware
+from ._inspection import Counters, counters_of
 from ._job import Handler
 from ._membership import Membership
 from ._messages import Messages
@@ -100,6 +101,10 @@ class Comm(
     def link_name(self, peer: int) -> str:
         """The link that carries large transfers to `peer`, such as "shm" or "tcp"."""
         return self._handle.link_name(self._checked(peer))
+
+    def counters(self) -> Counters:
+        """This rank's totals, over all the job's communicators."""
+        return counters_of(_core.read_counters(self._handle))
 
     def set_late_timeout(self, seconds: float) -> None:
         """Sets how long this rank's later calls wait for a live rank. 0 means no limit."""

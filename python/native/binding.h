@@ -48,6 +48,7 @@ bool add_messages(PyObject *module);
 bool add_membership(PyObject *module);
 bool add_remote(PyObject *module);
 bool add_hardware(PyObject *module);
+bool add_inspection(PyObject *module);
 
 /* NULL on failure. The type lives as long as the process. */
 PyTypeObject *add_type(PyObject *module, PyType_Spec *spec);

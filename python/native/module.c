@@ -154,7 +154,7 @@ PyMODINIT_FUNC PyInit__core(void)
         add_memory(module) && add_operations(module) && add_options(module) && add_keys(module) &&
         add_handles(module) && add_collectives(module) && add_training(module) &&
         add_messages(module) && add_membership(module) && add_remote(module) &&
-        add_hardware(module))
+        add_hardware(module) && add_inspection(module))
         return module;
     Py_XDECREF(module);
     return NULL;

@@ -7,6 +7,7 @@
 #include "api/network_rdma.h"
 #include "api/placing.h"
 #include "api/side_channel.h"
+#include "api/trace.h"
 #include "coll/select.h"
 #include "device/device.h"
 #include "os/clock.h"
@@ -51,6 +52,7 @@ static covey_status get_ready(cv_runtime *runtime, cv_network *network, cv_job_c
     const covey_options *options = &runtime->options;
     cv_forced forced[CV_COLLECTIVE_KINDS];
     CV_TRY(cv_select_parse(options->settings.algorithm, forced, error));
+    CV_TRY(cv_trace_check(&options->settings, error));
     CV_TRY(cv_host_describe(&job->host, error));
     CV_TRY(cv_random(&job->nonce, sizeof job->nonce, error));
     CV_TRY(cv_network_plan_rdma(&runtime->options.settings, error));
@@ -82,6 +84,7 @@ static covey_status start_job(cv_runtime *runtime, cv_error *error)
                             .has_seed = uses_seed(options) &&
                                         (options->settings.size > 1 || runtime->founder.wants_rank),
                             .has_exited = cv_host_process_exited,
+                            .caller_waits = &runtime->driver.driving,
                             .on_change = cv_changes_note,
                             .on_view = fit_to_view,
                             .key_origin = runtime->key.origin,
@@ -121,6 +124,10 @@ static covey_status form(cv_runtime *runtime, cv_error *error)
         return error->status;
     }
     fit_to_view(&runtime->job);
+    const cv_engine *engine = &runtime->job.engine;
+    if (engine->self.port != 0)
+        cv_info(engine->log, "covey status can ask this rank at %s:%d", engine->self.host.name,
+                engine->self.port);
     return COVEY_OK;
 }
 
@@ -129,6 +136,7 @@ static void stop_job(cv_runtime *runtime)
     cv_driver_stop(&runtime->driver);
     cv_job_destroy(&runtime->job);
     cv_message_pool_close(runtime->message_pool);
+    cv_trace_stop(runtime->trace);
 }
 
 static void release_system(cv_runtime *runtime)
@@ -189,6 +197,7 @@ static covey_status try_to_open(const covey_options *options, cv_founder *founde
         cv_runtime_release(runtime);
         return status;
     }
+    runtime->trace = cv_trace_start(&runtime->job, &runtime->driver);
     *opened = runtime;
     return COVEY_OK;
 }

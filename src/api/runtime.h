@@ -29,6 +29,7 @@ typedef struct cv_runtime {
     cv_listener listener;
     cv_server server;
     cv_message_pool *message_pool; /* NULL until it is needed */
+    struct cv_trace *trace;        /* NULL unless it is set */
 
     cv_job job;
     cv_founder founder;

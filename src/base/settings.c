@@ -130,6 +130,9 @@ static const setting table[CV_SETTINGS] = {
     ROW(NCCL, nccl, KIND(BOOLEAN, "boolean"), DEFAULT("off"),
         MEANING("Large collectives on devices use NCCL within each host, where every rank can. "
                 "It must be the same on all ranks. The key does not guard NCCL's own sockets.")),
+    ROW(TRACE, trace, KIND(PATH, "path"), DEFAULT_IN_WORDS("none"),
+        MEANING("A folder for a trace of every operation, which Perfetto opens. Set it on every "
+                "rank.")),
     ROW(LOG, log, KIND(LOG_LEVEL, "level"), DEFAULT("warn"),
         MEANING("How much to log: off, error, warn, info or debug.")),
 };

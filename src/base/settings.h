@@ -68,6 +68,7 @@ typedef enum cv_setting_id {
     CV_SETTING_ALGORITHM,
     CV_SETTING_SEGMENT,
     CV_SETTING_NCCL,
+    CV_SETTING_TRACE,
     CV_SETTING_LOG,
     CV_SETTINGS
 } cv_setting_id;
@@ -145,6 +146,7 @@ typedef struct cv_settings {
     char algorithm[CV_ALGORITHM_CAPACITY]; /* interpreted by coll/ */
     size_t segment;
     bool nccl;
+    char trace[CV_PATH_CAPACITY];
     covey_log_level log;
 
     cv_origin origin[CV_SETTINGS];

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "coll/device_call.h"
+#include "engine/history.h"
 
 #define FIRST_WARNING (30 * CV_SECOND)
 
@@ -18,6 +19,16 @@ struct cv_runner {
     cv_pipeline pipeline;
 };
 
+static inline int describe(const cv_request *request, cv_operation *operation)
+{
+    const cv_collective *call = CV_CONTAINER(request, cv_collective, request);
+    const cv_group *group = request->group;
+    operation->group = group->title;
+    cv_operation_set_collective(operation, &call->signature);
+    bool awaits = call->runner->running == call && group->awaited >= 0;
+    return awaits ? cv_group_world_rank(group, group->awaited) : COVEY_NO_PEER;
+}
+
 static void end(cv_collective *call)
 {
     cv_runner *runner = call->runner;
@@ -28,6 +39,10 @@ static void end(cv_collective *call)
         cv_list_remove(&runner->task.node);
     if (call->data)
         free(call->data);
+    cv_journal *journal = &call->request.engine->journal;
+    describe(&call->request, cv_journal_next(journal));
+    cv_history_close(&call->request, &journal->collectives,
+                     cv_max(call->send.bytes, call->recv.bytes));
     cv_request_end(&call->request);
     if (call->signature.refused)
         free(call);
@@ -242,7 +257,8 @@ static void on_cancel(cv_request *request, const cv_error *why)
 
 void cv_collective_start(cv_collective *call, cv_runner *runner)
 {
-    static const cv_request_ops ops = {.tick = on_tick, .abort = on_abort, .cancel = on_cancel};
+    static const cv_request_ops ops = {
+        .tick = on_tick, .abort = on_abort, .cancel = on_cancel, .describe = describe};
     cv_group *group = runner->group;
     cv_request_start(&call->request, group->engine, &ops, group->late_timeout);
     call->request.group = group;
@@ -250,6 +266,7 @@ void cv_collective_start(cv_collective *call, cv_runner *runner)
     call->signature.sequence = ++runner->sequence;
     cv_list_append(&runner->queue, &call->node);
     cv_task_list(group->engine, &runner->task);
+    cv_history_open(&call->request);
 }
 
 void cv_collective_forfeit(cv_runner *runner, const cv_error *why)

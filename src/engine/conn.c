@@ -111,8 +111,10 @@ void cv_conns_tick(cv_engine *engine)
 
 size_t cv_conn_write(cv_conn *conn, const struct iovec *pieces, int count, size_t total)
 {
-    const cv_link_ops *ops = conn->pipe->link->ops;
+    const cv_link *link = conn->pipe->link;
+    const cv_link_ops *ops = link->ops;
     size_t taken = ops->write(conn->pipe, pieces, count);
+    conn->engine->journal.links[link->kind].sent += taken;
     conn->blocked = taken < total;
     if (ops->flush)
         conn->engine->links_to_flush = true;
@@ -273,6 +275,7 @@ static void on_received(cv_pipe *pipe, const void *start, size_t length)
 {
     cv_conn *conn = pipe->user;
     conn->engine->strides += pipe->lane != CV_LANE_CONTROL;
+    conn->engine->journal.links[pipe->link->kind].received += length;
     conn->heard = true;
     for (const uint8_t *bytes = start; length > 0 && conn->pipe;) {
         size_t taken = conn->received < CV_FRAME_HEADER ? take_header(conn, bytes, length)

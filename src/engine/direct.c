@@ -31,8 +31,10 @@ static void on_put_ended(cv_put *put, bool arrived)
     cv_flow *flow = &send->peer->flows[CV_LANE_BULK];
     send->direct = false;
     send->peer->engine->strides++;
-    if (arrived)
+    if (arrived) {
+        send->peer->engine->journal.links[CV_LINK_RDMA].sent += put->end - send->moved;
         send->moved = put->end;
+    }
     if (arrived && send->moved < send->wanted) {
         cv_frame placed = {.type = CV_FRAME_DATA, .tag = send->id, .offset = send->moved};
         cv_flow_send(flow, &placed, NULL);
@@ -85,6 +87,7 @@ bool cv_direct_on_placed(cv_transfer *receive, const cv_frame *frame)
         frame->offset - receive->put.end > receive->wanted - receive->moved)
         return false;
     receive->moved += frame->offset - receive->put.end;
+    receive->peer->engine->journal.links[CV_LINK_RDMA].received += frame->offset - receive->put.end;
     receive->put.end = frame->offset;
     receive->direct = frame->offset < receive->wanted;
     return true;

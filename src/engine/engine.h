@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/pool.h"
 #include "engine/card.h"
+#include "engine/journal.h"
 #include "link/link.h"
 #include "reduce/reduce.h"
 
@@ -140,6 +141,8 @@ struct cv_engine {
     bool left;      /* the goodbyes are over, so it must meet nobody who would expect one */
     bool starved;   /* memory ran out; the next tick makes that fatal */
     cv_error fatal; /* why this rank can do nothing more, or COVEY_OK */
+
+    cv_journal journal;
 };
 
 /* Takes the links over, and destroys them in the end. The rest must outlive the engine. */

@@ -33,6 +33,14 @@ typedef enum cv_frame_type {
     CV_FRAME_TELL = 21,   /* its answer */
     CV_FRAME_PLACED = 22, /* to rank 0: this guest has the last result */
 
+    /* And these, of looking inside: member/survey.h and member/timeline.h. */
+    CV_FRAME_INSPECT = 13,  /* from an inspector */
+    CV_FRAME_CENSUS = 14,   /* to it: the ranks */
+    CV_FRAME_SURVEY = 15,   /* number `tag` of the member `group` */
+    CV_FRAME_PROFILES = 16, /* answers to that */
+    CV_FRAME_ASK_TIME = 17, /* `tag` is the sender's clock */
+    CV_FRAME_TIME = 18,     /* the same `tag`; the line's time in `offset`, and offset in `group` */
+
     /* These belong to a flow, which delivers each exactly once and in order. */
     CV_FRAME_EAGER = 32,    /* a whole message */
     CV_FRAME_ANNOUNCE = 33, /* a message of `offset` bytes waits; this frame's serial is its id */

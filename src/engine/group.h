@@ -80,6 +80,7 @@ struct cv_group {
     uint64_t broken_from;
     bool break_is_news;
     bool aborted;   /* then nothing may start on it */
+    bool recounted; /* what led up to a failure on it has been logged */
     int departures; /* ranks that are not CV_PRESENT */
     cv_error cause;
     cv_error abort_cause;

@@ -4,12 +4,45 @@
 #include <stdio.h>
 
 #include "engine/board.h"
+#include "engine/history.h"
 
 /* A longer message keeps its peer busy for longer than a switch to another rank takes. */
 #define QUICKLY_COPIED (4 * CV_KIB)
 
+static inline int describe(const cv_request *request, cv_operation *operation)
+{
+    const cv_message *message = CV_CONTAINER(request, cv_message, request);
+    const cv_transfer *transfer = &message->transfer;
+    *operation =
+        (cv_operation){.group = request->group->title,
+                       .number = transfer->tag,
+                       .amount = transfer->buffer.bytes,
+                       .peer = transfer->peer ? transfer->peer->card->rank : COVEY_ANY_PEER,
+                       .kind = (uint8_t)(CV_DID_SEND + message->kind)};
+    return transfer->peer && transfer->state != CV_TRANSFER_MOVING ? operation->peer
+                                                                   : COVEY_NO_PEER;
+}
+
+/* A glance is left out, or a loop that polls would wipe the journal. */
+static inline void write_down(const cv_message *message)
+{
+    const cv_request *request = &message->request;
+    cv_journal *journal = &request->engine->journal;
+    if (message->kind == CV_MESSAGE_GLANCE || message->rank == COVEY_NO_PEER)
+        return;
+    cv_operation *operation = cv_journal_next(journal);
+    describe(request, operation);
+    if (request->error.status == COVEY_OK)
+        operation->amount = message->transfer.length;
+    cv_total *total = message->kind == CV_MESSAGE_SEND      ? &journal->sends
+                      : message->kind == CV_MESSAGE_RECEIVE ? &journal->receives
+                                                            : NULL;
+    cv_history_close(request, total, operation->amount);
+}
+
 static void end(cv_message *message)
 {
+    write_down(message);
     if (message->request.engine->latest_message == message)
         message->request.engine->latest_message = NULL;
     if (message->hooks)
@@ -238,9 +271,11 @@ CV_APART static void fail_for_memory(cv_message *message)
 
 void cv_message_start(cv_message *message, cv_group *group, const cv_errand *errand)
 {
-    static const cv_request_ops ops = {.tick = on_tick, .abort = on_abort, .cancel = on_cancel};
+    static const cv_request_ops ops = {
+        .tick = on_tick, .abort = on_abort, .cancel = on_cancel, .describe = describe};
     int rank = errand->rank;
     cv_request_start(&message->request, group->engine, &ops, group->late_timeout);
+    cv_history_open(&message->request);
     group->engine->latest_message = message;
     message->request.group = group;
     message->kind = errand->kind;

@@ -7,6 +7,7 @@
 
 typedef struct cv_message cv_message;
 
+/* In the order of cv_operation_kind. */
 typedef enum cv_message_kind {
     CV_MESSAGE_SEND,
     CV_MESSAGE_RECEIVE,

@@ -106,6 +106,16 @@ static inline bool cv_peer_given_up(const cv_peer *peer)
     return peer->state != CV_PEER_PRESENT || peer->cut_off;
 }
 
+/* One on which a frame can be offered without dialling. NULL if there is none, or no `peer`. */
+static inline cv_flow *cv_peer_open_flow(cv_peer *peer)
+{
+    if (!peer || peer->state != CV_PEER_PRESENT || peer->bidden_farewell)
+        return NULL;
+    cv_flow *flow =
+        &peer->flows[peer->flows[CV_LANE_CONTROL].conn ? CV_LANE_CONTROL : CV_LANE_URGENT];
+    return flow->conn ? flow : NULL;
+}
+
 static inline bool cv_peer_is_self(const cv_peer *peer)
 {
     return peer->card->member.index == peer->engine->self.member.index;

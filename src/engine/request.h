@@ -17,6 +17,10 @@ typedef struct cv_request_ops {
 
     /* Optional: a caller no longer wants it. It may still run to its end. Without this, `abort`. */
     void (*cancel)(cv_request *request, const cv_error *why);
+
+    /* For the kinds that the journal keeps: fills in `operation` as for a success, and returns
+     * the rank in the world that it is waiting for, or COVEY_NO_PEER. */
+    int (*describe)(const cv_request *request, cv_operation *operation);
 } cv_request_ops;
 
 struct cv_request {
@@ -33,6 +37,7 @@ struct cv_request {
     int priority;          /* higher ones get the bulk lane first */
     cv_time limit;         /* how long it may wait without progress; 0: for ever */
     cv_time waiting_since; /* 0 until a tick has found it waiting */
+    cv_time began;         /* on the tracer's clock, if there is one */
     cv_error error;        /* only `status` is set on success */
 };
 

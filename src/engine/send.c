@@ -83,8 +83,17 @@ bool cv_send_at_once(cv_group *group, int rank, uint64_t tag, const void *data, 
     send.signature = NULL;
     send.tag = tag;
     send.buffer = cv_buffer_plain(data, bytes);
-    return send.peer && !cv_peer_given_up(send.peer) && !group->aborted && group->departures == 0 &&
-           !must_wait(&send) && goes_eagerly(&send) && emit(&send, true) != 0;
+    cv_journal *journal = &group->engine->journal;
+    if (!send.peer || cv_peer_given_up(send.peer) || group->aborted || group->departures > 0 ||
+        journal->tracer || must_wait(&send) || !goes_eagerly(&send) || emit(&send, true) == 0)
+        return false;
+    *cv_journal_next(journal) = (cv_operation){.group = group->title,
+                                               .number = tag,
+                                               .amount = bytes,
+                                               .peer = send.peer->card->rank,
+                                               .kind = CV_DID_SEND};
+    cv_total_add(&journal->sends, bytes);
+    return true;
 }
 
 void cv_send_start(cv_transfer *send)

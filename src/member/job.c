@@ -21,6 +21,8 @@ static void on_tick(cv_engine *engine)
     cv_meetings_tick(job);
     cv_proposer_tick(job);
     cv_door_tick(job);
+    cv_surveys_tick(job);
+    cv_timeline_tick(job);
     cv_liveness_tick(job);
     if (engine->fatal.status == COVEY_ERR_EVICTED && !job->told_of_end) {
         job->told_of_end = true;
@@ -32,6 +34,8 @@ static void on_guest(cv_engine *engine, cv_conn *conn, const cv_arrival *first)
 {
     if (first->frame.type == CV_FRAME_KNOCK)
         cv_door_on_knock(cv_job_of(engine), conn, first);
+    else if (first->frame.type == CV_FRAME_INSPECT)
+        cv_survey_on_inspect(cv_job_of(engine), conn, first);
     else
         cv_formation_on_guest(engine, conn, first);
 }
@@ -90,6 +94,8 @@ void cv_job_start(cv_job *job, const cv_job_config *config)
     cv_list_init(&job->mappings);
     cv_list_init(&job->meetings);
     cv_list_init(&job->door.visitors);
+    cv_surveys_init(&job->surveys);
+    job->caller_waits = config->caller_waits;
     job->council.rival = CV_NO_INDEX;
     job->has_exited = config->has_exited;
     job->on_change = config->on_change;
@@ -105,6 +111,7 @@ void cv_job_destroy(cv_job *job)
     cv_requests_abort(&job->engine, &why);
     cv_joiner_stop(job);
     cv_door_close(job);
+    cv_surveys_destroy(&job->surveys);
     cv_formation_destroy(&job->formation);
     job->engine.leaving = true;
     CV_LIST_EACH (node, &job->engine.peers)

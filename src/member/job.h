@@ -9,6 +9,8 @@
 #include "engine/request.h"
 #include "member/council.h"
 #include "member/formation.h"
+#include "member/survey.h"
+#include "member/timeline.h"
 
 /* All that a job takes from the outside world. What it points to outlives the job. */
 struct cv_job_config {
@@ -22,6 +24,9 @@ struct cv_job_config {
 
     /* Optional: whether the process with that id on this host has exited. */
     bool (*has_exited)(uint32_t pid);
+
+    /* Optional: true while a thread of the program waits for a request. */
+    const bool *caller_waits;
 
     /* Optional: told of each change, with the id of the world that a new one replaces; and that the
      * view is new. Neither may call the job. */
@@ -87,6 +92,10 @@ struct cv_job {
     bool (*has_exited)(uint32_t pid);
     void (*on_change)(cv_job *job, const covey_change *change, uint64_t group);
     void (*on_view)(cv_job *job);
+
+    const bool *caller_waits;
+    cv_surveys surveys;
+    cv_timeline timeline;
 
     cv_list musters, mappings; /* of the communicators that are being derived */
 

@@ -177,6 +177,18 @@ bool cv_liveness_on_notice(cv_engine *engine, cv_peer *peer, const cv_arrival *n
         return cv_news_on_closed(job, peer, notice);
     case CV_FRAME_OFFER:
         return cv_muster_on_offer(job, peer, notice);
+    case CV_FRAME_SURVEY:
+        cv_survey_on_survey(job, peer, &notice->frame);
+        return true;
+    case CV_FRAME_PROFILES:
+        cv_survey_on_profiles(job, notice);
+        return true;
+    case CV_FRAME_ASK_TIME:
+        cv_timeline_on_ask(job, peer, &notice->frame);
+        return true;
+    case CV_FRAME_TIME:
+        cv_timeline_on_time(job, peer, &notice->frame);
+        return true;
     default:
         return false;
     }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "engine/history.h"
 #include "member/chair.h"
 #include "member/muster.h"
 #include "member/news.h"
@@ -114,6 +115,24 @@ static covey_status enrol(cv_meeting *meeting, const cv_attendance *call, cv_err
     return COVEY_OK;
 }
 
+static int describe(const cv_request *request, cv_operation *operation)
+{
+    const cv_attendance *call = CV_CONTAINER(request, cv_attendance, request);
+    const cv_meeting *meeting = call->meeting;
+    const cv_engine *engine = request->engine;
+    cv_operation_kind kind = call->agenda == CV_AGENDA_AGREE    ? CV_DID_AGREE
+                             : call->agenda == CV_AGENDA_RESIZE ? CV_DID_RESIZE
+                                                                : CV_DID_RECOVER;
+    *operation =
+        (cv_operation){.group = meeting ? meeting->group->title : 0, .kind = (uint8_t)kind};
+    if (!meeting)
+        return COVEY_NO_PEER;
+    uint32_t awaited = meeting->missing != CV_NO_INDEX ? meeting->missing : meeting->chair;
+    return awaited < engine->size && awaited != engine->self.member.index
+               ? engine->roster[awaited].rank
+               : COVEY_NO_PEER;
+}
+
 static void end(cv_attendance *call, const cv_error *why)
 {
     if (why && why->status == COVEY_LEFT)
@@ -126,6 +145,8 @@ static void end(cv_attendance *call, const cv_error *why)
             cv_group_entitle(call->meeting->group, &call->request.error);
         call->meeting->call = NULL;
     }
+    describe(&call->request, cv_journal_next(&call->request.engine->journal));
+    cv_history_close(&call->request, NULL, 0);
     cv_request_end(&call->request);
 }
 
@@ -246,8 +267,9 @@ static void revoke(cv_group *group, const char *name)
 
 void cv_meeting_attend(cv_attendance *call, cv_group *group)
 {
-    static const cv_request_ops ops = {.tick = on_tick, .abort = on_abort};
+    static const cv_request_ops ops = {.tick = on_tick, .abort = on_abort, .describe = describe};
     cv_request_start(&call->request, group->engine, &ops, group->late_timeout);
+    cv_history_open(&call->request);
     call->successor = call->scaffold = NULL;
     call->meeting = NULL;
     cv_meeting *meeting = cv_meeting_of(group);

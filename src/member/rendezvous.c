@@ -10,6 +10,8 @@ static cv_rendezvous *rendezvous_of(cv_engine *engine)
 static covey_status check_guest(const cv_engine *engine, const cv_arrival *first, cv_error *why)
 {
     cv_join join;
+    if (first->frame.type == CV_FRAME_INSPECT)
+        return cv_fail(why, COVEY_ERR_CONFIG, "a stand-alone seed listens there, and is no member");
     if (first->frame.type != CV_FRAME_JOIN) {
         return cv_fail(why, COVEY_ERR_CONFIG,
                        "a stand-alone seed listens there: name it in the setting seed, and leave "

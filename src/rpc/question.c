@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "engine/history.h"
+
 /* How far a failed question is known to have got. */
 typedef enum effect {
     NO_EFFECT,
@@ -67,8 +69,27 @@ static void settle(cv_question *question, const cv_error *cause, effect known)
     cv_partner_wake(question->partner);
 }
 
+static int identify(const cv_request *request, cv_operation *operation)
+{
+    const cv_question *question = CV_CONTAINER(request, cv_question, request);
+    const cv_query *query = &question->query;
+    cv_operation_kind kind = query->kind == CV_RPC_CALL  ? CV_DID_CALL
+                             : query->kind == CV_RPC_PUT ? CV_DID_PUT
+                                                         : CV_DID_GET;
+    *operation = (cv_operation){.group = query->group->title,
+                                .number = query->target,
+                                .amount = kind == CV_DID_GET ? query->in.bytes : query->out.bytes,
+                                .peer = cv_partner_rank(question->partner),
+                                .kind = (uint8_t)kind};
+    return operation->peer;
+}
+
 static void end(cv_question *question)
 {
+    cv_journal *journal = &question->request.engine->journal;
+    cv_operation *operation = cv_journal_next(journal);
+    identify(&question->request, operation);
+    cv_history_close(&question->request, &journal->calls, operation->amount);
     cv_send_cancel(&question->aim_send);
     cv_send_cancel(&question->send);
     cv_receive_cancel(&question->receive);
@@ -252,13 +273,15 @@ static covey_status find_partner(cv_question *question, cv_rpc *rpc, cv_error *e
 
 void cv_question_ask(cv_question *question, cv_rpc *rpc, const cv_query *query)
 {
-    static const cv_request_ops ops = {.tick = on_tick, .abort = on_abort};
+    static const cv_request_ops ops = {.tick = on_tick, .abort = on_abort, .describe = identify};
     bool calling = query->kind == CV_RPC_CALL;
     *question = (cv_question){.query = *query};
     cv_request_start(&question->request, rpc->engine, &ops, query->limit);
+    cv_history_open(&question->request);
     question->request.group = query->group;
     if (find_partner(question, rpc, &question->request.error) != COVEY_OK) {
         cv_query_blame(query, &question->request.error);
+        rpc->engine->journal.failures++;
         cv_request_end(&question->request);
         return;
     }

@@ -10,6 +10,9 @@
 
 #define WIRE_RANKS 4
 
+/* After the ranks' links comes one for an inspector. */
+#define WIRE_INSPECTOR WIRE_RANKS
+
 /* Rank r listens on this port plus r. */
 #define WIRE_PORT 7000
 
@@ -26,7 +29,7 @@ typedef struct wire_link {
 } wire_link;
 
 struct fake_wire {
-    wire_link links[WIRE_RANKS];
+    wire_link links[WIRE_RANKS + 1];
     cv_list ends; /* kept until the wire is freed */
     bool is_star; /* only rank 0 has a path to the others */
     wire_meddler meddler;

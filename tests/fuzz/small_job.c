@@ -1,8 +1,11 @@
 #include "fuzz/small_job.h"
 
+#include "base/span.h"
 #include "coll/runner.h"
 #include "engine/message.h"
 #include "fuzz/fuzz.h"
+#include "member/findings.h"
+#include "member/inspector.h"
 #include "member/meeting.h"
 #include "member/news.h"
 #include "rpc/callee.h"
@@ -45,6 +48,7 @@ typedef struct rank {
 typedef struct small_job {
     fake_wire *wire;
     rank *ranks[WIRE_RANKS];
+    cv_inspector *inspector; /* NULL but in its step */
     cv_time now;
     bool assigned, went_well;
 } small_job;
@@ -159,6 +163,12 @@ static void turn(small_job *job)
         bool moved = cv_engine_set_time(engine, job->now);
         moved |= cv_engine_poll(engine);
         moved |= answer_calls(self);
+        due = cv_min(due, moved ? 0 : cv_engine_prepare_sleep(engine));
+    }
+    if (job->inspector) {
+        cv_engine *engine = &job->inspector->engine;
+        bool moved = cv_engine_set_time(engine, job->now);
+        moved |= cv_engine_poll(engine);
         due = cv_min(due, moved ? 0 : cv_engine_prepare_sleep(engine));
     }
     job->now = cv_max(job->now + CV_MICROSECOND, due);
@@ -302,6 +312,75 @@ static void rest(small_job *job)
         turn(job);
 }
 
+static cv_time readings; /* of the clock below, in this run */
+
+static cv_time read_clock(void)
+{
+    return CV_SECOND + ++readings * CV_MICROSECOND;
+}
+
+static void start_timelines(small_job *job)
+{
+    readings = 0;
+    EACH_RANK (self, job)
+        cv_timeline_start(&self->job, read_clock);
+}
+
+static void check_report(const covey_rank_report *report)
+{
+    const char *texts[] = {report->host, report->problem, report->call, report->collective};
+    for (size_t i = 0; i < CV_COUNT_OF(texts); i++)
+        REQUIRE(cv_span_printable(cv_span_of(texts[i])));
+    for (int i = 0; report->counters && i < COVEY_COUNTED_LINKS; i++)
+        REQUIRE(cv_span_printable(cv_span_of(report->counters->links[i].name)));
+}
+
+static void inspect(small_job *job)
+{
+    const rank *first = job->ranks[0];
+    cv_address member = cv_address_loopback(CV_FAMILY_IPV4, WIRE_PORT);
+    cv_job_config config = {.settings = &first->settings,
+                            .log = &first->log,
+                            .links[CV_LINK_TCP] = wire_listen(job->wire, WIRE_INSPECTOR),
+                            .now = job->now,
+                            .seeds = &member,
+                            .seed_count = 1};
+    cv_inspector inspector;
+    cv_inspector_start(job->inspector = &inspector, &config, 50 * CV_MILLISECOND);
+    for (int turns = 0; turns < STEP_TURNS && !inspector.done; turns++)
+        turn(job);
+    job->inspector = NULL;
+
+    covey_inspection *found;
+    cv_error error;
+    if (!fuzz_succeeded(cv_inspector_finish(&inspector, &found, &error), &error)) {
+        job->went_well = false;
+        return;
+    }
+    job->went_well &= found->count == FOUNDERS;
+    REQUIRE(cv_span_printable(cv_span_of(found->job)));
+    for (size_t i = 0; i < found->count; i++) {
+        check_report(found->ranks[i]);
+        job->went_well &= found->ranks[i]->counters != NULL;
+    }
+    cv_findings_destroy(cv_findings_of(found));
+}
+
+/* Each rank waits for the next, so that there is a circle of waits to follow. */
+static void inspect_a_deadlock(small_job *job)
+{
+    EACH_RANK (self, job) {
+        cv_group *world = &self->job.world;
+        self->job.caller_waits = &self->alive;
+        cv_message_receive(&self->receive, world, cv_buffer_plain(self->out, LARGE),
+                           (world->rank + 1) % FOUNDERS, 2, NULL);
+    }
+    rest(job);
+    inspect(job);
+    EACH_RANK (self, job)
+        abort_requests(self);
+}
+
 static void lose_a_rank(small_job *job)
 {
     rank *last = job->ranks[FOUNDERS - 1];
@@ -338,10 +417,12 @@ bool small_job_live(fake_wire *wire, bool assigned)
 {
     small_job job = {.wire = wire, .now = CV_SECOND, .assigned = assigned, .went_well = true};
     form(&job);
+    start_timelines(&job);
     allreduce(&job, LARGE, COVEY_OK);
     pass_around(&job, SMALL);
     pass_around(&job, LARGE);
     ask_around(&job);
+    inspect_a_deadlock(&job);
     meet(&job, CV_AGENDA_AGREE);
     lose_a_rank(&job);
     meet(&job, CV_AGENDA_RECOVER);

@@ -43,6 +43,7 @@ class Header(unittest.TestCase):
             (covey.Op, "covey_op", ""),
             (covey.Health, "covey_health", "HEALTH_"),
             (covey.ChangeKind, "covey_change_kind", "CHANGE_"),
+            (covey.RankState, "covey_rank_state", "RANK_"),
             (covey.Priority, "covey_priority", "PRIORITY_"),
         ):
             expected = {k: v for k, v in constants(enum).items() if "USER_OP" not in k}
