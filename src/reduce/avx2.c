@@ -38,6 +38,22 @@ INLINE block narrow_f16(widened value)
                                    _mm256_cvtps_ph(value.first, _MM_FROUND_TO_NEAREST_INT));
 }
 
+INLINE f32s load_f16(const char *from)
+{
+    return _mm256_cvtph_ps(_mm_loadu_si128((const void *)from));
+}
+
+INLINE void store_f16(char *to, f32s value)
+{
+    _mm_storeu_si128((void *)to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+}
+
+INLINE f32s canonical(f32s value)
+{
+    return _mm256_blendv_ps(value, (f32s)_mm256_set1_epi32(CV_F32_NAN),
+                            _mm256_cmp_ps(value, value, _CMP_UNORD_Q));
+}
+
 const cv_kernels cv_kernels_avx2 = {
     .name = "avx2",
     .supported = cv_x86_has_avx2,

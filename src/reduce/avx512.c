@@ -10,6 +10,7 @@
 
 #define BLOCK_BYTES 64
 #define TARGET __attribute__((target("avx512f,avx512bw,avx512dq,prfchw")))
+#define OWN_TO_BF16
 #include "reduce/vector.h"
 
 INLINE __mmask64 first_lanes(size_t count)
@@ -47,6 +48,35 @@ INLINE block narrow_f16(widened value)
     __m256i first = _mm512_cvtps_ph(value.first, _MM_FROUND_TO_NEAREST_INT);
     __m256i second = _mm512_cvtps_ph(value.second, _MM_FROUND_TO_NEAREST_INT);
     return (block)_mm512_inserti64x4(_mm512_castsi256_si512(first), second, 1);
+}
+
+INLINE f32s load_f16(const char *from)
+{
+    return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)from));
+}
+
+INLINE void store_f16(char *to, f32s value)
+{
+    _mm256_storeu_si256((void *)to, _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+}
+
+/* The table has a digit for each class of value: 0, for the two of NaN, takes the first operand. */
+INLINE f32s canonical(f32s value)
+{
+    return _mm512_fixupimm_ps((f32s)_mm512_set1_epi32(CV_F32_NAN), value,
+                              _mm512_set1_epi32(0x11111100), 0);
+}
+
+/* With masks, it is quicker to round all lanes at once, after they are split into two halves. */
+INLINE block to_bf16(widened value)
+{
+    u32s first = (u32s)canonical(value.first), second = (u32s)canonical(value.second);
+    __m512i kept = (__m512i)(first >> 16 | (second & 0xffff0000));
+    u16s dropped = (u16s)((first & 0xffff) | second << 16);
+    /* An odd lane's tie becomes more than a half. */
+    __mmask32 up = _mm512_cmpgt_epu16_mask((__m512i)(dropped | ((u16s)kept & 1)),
+                                           _mm512_set1_epi16(INT16_MIN));
+    return (block)_mm512_mask_add_epi16(kept, up, kept, _mm512_set1_epi16(1));
 }
 
 static TARGET void copy_ahead(void *out, const void *in, size_t bytes)

@@ -33,6 +33,22 @@ INLINE block narrow_f16(widened value)
     return (block)vcvt_high_f16_f32(first, (float32x4_t)value.second);
 }
 
+INLINE f32s load_f16(const char *from)
+{
+    return (f32s)vcvt_f32_f16((float16x4_t)vld1_u8((const uint8_t *)from));
+}
+
+INLINE void store_f16(char *to, f32s value)
+{
+    vst1_u8((uint8_t *)to, (uint8x8_t)vcvt_f16_f32((float32x4_t)value));
+}
+
+INLINE f32s canonical(f32s value)
+{
+    i32s is_number = (i32s)vceqq_f32((float32x4_t)value, (float32x4_t)value);
+    return (f32s)SELECT(is_number, (i32s)value, CV_F32_NAN);
+}
+
 static bool supported(void)
 {
     return true;

@@ -5,7 +5,8 @@
  *   BLOCK_BYTES   the width of its registers, and
  *   TARGET        the attribute that lets a function use them,
  *
- * and then defines the primitives that are declared below. Any thread.
+ * and then defines the primitives that are declared below; with OWN_TO_BF16, to_bf16 too. Any
+ * thread.
  */
 #ifndef CV_REDUCE_VECTOR_H
 #define CV_REDUCE_VECTOR_H
@@ -47,6 +48,13 @@ SHARED void store_part(char *to, block value, size_t bytes);
 /* Narrowing rounds to nearest even, and may give any NaN for a NaN. */
 INLINE widened widen_f16(block value);
 INLINE block narrow_f16(widened value);
+
+/* The same for half a block in memory, which takes no shuffle. CV_F32_NAN gives CV_F16_NAN. */
+INLINE f32s load_f16(const char *from);
+INLINE void store_f16(char *to, f32s value);
+
+/* Changes every NaN to CV_F32_NAN, and nothing else: processors differ in which NaN they make. */
+INLINE f32s canonical(f32s value);
 
 /* ---- Walking memory -------------------------------------------------------------------------- */
 
@@ -164,11 +172,10 @@ ORDER_KERNELS(f64, 64, CV_F64_INFINITY, CV_F64_NAN)
 
 /* ---- Arithmetic on floats -------------------------------------------------------------------- */
 
-/* Each to_TYPE gives a result's final bits. Processors differ in which NaN they make. */
+/* Each to_TYPE gives a result's final bits. */
 INLINE block to_f32(f32s value)
 {
-    i32s is_nan = value != value; /* NOLINT(misc-redundant-expression) */
-    return (block)SELECT(is_nan, CV_F32_NAN, (i32s)value);
+    return (block)canonical(value);
 }
 
 INLINE block to_f64(f64s value)
@@ -189,6 +196,9 @@ INLINE widened widen_bf16(block value)
     return (widened){(f32s)((u32s)value << 16), (f32s)((u32s)value & 0xffff0000)};
 }
 
+#ifdef OWN_TO_BF16
+INLINE block to_bf16(widened value);
+#else
 /*
  * Rounds to nearest even in the upper 16 bits; x86's own instruction would flush subnormals. A NaN
  * cannot carry: it is the processor's default or an operand, and both have 16 low bits of zero.
@@ -204,6 +214,7 @@ INLINE block to_bf16(widened value)
     i16s bits = (i16s)(round_bf16(value.first) >> 16 | (round_bf16(value.second) & 0xffff0000));
     return (block)SELECT(IS_NAN(bits, 16, CV_BF16_INFINITY), CV_BF16_NAN, bits);
 }
+#endif
 
 /* A float has over twice a half type's precision, so these two may round twice. */
 INLINE widened add(widened x, widened y)
@@ -225,7 +236,7 @@ INLINE f32s multiply_c64(u64s x, u64s y)
     return (f32s)a_a * (f32s)y + (f32s)b_b * (f32s)minus_d_c;
 }
 
-KERNEL(sum_f16, block, to_f16(add(widen_f16(x), widen_f16(y))))
+KERNEL(sum_f16_in_registers, block, to_f16(add(widen_f16(x), widen_f16(y))))
 KERNEL(prod_f16, block, to_f16(multiply(widen_f16(x), widen_f16(y))))
 KERNEL(sum_bf16, block, to_bf16(add(widen_bf16(x), widen_bf16(y))))
 KERNEL(prod_bf16, block, to_bf16(multiply(widen_bf16(x), widen_bf16(y))))
@@ -234,6 +245,24 @@ KERNEL(prod_f32, f32s, to_f32((x * y)))
 KERNEL(sum_f64, f64s, to_f64((x + y)))
 KERNEL(prod_f64, f64s, to_f64((x * y)))
 KERNEL(prod_c64, u64s, to_f32(multiply_c64(x, y)))
+
+/* The most used of those are bound by their conversions, so it pays to spare the shuffles. */
+static TARGET void sum_f16(void *out, const void *a, const void *b, size_t bytes)
+{
+    char *to = out;
+    const char *x = a, *y = b;
+    size_t at = 0;
+    for (; at + BLOCK_BYTES <= bytes; at += BLOCK_BYTES) {
+        size_t half = at + BLOCK_BYTES / 2;
+        fetch_ahead(to, x, y, at, bytes);
+        f32s first = load_f16(x + at) + load_f16(y + at);
+        f32s second = load_f16(x + half) + load_f16(y + half);
+        store_f16(to + at, canonical(first));
+        store_f16(to + half, canonical(second));
+    }
+    if (at < bytes)
+        sum_f16_in_registers(to + at, x + at, y + at, bytes - at);
+}
 
 /* ---- Dividing -------------------------------------------------------------------------------- */
 
