@@ -1,6 +1,13 @@
 # shellcheck shell=bash
 # Part of ./dev: the test command.
 
+# The others use /proc, namespaces or GNU ld.
+PORTABLE_SUITES='base|compress|custom|engine|messages|reduce|training|wire'
+
+portable_targets() {
+    find tests -name 'test_*.c' | sed -nE "s,^tests/($PORTABLE_SUITES)/test_(.*)\.c\$,\1.\2,p"
+}
+
 # The folders of tests/ that hold a test, on one line.
 suites() {
     find tests -mindepth 2 -maxdepth 2 \( -name 'test_*.c' -o -name 'test_*.py' \) |
@@ -49,6 +56,10 @@ command_test() {
         variant=$1
         shift
     fi
+    if [[ $variant == test && $# == 0 && $(uname) != Linux ]]; then
+        labels=$PORTABLE_SUITES
+        say "note: running the suites that do not need Linux: ${labels//|/ }"
+    fi
     # A suite that is named may start another's tests, so then all are built.
     if [[ $# == 0 ]]; then options+=("-DCOVEY_SUITES=${labels:-.*}"); else options+=('-DCOVEY_SUITES=.*'); fi
     [[ $# -le 1 ]] || misuse "test takes one suite"
@@ -70,7 +81,8 @@ command_test() {
     else
         configure_optimised "build/$variant" "${options[@]}"
     fi
-    compile "build/$variant"
+    # shellcheck disable=SC2046 # No target's name has a space.
+    compile "build/$variant" $([[ $labels != "$PORTABLE_SUITES" ]] || portable_targets)
     ctest+=(--test-dir "build/$variant" -j 4 --output-on-failure --no-tests=error)
     if [[ -n $labels ]]; then
         ctest+=(-L "^($labels)\$")

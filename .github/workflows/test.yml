@@ -23,7 +23,7 @@ jobs:
       - run: ./dev test
       - run: ./dev test install
 
-  # Many suites need /proc, namespaces or GNU ld. These are the ones that are meant to work anywhere.
+  # Here ./dev test leaves out the suites that need Linux.
   macos:
     runs-on: macos-15
     timeout-minutes: 45

@@ -6,6 +6,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifdef __APPLE__
+extern char **environ;
+#endif
+
 #define PATIENCE "timeout=60s late_timeout=60s dead_after=60s"
 #define GATHER_SECONDS 60
 

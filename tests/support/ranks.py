@@ -176,7 +176,7 @@ def exercise(ranks):
     pass_around(ranks, LARGE)
 
 
-def _reserve_port(cleanup):
+def reserve_port(cleanup):
     """As `covey run` does: an even port below the kernel's own, claimed by holding the next."""
     for port in random.sample(range(10000, 32000, 2), 100):
         with contextlib.suppress(OSError), contextlib.ExitStack() as attempt:
@@ -222,7 +222,7 @@ class Job:
                 rank.check_end()
 
     def reserve_port(self):
-        return _reserve_port(self._cleanup)
+        return reserve_port(self._cleanup)
 
     def start(self, number, prefix=(), gather_in=None, **settings):
         settings = {**self.settings, "rank": number, **settings}
