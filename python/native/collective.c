@@ -343,9 +343,8 @@ static PyObject *collective(PyObject *which, PyObject *const *arguments, Py_ssiz
     return result;
 }
 
-static PyObject *barrier(PyObject *module, PyObject *arguments)
+static PyObject *barrier(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     PyObject *wrap;
     operation *self;

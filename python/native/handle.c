@@ -200,9 +200,8 @@ static PyObject *handle_is_closed(handle *self, PyObject *unused)
 
 /* ---- Groups ---------------------------------------------------------------------------------- */
 
-static PyObject *split(PyObject *module, PyObject *arguments)
+static PyObject *split(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     PyObject *wrap;
     int color, key;
@@ -213,9 +212,8 @@ static PyObject *split(PyObject *module, PyObject *arguments)
     return START(self, wrap, covey_split_start(on->comm, color, key, &self->child, &self->request));
 }
 
-static PyObject *duplicate(PyObject *module, PyObject *arguments)
+static PyObject *duplicate(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     PyObject *wrap;
     operation *self;
@@ -225,9 +223,8 @@ static PyObject *duplicate(PyObject *module, PyObject *arguments)
     return START(self, wrap, covey_duplicate_start(on->comm, &self->child, &self->request));
 }
 
-static PyObject *subgroup(PyObject *module, PyObject *arguments)
+static PyObject *subgroup(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     PyObject *wrap, *sequence;
     int *ranks, count;

@@ -8,9 +8,8 @@ PyObject *handle_attach_cuda(handle *self, int ordinal)
     RETURN_OUTCOME(self, covey_attach_cuda(self->comm, ordinal));
 }
 
-static PyObject *attach_cuda(PyObject *module, PyObject *arguments)
+static PyObject *attach_cuda(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     int ordinal;
     if (!PyArg_ParseTuple(arguments, "O!i", handle_type, &on, &ordinal))
@@ -18,18 +17,16 @@ static PyObject *attach_cuda(PyObject *module, PyObject *arguments)
     return handle_attach_cuda(on, ordinal);
 }
 
-static PyObject *set_stream(PyObject *module, PyObject *given)
+static PyObject *set_stream(PyObject *Py_UNUSED(module), PyObject *given)
 {
-    (void)module;
     uint64_t stream = 0;
     if (given != Py_None && !to_u64(given, &stream))
         return NULL;
     return PyLong_FromVoidPtr(covey_set_stream((void *)(uintptr_t)stream));
 }
 
-static PyObject *rdma_devices(PyObject *module, PyObject *unused)
+static PyObject *rdma_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    (void)module, (void)unused;
     covey_rdma_device ports[MOST_PORTS];
     size_t count;
     covey_status status;
@@ -46,9 +43,8 @@ static PyObject *rdma_devices(PyObject *module, PyObject *unused)
     return rows;
 }
 
-static PyObject *rdma_available(PyObject *module, PyObject *unused)
+static PyObject *rdma_available(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    (void)module, (void)unused;
     int available;
     WITHOUT_GIL(available = covey_rdma_available());
     return PyBool_FromLong(available);
@@ -56,9 +52,8 @@ static PyObject *rdma_available(PyObject *module, PyObject *unused)
 
 /* In these, the caller keeps the memory at the address alive. */
 
-static PyObject *pin(PyObject *module, PyObject *arguments)
+static PyObject *pin(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     uint64_t address;
     size_t bytes;
@@ -67,9 +62,8 @@ static PyObject *pin(PyObject *module, PyObject *arguments)
     RETURN_OUTCOME(on, covey_register(on->comm, (void *)(uintptr_t)address, bytes));
 }
 
-static PyObject *unpin(PyObject *module, PyObject *arguments)
+static PyObject *unpin(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     uint64_t address;
     if (!PyArg_ParseTuple(arguments, "O!O&", handle_type, &on, to_u64, &address))
@@ -77,9 +71,8 @@ static PyObject *unpin(PyObject *module, PyObject *arguments)
     RETURN_OUTCOME(on, covey_unregister(on->comm, (void *)(uintptr_t)address));
 }
 
-static PyObject *allocate(PyObject *module, PyObject *arguments)
+static PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     size_t bytes;
     PyThreadState *thread;
@@ -95,9 +88,8 @@ static PyObject *allocate(PyObject *module, PyObject *arguments)
 }
 
 /* Takes the address, and then a handle of its job unless all are closed. */
-static PyObject *deallocate(PyObject *module, PyObject *arguments)
+static PyObject *deallocate(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on = NULL;
     uint64_t address;
     if (!PyArg_ParseTuple(arguments, "O&|O!", to_u64, &address, handle_type, &on))

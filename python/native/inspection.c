@@ -28,9 +28,8 @@ static PyObject *counters_row(const covey_counters *all)
                          (wide)all->remote_call_bytes, (wide)all->failures, links);
 }
 
-static PyObject *read_counters(PyObject *module, PyObject *arguments)
+static PyObject *read_counters(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     PyThreadState *thread;
     if (!PyArg_ParseTuple(arguments, "O!", handle_type, &on) || !(thread = handle_enter(on)))
@@ -56,9 +55,8 @@ static PyObject *report_row(const covey_rank_report *rank)
         rank_or_none(rank->held_up_by), PyBool_FromLong(rank->deadlocked));
 }
 
-static PyObject *inspect(PyObject *module, PyObject *arguments)
+static PyObject *inspect(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     covey_options *options;
     const char *address;
     double seconds;
@@ -78,9 +76,8 @@ static PyObject *inspect(PyObject *module, PyObject *arguments)
     return whole;
 }
 
-static PyObject *instruction_set(PyObject *module, PyObject *unused)
+static PyObject *instruction_set(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    (void)module, (void)unused;
     return PyUnicode_FromString(covey_instruction_set());
 }
 

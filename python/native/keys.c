@@ -1,9 +1,8 @@
 /* Keys and certificates. */
 #include "binding.h"
 
-static PyObject *key_generate(PyObject *module, PyObject *unused)
+static PyObject *key_generate(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    (void)module, (void)unused;
     char text[COVEY_KEY_CAPACITY];
     covey_status status = covey_key_generate(text, sizeof text);
     return status == COVEY_OK ? PyUnicode_DecodeFSDefault(text) : outcome(status);
@@ -20,21 +19,18 @@ static PyObject *ask_for_text(PyObject *arguments,
     return status == COVEY_OK ? PyUnicode_DecodeFSDefault(text) : outcome(status);
 }
 
-static PyObject *key_read(PyObject *module, PyObject *arguments)
+static PyObject *key_read(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     return ask_for_text(arguments, covey_key_read);
 }
 
-static PyObject *key_path(PyObject *module, PyObject *arguments)
+static PyObject *key_path(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     return ask_for_text(arguments, covey_key_path);
 }
 
-static PyObject *key_write(PyObject *module, PyObject *arguments)
+static PyObject *key_write(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     covey_options *options;
     const char *text;
     int replace;
@@ -43,9 +39,8 @@ static PyObject *key_write(PyObject *module, PyObject *arguments)
     return outcome(covey_key_write(options, text, replace));
 }
 
-static PyObject *ca_create(PyObject *module, PyObject *arguments)
+static PyObject *ca_create(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     const char *path, *name;
     int days, replace;
     if (!PyArg_ParseTuple(arguments, "ysip", &path, &name, &days, &replace))
@@ -53,9 +48,8 @@ static PyObject *ca_create(PyObject *module, PyObject *arguments)
     return outcome(covey_ca_create(path, name, days, replace));
 }
 
-static PyObject *ca_issue(PyObject *module, PyObject *arguments)
+static PyObject *ca_issue(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     const char *ca_path, *path;
     PyObject *given;
     int days, replace;
@@ -75,9 +69,8 @@ static PyObject *ca_issue(PyObject *module, PyObject *arguments)
     return result;
 }
 
-static PyObject *certificate_get(PyObject *module, PyObject *arguments)
+static PyObject *certificate_get(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     const char *path, *fact;
     if (!PyArg_ParseTuple(arguments, "ys", &path, &fact))
         return NULL;

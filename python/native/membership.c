@@ -23,21 +23,18 @@ static PyObject *meet(PyObject *arguments, covey_status (*call)(covey_comm *, co
     return give_world(on, thread, status, next);
 }
 
-static PyObject *recover(PyObject *module, PyObject *arguments)
+static PyObject *recover(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     return meet(arguments, covey_recover);
 }
 
-static PyObject *resize(PyObject *module, PyObject *arguments)
+static PyObject *resize(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     return meet(arguments, covey_resize);
 }
 
-static PyObject *shrink(PyObject *module, PyObject *arguments)
+static PyObject *shrink(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     PyObject *sequence, *result = NULL;
     int *ranks, count;
@@ -63,9 +60,8 @@ static PyObject *give_number(handle *on, PyThreadState *thread, covey_status sta
     return none ? PyLong_FromUnsignedLongLong(number) : NULL;
 }
 
-static PyObject *agree(PyObject *module, PyObject *arguments)
+static PyObject *agree(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     uint64_t flags;
     PyThreadState *thread;
@@ -76,9 +72,8 @@ static PyObject *agree(PyObject *module, PyObject *arguments)
     return give_number(on, thread, status, flags);
 }
 
-static PyObject *share_state(PyObject *module, PyObject *arguments)
+static PyObject *share_state(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     PyObject *array, *given, *result = NULL;
     if (!PyArg_ParseTuple(arguments, "O!OO", handle_type, &on, &array, &given))
@@ -97,9 +92,8 @@ static PyObject *share_state(PyObject *module, PyObject *arguments)
 }
 
 /* Gives (Memory, version). */
-static PyObject *share_state_pooled(PyObject *module, PyObject *arguments)
+static PyObject *share_state_pooled(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     PyObject *array, *given, *most, *number = NULL;
     if (!PyArg_ParseTuple(arguments, "O!OOO", handle_type, &on, &array, &given, &most))
@@ -126,9 +120,8 @@ static PyObject *share_state_pooled(PyObject *module, PyObject *arguments)
 
 /* ---- Calls that do not ----------------------------------------------------------------------- */
 
-static PyObject *leave(PyObject *module, PyObject *arguments)
+static PyObject *leave(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     if (!PyArg_ParseTuple(arguments, "O!", handle_type, &on))
         return NULL;
@@ -151,18 +144,16 @@ static PyObject *rank_or_none(int rank)
     return rank < 0 ? new_reference(Py_None) : PyLong_FromLong(rank);
 }
 
-static PyObject *joined(PyObject *module, PyObject *arguments)
+static PyObject *joined(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     if (!PyArg_ParseTuple(arguments, "O!", handle_type, &on))
         return NULL;
     RETURN_VALUE(on, int, covey_joined(on->comm), PyBool_FromLong);
 }
 
-static PyObject *member_id(PyObject *module, PyObject *arguments)
+static PyObject *member_id(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     int rank;
     if (!PyArg_ParseTuple(arguments, "O!i", handle_type, &on, &rank))
@@ -170,9 +161,8 @@ static PyObject *member_id(PyObject *module, PyObject *arguments)
     RETURN_VALUE(on, uint64_t, covey_member_id(on->comm, rank), PyLong_FromUnsignedLongLong);
 }
 
-static PyObject *member_rank(PyObject *module, PyObject *arguments)
+static PyObject *member_rank(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     uint64_t member;
     if (!PyArg_ParseTuple(arguments, "O!O&", handle_type, &on, to_u64, &member))
@@ -180,9 +170,8 @@ static PyObject *member_rank(PyObject *module, PyObject *arguments)
     RETURN_VALUE(on, int, covey_member_rank(on->comm, member), rank_or_none);
 }
 
-static PyObject *translate_rank(PyObject *module, PyObject *arguments)
+static PyObject *translate_rank(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *from, *to;
     int rank;
     PyThreadState *thread;
@@ -197,9 +186,8 @@ static PyObject *translate_rank(PyObject *module, PyObject *arguments)
     return rank_or_none(rank);
 }
 
-static PyObject *lost_ranks(PyObject *module, PyObject *arguments)
+static PyObject *lost_ranks(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     if (!PyArg_ParseTuple(arguments, "O!", handle_type, &on))
         return NULL;
@@ -222,9 +210,8 @@ static PyObject *lost_ranks(PyObject *module, PyObject *arguments)
     return result;
 }
 
-static PyObject *rank_health(PyObject *module, PyObject *arguments)
+static PyObject *rank_health(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     int rank;
     PyThreadState *thread;
@@ -252,9 +239,8 @@ static void on_change(void *job, const covey_change *change)
     PyGILState_Release(gil);
 }
 
-static PyObject *listen_for_changes(PyObject *module, PyObject *arguments)
+static PyObject *listen_for_changes(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     int wanted;
     if (!PyArg_ParseTuple(arguments, "O!p", handle_type, &on, &wanted))
@@ -262,9 +248,8 @@ static PyObject *listen_for_changes(PyObject *module, PyObject *arguments)
     RETURN_OUTCOME(on, covey_set_listener(on->comm, wanted ? on_change : NULL, on->job));
 }
 
-static PyObject *options_listen(PyObject *module, PyObject *arguments)
+static PyObject *options_listen(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     covey_options *options;
     PyObject *job;
     if (!PyArg_ParseTuple(arguments, "O&O", to_options, &options, &job))

@@ -1,9 +1,8 @@
 /* Sends, receives and probes. Each is called as f(handle, wrap, ...), like a collective. */
 #include "operation.h"
 
-static PyObject *send_one(PyObject *module, PyObject *arguments)
+static PyObject *send_one(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     PyObject *wrap, *data;
     int peer, priority;
@@ -40,9 +39,8 @@ static operation *prepare(PyObject *arguments, errand *given, result_kind kind)
     return operation_new(given->on, kind);
 }
 
-static PyObject *receive_one(PyObject *module, PyObject *arguments)
+static PyObject *receive_one(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     errand given;
     operation *self = prepare(arguments, &given, RESULT_ENVELOPE);
     if (!self)
@@ -54,9 +52,8 @@ static PyObject *receive_one(PyObject *module, PyObject *arguments)
                             given.tag, &self->envelope, &self->request));
 }
 
-static PyObject *send_pieces(PyObject *module, PyObject *arguments)
+static PyObject *send_pieces(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     errand given;
     operation *self = prepare(arguments, &given, RESULT_NONE);
     if (!self)
@@ -68,9 +65,8 @@ static PyObject *send_pieces(PyObject *module, PyObject *arguments)
                              given.tag, &self->request));
 }
 
-static PyObject *receive_pieces(PyObject *module, PyObject *arguments)
+static PyObject *receive_pieces(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     errand given;
     operation *self = prepare(arguments, &given, RESULT_ENVELOPE);
     if (!self)
@@ -83,9 +79,8 @@ static PyObject *receive_pieces(PyObject *module, PyObject *arguments)
 }
 
 /* In place of the data, it is given the limit. */
-static PyObject *receive_pooled(PyObject *module, PyObject *arguments)
+static PyObject *receive_pooled(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     errand given;
     operation *self = prepare(arguments, &given, RESULT_MESSAGE);
     if (!self)
@@ -98,9 +93,8 @@ static PyObject *receive_pooled(PyObject *module, PyObject *arguments)
                                    &self->envelope, &self->request));
 }
 
-static PyObject *probe(PyObject *module, PyObject *arguments)
+static PyObject *probe(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     errand given;
     operation *self = prepare(arguments, &given, RESULT_ENVELOPE);
     if (!self)
@@ -110,9 +104,8 @@ static PyObject *probe(PyObject *module, PyObject *arguments)
         covey_probe(given.on->comm, given.peer, given.tag, &self->envelope, &self->request));
 }
 
-static PyObject *try_probe(PyObject *module, PyObject *arguments)
+static PyObject *try_probe(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     int peer;
     uint64_t tag;
@@ -128,9 +121,8 @@ static PyObject *try_probe(PyObject *module, PyObject *arguments)
     return envelope_new(&found);
 }
 
-static PyObject *swap(PyObject *module, PyObject *arguments)
+static PyObject *swap(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     PyObject *wrap, *send, *recv;
     int to, from;

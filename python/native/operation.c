@@ -331,9 +331,8 @@ static PyObject *poll_requests(operation **each, covey_request **requests, size_
 }
 
 /* The index of one in a tuple that has ended within a slice, or None. */
-static PyObject *poll_any(PyObject *module, PyObject *arguments)
+static PyObject *poll_any(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     PyObject *items, *result = NULL;
     double seconds;
     if (!PyArg_ParseTuple(arguments, "O!d", &PyTuple_Type, &items, &seconds))

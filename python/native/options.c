@@ -16,9 +16,8 @@ int to_options(PyObject *capsule, void *options)
     return (*(covey_options **)options = PyCapsule_GetPointer(capsule, OPTIONS)) != NULL;
 }
 
-static PyObject *options_new(PyObject *module, PyObject *unused)
+static PyObject *options_new(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    (void)module, (void)unused;
     covey_options *options;
     covey_status status = covey_options_create(&options);
     if (status != COVEY_OK)
@@ -29,9 +28,8 @@ static PyObject *options_new(PyObject *module, PyObject *unused)
     return capsule;
 }
 
-static PyObject *options_set(PyObject *module, PyObject *arguments)
+static PyObject *options_set(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     covey_options *options;
     const char *name, *value;
     if (!PyArg_ParseTuple(arguments, "O&sy", to_options, &options, &name, &value))
@@ -55,9 +53,8 @@ static int on_allgather(void *function, const void *mine, void *all, size_t byte
 }
 
 /* The function must give exactly as many times the bytes as the option `size` says. */
-static PyObject *options_set_allgather(PyObject *module, PyObject *arguments)
+static PyObject *options_set_allgather(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     covey_options *options;
     PyObject *function;
     if (!PyArg_ParseTuple(arguments, "O&O", to_options, &options, &function))
@@ -75,9 +72,8 @@ static void on_log(void *pipe_end, covey_log_level level, const char *line)
     (void)written;
 }
 
-static PyObject *options_set_log(PyObject *module, PyObject *arguments)
+static PyObject *options_set_log(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     covey_options *options;
     int pipe_end;
     if (!PyArg_ParseTuple(arguments, "O&i", to_options, &options, &pipe_end))
@@ -85,9 +81,8 @@ static PyObject *options_set_log(PyObject *module, PyObject *arguments)
     return outcome(covey_options_set_log(options, on_log, (void *)(intptr_t)pipe_end));
 }
 
-static PyObject *options_set_handler(PyObject *module, PyObject *arguments)
+static PyObject *options_set_handler(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     covey_options *options;
     uint32_t id;
     PyObject *function;
@@ -96,9 +91,8 @@ static PyObject *options_set_handler(PyObject *module, PyObject *arguments)
     return outcome(covey_options_set_handler(options, id, on_call, function, 0));
 }
 
-static PyObject *setting_at(PyObject *module, PyObject *arguments)
+static PyObject *setting_at(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     size_t index;
     if (!PyArg_ParseTuple(arguments, "O&", to_size, &index))
         return NULL;
@@ -111,9 +105,8 @@ static PyObject *setting_at(PyObject *module, PyObject *arguments)
 
 /* ---- Forming a job --------------------------------------------------------------------------- */
 
-static PyObject *init(PyObject *module, PyObject *arguments)
+static PyObject *init(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     covey_options *options;
     PyObject *job;
     if (!PyArg_ParseTuple(arguments, "O&O", to_options, &options, &job))
@@ -125,9 +118,8 @@ static PyObject *init(PyObject *module, PyObject *arguments)
 }
 
 /* Forms a job with a rank for each of `jobs`. */
-static PyObject *init_local(PyObject *module, PyObject *arguments)
+static PyObject *init_local(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     covey_options *options;
     PyObject *jobs;
     if (!PyArg_ParseTuple(arguments, "O&O!", to_options, &options, &PyTuple_Type, &jobs))
@@ -149,9 +141,8 @@ static PyObject *init_local(PyObject *module, PyObject *arguments)
 }
 
 /* Gives (capsule, port). The caller closes it, once. */
-static PyObject *seed_open(PyObject *module, PyObject *arguments)
+static PyObject *seed_open(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     covey_options *options;
     if (!PyArg_ParseTuple(arguments, "O&", to_options, &options))
         return NULL;
@@ -163,9 +154,8 @@ static PyObject *seed_open(PyObject *module, PyObject *arguments)
     return Py_BuildValue("Ni", PyCapsule_New(seed, SEED, NULL), covey_seed_port(seed));
 }
 
-static PyObject *seed_close(PyObject *module, PyObject *capsule)
+static PyObject *seed_close(PyObject *Py_UNUSED(module), PyObject *capsule)
 {
-    (void)module;
     covey_seed *seed = PyCapsule_GetPointer(capsule, SEED);
     if (!seed)
         return NULL;

@@ -74,9 +74,8 @@ static PyObject *question_is_open(question *self, PyObject *unused)
     return PyBool_FromLong(self->call && self->stamp == fork_count);
 }
 
-static PyObject *set_handler(PyObject *module, PyObject *arguments)
+static PyObject *set_handler(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     uint32_t id;
     PyObject *function;
@@ -98,9 +97,8 @@ static operation *prepare_rpc(handle *on, PyObject *data, PyObject *reply)
     return NULL;
 }
 
-static PyObject *rpc(PyObject *module, PyObject *arguments)
+static PyObject *rpc(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     PyObject *wrap, *data, *reply;
     int peer;
@@ -116,9 +114,8 @@ static PyObject *rpc(PyObject *module, PyObject *arguments)
                            self->recv.bytes, &self->length, timeout, &self->request));
 }
 
-static PyObject *rpc_member(PyObject *module, PyObject *arguments)
+static PyObject *rpc_member(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     PyObject *wrap, *data, *reply;
     uint64_t member;
@@ -149,9 +146,8 @@ static int to_remote(PyObject *object, void *result)
 }
 
 /* The caller keeps `memory` alive for as long as it is exposed. */
-static PyObject *expose(PyObject *module, PyObject *arguments)
+static PyObject *expose(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     PyObject *memory;
     int read, write;
@@ -173,9 +169,8 @@ static PyObject *expose(PyObject *module, PyObject *arguments)
                          (unsigned long long)start.offset);
 }
 
-static PyObject *unexpose(PyObject *module, PyObject *arguments)
+static PyObject *unexpose(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     covey_remote region;
     if (!PyArg_ParseTuple(arguments, "O!O&", handle_type, &on, to_remote, &region))
@@ -201,15 +196,13 @@ static PyObject *access_remote(PyObject *arguments, view_use use)
     return START(self, wrap, covey_get(on->comm, own->data, own->bytes, &place, &self->request));
 }
 
-static PyObject *put(PyObject *module, PyObject *arguments)
+static PyObject *put(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     return access_remote(arguments, READ);
 }
 
-static PyObject *get(PyObject *module, PyObject *arguments)
+static PyObject *get(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     return access_remote(arguments, WRITE);
 }
 

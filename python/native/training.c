@@ -50,9 +50,8 @@ static void reduce(void *context, void *out, const void *a, const void *b, size_
 }
 
 /* The caller keeps `context` alive for as long as the job. */
-static PyObject *define_op(PyObject *module, PyObject *arguments)
+static PyObject *define_op(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     PyObject *context;
     int dtype, commutative;
@@ -142,9 +141,8 @@ static PyObject *wrap_compressor(covey_status status, covey_compressor *const *m
     return capsule;
 }
 
-static PyObject *top_k(PyObject *module, PyObject *arguments)
+static PyObject *top_k(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     double fraction;
     covey_compressor *made;
     if (!PyArg_ParseTuple(arguments, "d", &fraction))
@@ -152,9 +150,8 @@ static PyObject *top_k(PyObject *module, PyObject *arguments)
     return wrap_compressor(covey_compressor_top_k(fraction, &made), &made, NULL);
 }
 
-static PyObject *random_k(PyObject *module, PyObject *arguments)
+static PyObject *random_k(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     double fraction;
     uint64_t seed;
     covey_compressor *made;
@@ -163,9 +160,8 @@ static PyObject *random_k(PyObject *module, PyObject *arguments)
     return wrap_compressor(covey_compressor_random_k(fraction, seed, &made), &made, NULL);
 }
 
-static PyObject *narrow(PyObject *module, PyObject *arguments)
+static PyObject *narrow(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     int wire;
     covey_compressor *made;
     if (!PyArg_ParseTuple(arguments, "i", &wire))
@@ -173,9 +169,8 @@ static PyObject *narrow(PyObject *module, PyObject *arguments)
     return wrap_compressor(covey_compressor_narrow((covey_dtype)wire, &made), &made, NULL);
 }
 
-static PyObject *custom(PyObject *module, PyObject *arguments)
+static PyObject *custom(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     covey_codec codec = {.struct_size = sizeof codec,
                          .encoded_bytes = encoded_bytes,
                          .encode = encode,
@@ -204,9 +199,8 @@ static bool take_tensors(operation *self, PyObject *arrays, PyObject *given, cov
     return take_reduction(self->on, given, first, op, &element);
 }
 
-static PyObject *allreduce_many(PyObject *module, PyObject *arguments)
+static PyObject *allreduce_many(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     PyObject *wrap, *arrays, *given;
     operation *self;
@@ -236,9 +230,8 @@ static bool take_floats(handle *on, view *taken, PyObject *array, view_use use, 
                                                  taken->bytes / 4, like->bytes / 4);
 }
 
-static PyObject *allreduce_compressed(PyObject *module, PyObject *arguments)
+static PyObject *allreduce_compressed(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     handle *on;
     PyObject *wrap, *send, *recv, *residual, *given, *capsule;
     operation *self;
