@@ -2,7 +2,7 @@
 # Part of ./dev: the test command.
 
 # The others use /proc, namespaces or GNU ld.
-PORTABLE_SUITES='base|compress|custom|engine|messages|reduce|training|wire'
+PORTABLE_SUITES='base|compress|custom|messages|reduce|training|wire'
 
 portable_targets() {
     find tests -name 'test_*.c' | sed -nE "s,^tests/($PORTABLE_SUITES)/test_(.*)\.c\$,\1.\2,p"

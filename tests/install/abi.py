@@ -17,7 +17,14 @@ INCLUDE = HERE.parents[1] / "include"
 NO_PATHS = "--no-corpus-path", "--no-comp-dir-path", "--no-show-locs", "--short-locs"
 
 # These structs may grow, as may any that starts with its size.
-LIBRARY_OWNS = "covey_setting", "covey_change", "covey_rank_report", "covey_inspection"
+LIBRARY_OWNS = (
+    "covey_setting",
+    "covey_change",
+    "covey_rank_report",
+    "covey_inspection",
+    "covey_rank_report",
+    "covey_inspection",
+)
 
 # Later versions raise these.
 MOVING = "COVEY_VERSION", "COVEY_LINK_VERSION"

@@ -96,8 +96,10 @@ class Words(unittest.TestCase):
         names = r"\b(?:covey_[a-z]\w*|COVEY_[A-Z]\w*[A-Z0-9])\b"
         known = {*re.findall(names, known), "COVEY_TIMOUT"}  # an example of a misspelling
         for page in PAGES:
-            with self.subTest(page.name):
-                self.assertEqual(set(re.findall(names, page.read_text())) - known, set())
+            unknown = set(re.findall(names, page.read_text())) - known
+            if page.name == "inspecting.md":  # Its metrics are named as functions are.
+                unknown = set(filter(str.isupper, unknown))
+            self.assertEqual(unknown, set(), page.name)
 
     def test_commands_and_flags_exist(self):
         commands = covey("--complete", "").stdout.split()

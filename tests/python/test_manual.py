@@ -54,6 +54,7 @@ class Manual(Forks):
     def test_every_block(self):
         found = [(page.name, block) for page in PAGES for block in blocks(page, "python")]
         self.assertGreater(len(found), 5)
+        surroundings("", None)  # An optimizer imports much: once here, and not in every rank.
         for name, block in found:
             if name not in ELSEWHERE:
                 with self.subTest(name, block=block), contextlib.ExitStack() as held:
