@@ -6,14 +6,14 @@
 #include "os/descriptor.h"
 #include "os/shared_memory.h"
 
-typedef enum tenure {
-    PRIVATE, /* from the C library */
-    IN_SLAB,
-    ORPHANED /* all that is left of a slab */
-} tenure;
+/* Unlikely numbers, since a forked child may find that its parent has cleared or reused the page.
+ */
+#define PRIVATE UINT64_C(0x8d1c6b52f0a3e971) /* from the C library */
+#define IN_SLAB (PRIVATE + 1)
+#define ORPHANED (PRIVATE + 2) /* all that is left of a slab */
 
 typedef struct header {
-    tenure tenure;
+    uint64_t tenure;
     unsigned fork_stamp;
     size_t bytes; /* with this page */
 } header;
@@ -107,7 +107,7 @@ void *cv_heap_allocate(cv_engine *engine, size_t wanted)
 {
     size_t page = cv_page_bytes(), bytes = (cv_max(wanted, 1) + 2 * page - 1) / page * page;
     header *made = allocate_shared(engine, bytes);
-    tenure how = made ? IN_SLAB : PRIVATE;
+    uint64_t how = made ? IN_SLAB : PRIVATE;
     if (!made && !(made = aligned_alloc(page, bytes)))
         return NULL;
     *made = (header){how, cv_fork_stamp(), bytes};
@@ -133,9 +133,11 @@ bool cv_heap_find(const cv_engine *engine, const void *data, size_t bytes, unsig
 void cv_heap_discard(void *data)
 {
     header *start = header_of(data), own = *start;
+    bool shared = own.tenure == IN_SLAB || own.tenure == ORPHANED;
     if (own.tenure == PRIVATE) {
         free(start);
-    } else if (!cv_is_inherited(&own.fork_stamp)) { /* a forked child shares its parent's pages */
+    } else if (shared &&
+               !cv_is_inherited(&own.fork_stamp)) { /* a child shares its parent's pages */
         cv_shared_discard(start, own.bytes);
         if (own.tenure == ORPHANED)
             cv_shared_unmap(start, own.bytes);

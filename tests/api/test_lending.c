@@ -203,6 +203,26 @@ static void a_child_that_frees_a_block_leaves_its_parents(void **state)
     party_close(&all);
 }
 
+static void a_child_may_free_what_its_parent_has_freed(void **state)
+{
+    (void)state;
+    job team = job_open(&on_shm, 2, "");
+    uint32_t *block = shared_words(team.ranks[0]);
+    int freed[2], status = -1;
+    assert_int_equal(pipe(freed), 0);
+    pid_t child = fork();
+    if (child == 0) {
+        close(freed[1]);
+        _exit(read(freed[0], &(char){0}, 1) != 0 || covey_free(NULL, block) != COVEY_OK);
+    }
+    assert_ok(covey_free(team.ranks[0], block));
+    close(freed[0]);
+    close(freed[1]);
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    job_close(&team);
+}
+
 static void memory_that_cannot_be_shared_is_private(void **state)
 {
     (void)state;
@@ -229,6 +249,7 @@ int main(void)
         cmocka_unit_test(a_loan_of_memory_that_is_not_shared_is_refused),
         cmocka_unit_test(blocks_do_not_overlap_and_outlive_their_job),
         cmocka_unit_test(a_child_that_frees_a_block_leaves_its_parents),
+        cmocka_unit_test(a_child_may_free_what_its_parent_has_freed),
         cmocka_unit_test(memory_that_cannot_be_shared_is_private),
     };
     forget_environment();
