@@ -8,6 +8,7 @@ void cv_allreduce_direct(cv_plan *plan, const cv_layout *layout, const cv_strate
 {
     const cv_place send = {.area = CV_AREA_SEND}, recv = {.area = CV_AREA_RECV};
     cv_round up = cv_round_on(CV_CHANNEL_UP, plan, layout, count);
+    cv_plan_board(plan, CV_STEP_ENTER, CV_CHANNEL_UP);
     cv_plan_offer(plan, up, send, count, true);
     cv_plan_move(plan, CV_STEP_COPY, cv_plan_offered(plan, up, layout->seat, count), send, count);
     cv_plan_board(plan, CV_STEP_POST, CV_CHANNEL_UP);

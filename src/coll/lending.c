@@ -25,9 +25,13 @@ static void add(cv_plan *plan, cv_round round, cv_step step)
         cv_plan_append(plan, &step);
 }
 
+void cv_plan_house(cv_plan *plan, cv_round round, int seat, cv_place home)
+{
+    add(plan, round, (cv_step){.kind = CV_STEP_HOUSE, .a = home, .rank = seat});
+}
+
 void cv_plan_offer(cv_plan *plan, cv_round round, cv_place data, size_t count, bool fleeting)
 {
-    cv_plan_board(plan, CV_STEP_ENTER, round.channel);
     add(plan, round, (cv_step){.kind = CV_STEP_OFFER, .a = data, .count = count, .rank = fleeting});
 }
 

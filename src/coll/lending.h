@@ -19,7 +19,10 @@ cv_round cv_round_on(cv_channel channel, const cv_plan *plan, const cv_layout *l
 /* Like cv_plan_slot. */
 cv_place cv_plan_offered(const cv_plan *plan, cv_round round, int seat, size_t count);
 
-/* Enters it. Data is `fleeting` if, in place, this rank overwrites it while others read. */
+/* Has a seat's offer lie at `home` unless it is lent. It comes between ENTER and the offer. */
+void cv_plan_house(cv_plan *plan, cv_round round, int seat, cv_place home);
+
+/* Comes after ENTER. Data is `fleeting` if, in place, this rank overwrites it while others read. */
 void cv_plan_offer(cv_plan *plan, cv_round round, cv_place data, size_t count, bool fleeting);
 
 /* Waits for all seats. Each has offered its part of `count` cut in `parts`, or all if that is 0. */

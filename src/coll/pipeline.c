@@ -236,6 +236,14 @@ static const cv_leg *busy_leg(const cv_slice *slice)
     return NULL;
 }
 
+/* Whether it is another seat's result, in this rank's own slot. */
+static bool is_housed(const cv_pipeline *pipeline, const cv_place *place)
+{
+    const cv_board *board = pipeline->group->board;
+    return place->area == CV_AREA_OFFERED_DOWN && place->seat != board->seat &&
+           board->creditors[place->seat].housed[CV_CHANNEL_DOWN];
+}
+
 static void move(const cv_pipeline *pipeline, const cv_slice *slice, const cv_step *step)
 {
     const cv_collective *call = pipeline->call;
@@ -243,7 +251,8 @@ static void move(const cv_pipeline *pipeline, const cv_slice *slice, const cv_st
     const uint8_t *in = address_of(pipeline, slice, &step->a);
     if (step->kind == CV_STEP_ADOPT && call->signature.dtype == COVEY_BOOL && !call->user_op)
         cv_reduce(pipeline->kernels, COVEY_BOOL, COVEY_BOR, out, in, in, step->count);
-    else if (out == in)
+    else if (out == in || (is_housed(pipeline, &step->a) &&
+                           cv_copy_taking(pipeline->kernels, out, in, step->bytes)))
         return;
     else if (step->kind == CV_STEP_DELIVER && call->recv.bytes >= STREAMING_FROM && !call->in_place)
         cv_copy_streaming(pipeline->kernels, out, in, step->bytes);
@@ -264,6 +273,21 @@ static inline void reduce(const cv_pipeline *pipeline, const cv_slice *slice, co
     else
         cv_reduce(pipeline->kernels, call->signature.dtype, call->signature.op, out, a, b,
                   step->count);
+}
+
+static void finish(const cv_pipeline *pipeline, cv_slice *slice, const cv_step *step)
+{
+    const cv_collective *call = pipeline->call;
+    uint8_t *total = address_of(pipeline, slice, &step->out);
+    if (!call->user_op && total == address_of(pipeline, slice, &step->b) &&
+        cv_reduce_and_copy(pipeline->kernels, call->signature.dtype, call->signature.op, total,
+                           address_of(pipeline, slice, &step->a),
+                           address_of(pipeline, slice, &step[1].out), step->count)) {
+        slice->step++;
+        slice->steps_left--;
+    } else {
+        reduce(pipeline, slice, step);
+    }
 }
 
 static void call_function(cv_pipeline *pipeline, const cv_slice *slice, const cv_step *step)
@@ -345,6 +369,9 @@ static inline bool take_step(cv_pipeline *pipeline, cv_slice *slice, const cv_st
     case CV_STEP_REDUCE:
         reduce(pipeline, slice, step);
         break;
+    case CV_STEP_FINISH:
+        finish(pipeline, slice, step);
+        break;
     case CV_STEP_DIVIDE:
         cv_divide(pipeline->kernels, signature->dtype, address_of(pipeline, slice, &step->out),
                   step->count, step->rank ? step->rank : pipeline->group->size);
@@ -371,6 +398,10 @@ static inline bool take_step(cv_pipeline *pipeline, cv_slice *slice, const cv_st
     case CV_STEP_LEAVE:
         cv_board_next_round(pipeline->group->board, step->channel);
         pipeline->turn[step->channel] += step->kind == CV_STEP_LEAVE;
+        break;
+    case CV_STEP_HOUSE:
+        cv_loan_house(pipeline->group->board, step->channel, step->rank,
+                      address_of(pipeline, slice, &step->a));
         break;
     case CV_STEP_OFFER:
         cv_lending_offer(pipeline, step,

@@ -115,6 +115,13 @@ void cv_plan_reduce(cv_plan *plan, cv_place out, cv_place a, cv_place b, size_t 
     add_work(plan, (cv_step){.kind = CV_STEP_REDUCE, .count = count, .out = out, .a = a, .b = b});
 }
 
+void cv_plan_finish(cv_plan *plan, cv_place result, cv_place out, cv_place a, cv_place b,
+                    size_t count)
+{
+    add_work(plan, (cv_step){.kind = CV_STEP_FINISH, .count = count, .out = out, .a = a, .b = b});
+    cv_plan_move(plan, CV_STEP_DELIVER, result, out, count);
+}
+
 void cv_plan_divide(cv_plan *plan, cv_place data, size_t count)
 {
     cv_plan_divide_by(plan, data, count, 0);

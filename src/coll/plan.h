@@ -43,6 +43,7 @@ typedef enum cv_step_kind {
     CV_STEP_DELIVER, /* the same, for a result that no later step reads */
     CV_STEP_ADOPT,   /* out = the reduction of `a` alone */
     CV_STEP_REDUCE,  /* out = a op b */
+    CV_STEP_FINISH,  /* the same, where the next step delivers `out`; it may take that too */
     CV_STEP_DIVIDE,  /* out /= rank, a number of ranks; 0 stands for all */
     CV_STEP_CALL,    /* runs a function of the recipe */
     CV_STEP_CHORE,   /* has a device do something: see chore.h */
@@ -54,7 +55,8 @@ typedef enum cv_step_kind {
     CV_STEP_NEXT,  /* ends a round, but keeps the channel for this slice to enter again */
     CV_STEP_LEAVE,
 
-    CV_STEP_OFFER, /* for these three, see lending.h */
+    CV_STEP_HOUSE, /* for these four, see lending.h */
+    CV_STEP_OFFER,
     CV_STEP_BORROW,
     CV_STEP_RETURN
 } cv_step_kind;
@@ -152,6 +154,11 @@ void cv_plan_fence(cv_plan *plan);
 /* COPY, DELIVER or ADOPT. */
 void cv_plan_move(cv_plan *plan, cv_step_kind kind, cv_place to, cv_place from, size_t count);
 void cv_plan_reduce(cv_plan *plan, cv_place out, cv_place a, cv_place b, size_t count);
+
+/* A reduction into `out`, and its delivery to `result`. */
+void cv_plan_finish(cv_plan *plan, cv_place result, cv_place out, cv_place a, cv_place b,
+                    size_t count);
+
 void cv_plan_divide(cv_plan *plan, cv_place data, size_t count);
 void cv_plan_divide_by(cv_plan *plan, cv_place data, size_t count, int ranks);
 

@@ -47,6 +47,8 @@ typedef struct cv_account cv_account;
 /* What this rank knows of a seat's loans: see loan.h. */
 typedef struct cv_creditor {
     uint8_t *data[CV_CHANNELS];
+    uint8_t *home[CV_CHANNELS]; /* of its next offer, if that is not its slot */
+    bool housed[CV_CHANNELS];   /* `data` is such a place */
     bool lent[CV_CHANNELS];
     cv_account *accounts; /* by slab; NULL until it has offered one */
 } cv_creditor;

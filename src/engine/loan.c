@@ -45,9 +45,13 @@ static ledger *ledger_of(const cv_board *board, int seat)
 static void note(cv_board *board, cv_channel channel, int seat, const void *lent)
 {
     cv_creditor *creditor = &board->creditors[seat];
+    uint8_t *home = creditor->home[channel];
+    creditor->home[channel] = NULL;
     creditor->lent[channel] = lent != NULL;
-    creditor->data[channel] =
-        lent ? (uint8_t *)lent : cv_board_slot(board, channel, seat)->data + CV_SLOT_INLINE;
+    creditor->housed[channel] = home && !lent;
+    if (!home)
+        home = cv_board_slot(board, channel, seat)->data + CV_SLOT_INLINE;
+    creditor->data[channel] = lent ? (uint8_t *)lent : home;
 }
 
 void cv_loan_offer(cv_board *board, cv_channel channel, const void *data, size_t bytes)

@@ -21,6 +21,12 @@
  * `data` may be NULL, for what must not be lent. What is not lent starts at CV_SLOT_INLINE. */
 void cv_loan_offer(cv_board *board, cv_channel channel, const void *data, size_t bytes);
 
+/* Says where a seat's next offer on the channel lies if it is not lent, in place of its slot. */
+static inline void cv_loan_house(cv_board *board, cv_channel channel, int seat, uint8_t *home)
+{
+    board->creditors[seat].home[channel] = home;
+}
+
 /* Finds one seat's data. Returns false if its slot names memory that it has not shared. */
 CV_MUST_USE bool cv_loan_borrow(cv_board *board, cv_channel channel, int seat, size_t bytes);
 

@@ -79,16 +79,59 @@ INLINE block to_bf16(widened value)
     return (block)_mm512_mask_add_epi16(kept, up, kept, _mm512_set1_epi16(1));
 }
 
-static TARGET void copy_ahead(void *out, const void *in, size_t bytes)
+INLINE void fetch_to_write(const void *data, size_t at, size_t bytes)
+{
+    if (at + AHEAD < bytes)
+        __builtin_prefetch((const char *)data + at + AHEAD / 2, 1);
+}
+
+INLINE void copy_blocks(void *out, const void *in, size_t bytes, bool taking)
 {
     size_t at = cv_min(-(uintptr_t)out % BLOCK_BYTES, bytes);
     memcpy(out, in, at);
     for (; at + BLOCK_BYTES <= bytes; at += BLOCK_BYTES) {
-        fetch_ahead(out, in, in, at, bytes);
+        if (taking) {
+            fetch_to_write(in, at, bytes);
+            fetch_to_write(out, at, bytes);
+        } else {
+            fetch_ahead(out, in, out, at, bytes);
+        }
         store((char *)out + at, load((const char *)in + at));
     }
     memcpy((char *)out + at, (const char *)in + at, bytes - at);
 }
+
+static TARGET void copy_ahead(void *out, const void *in, size_t bytes)
+{
+    copy_blocks(out, in, bytes, false);
+}
+
+static TARGET void copy_taking(void *out, const void *in, size_t bytes)
+{
+    copy_blocks(out, in, bytes, true);
+}
+
+#define WITH_COPY(sum, on_blocks)                                                                  \
+    static TARGET void sum##_and_copy(void *total, const void *operand, void *copy, size_t bytes)  \
+    {                                                                                              \
+        char *kept = total, *also = copy;                                                          \
+        const char *added = operand;                                                               \
+        size_t at = 0;                                                                             \
+        for (; at + BLOCK_BYTES <= bytes; at += BLOCK_BYTES) {                                     \
+            fetch_ahead(kept, added, kept, at, bytes);                                             \
+            fetch_to_write(also, at, bytes);                                                       \
+            block result = on_blocks(load(kept + at), load(added + at));                           \
+            store(kept + at, result);                                                              \
+            store(also + at, result);                                                              \
+        }                                                                                          \
+        sum(kept + at, kept + at, added + at, bytes - at);                                         \
+        memcpy(also + at, kept + at, bytes - at);                                                  \
+    }
+
+WITH_COPY(sum_f16, sum_f16_in_registers_block)
+WITH_COPY(sum_bf16, sum_bf16_block)
+WITH_COPY(sum_f32, sum_f32_block)
+WITH_COPY(sum_f64, sum_f64_block)
 
 /* On these, streamed stores are slower than plain ones, and memcpy waits for each page. */
 const cv_kernels cv_kernels_skylake = {
@@ -97,6 +140,11 @@ const cv_kernels cv_kernels_skylake = {
     .divide = divide,
     .copy_long = copy_ahead,
     .copy_streaming = copy_ahead,
+    .copy_taking = copy_taking,
+    .sum_and_copy = {[COVEY_F16] = sum_f16_and_copy,
+                     [COVEY_BF16] = sum_bf16_and_copy,
+                     [COVEY_F32] = sum_f32_and_copy,
+                     [COVEY_F64] = sum_f64_and_copy},
     .combine = CV_COMBINE_TABLE,
 };
 

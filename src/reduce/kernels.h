@@ -9,6 +9,7 @@
  * default floating-point mode.
  */
 typedef void cv_combine_fn(void *out, const void *a, const void *b, size_t bytes);
+typedef void cv_copying_fn(void *total, const void *operand, void *copy, size_t bytes);
 typedef void cv_divide_fn(covey_dtype dtype, void *data, size_t bytes, int ranks);
 
 struct cv_kernels {
@@ -17,6 +18,8 @@ struct cv_kernels {
     cv_divide_fn *divide;
     void (*copy_long)(void *out, const void *in, size_t bytes); /* NULL if memcpy is best */
     void (*copy_streaming)(void *out, const void *in, size_t bytes);
+    void (*copy_taking)(void *out, const void *in, size_t bytes); /* NULL if it is no better */
+    cv_copying_fn *sum_and_copy[CV_DTYPES];    /* NULL where two passes are as good */
     cv_combine_fn *combine[CV_DTYPES][CV_OPS]; /* NULL where the operation does not apply. */
 };
 

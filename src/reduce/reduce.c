@@ -80,6 +80,17 @@ void cv_reduce(const cv_kernels *kernels, covey_dtype dtype, covey_op op, void *
     cv_float_mode_leave(callers);
 }
 
+bool cv_reduce_and_copy(const cv_kernels *kernels, covey_dtype dtype, covey_op op, void *total,
+                        const void *operand, void *copy, size_t count)
+{
+    if (op != COVEY_SUM || !kernels->sum_and_copy[dtype])
+        return false;
+    cv_float_mode callers = cv_float_mode_enter();
+    kernels->sum_and_copy[dtype](total, operand, copy, count * dtypes[dtype].size);
+    cv_float_mode_leave(callers);
+    return true;
+}
+
 void cv_divide(const cv_kernels *kernels, covey_dtype dtype, void *data, size_t count, int ranks)
 {
     cv_float_mode callers = cv_float_mode_enter();
@@ -93,6 +104,13 @@ void cv_copy_long(const cv_kernels *kernels, void *out, const void *in, size_t b
         kernels->copy_long(out, in, bytes);
     else
         memcpy(out, in, bytes);
+}
+
+bool cv_copy_taking(const cv_kernels *kernels, void *out, const void *in, size_t bytes)
+{
+    if (kernels->copy_taking)
+        kernels->copy_taking(out, in, bytes);
+    return kernels->copy_taking != NULL;
 }
 
 void cv_copy_streaming(const cv_kernels *kernels, void *out, const void *in, size_t bytes)

@@ -35,6 +35,11 @@ const char *cv_kernels_name(const cv_kernels *kernels);
 void cv_reduce(const cv_kernels *kernels, covey_dtype dtype, covey_op op, void *out, const void *a,
                const void *b, size_t count);
 
+/* copy[i] = total[i] = total[i] op operand[i], in one pass; `copy` may be `operand`. Returns false,
+ * and does nothing, if there is no such kernel. */
+bool cv_reduce_and_copy(const cv_kernels *kernels, covey_dtype dtype, covey_op op, void *total,
+                        const void *operand, void *copy, size_t count);
+
 /* The last step of COVEY_AVG: data[i] /= ranks, with 1 <= ranks <= 65536. */
 void cv_divide(const cv_kernels *kernels, covey_dtype dtype, void *data, size_t count, int ranks);
 
@@ -54,5 +59,9 @@ static inline void cv_copy_shared(const cv_kernels *kernels, void *out, const vo
 /* A memcpy whose stores bypass the cache where that pays, for results too large to stay in
  * it. The stores are ordered before any that follow the call. */
 void cv_copy_streaming(const cv_kernels *kernels, void *out, const void *in, size_t bytes);
+
+/* A memcpy from memory that this core is going to write next, so that each line travels only once.
+ * Returns false, and does nothing, if that gains nothing here. */
+bool cv_copy_taking(const cv_kernels *kernels, void *out, const void *in, size_t bytes);
 
 #endif

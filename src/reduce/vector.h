@@ -74,14 +74,15 @@ INLINE void store(char *to, block value)
 
 /* Operands are mostly in memory or in another core's cache, and the processor's own prefetcher
  * stops at each page. Where a block is a cache line, asking costs little. Lines past the end are
- * left alone, since others may be using them. */
+ * left alone, since others may be using them. One that is to be written is asked for only once. */
 #define AHEAD 2048
 
 INLINE void fetch_ahead(const char *out, const char *a, const char *b, size_t at, size_t bytes)
 {
     if (BLOCK_BYTES == 64 && at + AHEAD < bytes) {
         __builtin_prefetch(a + at + AHEAD, 0, 2);
-        __builtin_prefetch(b + at + AHEAD, 0, 2);
+        if (b != out)
+            __builtin_prefetch(b + at + AHEAD, 0, 2);
         __builtin_prefetch(out + at + AHEAD / 2, 1);
     }
 }

@@ -153,6 +153,21 @@ static bool guards_hold(const char *start, size_t bytes)
     return memcmp(start - GUARD, guard, GUARD) == 0 && memcmp(start + bytes, guard, GUARD) == 0;
 }
 
+static bool agrees_with_a_copy(job work, size_t count, uint64_t *seed)
+{
+    size_t bytes = count * cv_dtype_size(work.dtype);
+    for (int in_place = 0; in_place < 2 && !work.ranks; in_place++) {
+        char *total = place(&slots[0], draw(seed), left, bytes);
+        char *operand = place(&slots[1], draw(seed), right, bytes);
+        char *copy = in_place ? operand : place(&slots[2], draw(seed), NULL, bytes);
+        if (cv_reduce_and_copy(work.kernels, work.dtype, work.op, total, operand, copy, count) &&
+            !(is_expected(work, total, count) && is_expected(work, copy, count) &&
+              guards_hold(total, bytes) && guards_hold(copy, bytes)))
+            return failed(work.kernels, "with a copy, of %zu elements", count);
+    }
+    return true;
+}
+
 static bool agrees_at_length(job work, size_t count, uint64_t *seed)
 {
     static const char *const targets[] = {"into a", "into b", "into a third buffer"};
@@ -172,7 +187,7 @@ static bool agrees_at_length(job work, size_t count, uint64_t *seed)
             return failed(work.kernels, "%s %s of %zu elements %s wrote outside its result",
                           cv_dtype_name(work.dtype), cv_op_name(work.op), count, targets[target]);
     }
-    return true;
+    return agrees_with_a_copy(work, count, seed);
 }
 
 static bool agrees_at_every_length(job work)
