@@ -14,7 +14,7 @@
 /* The most of its trace that a killed rank loses. */
 #define WRITE_INTERVAL (100 * CV_MILLISECOND)
 
-#define TIMELINE_LIMIT (3 * CV_SECOND)
+#define TIMELINE_LIMIT (5 * CV_SECOND)
 
 typedef struct batch {
     size_t count;

@@ -32,11 +32,11 @@ static bool bears_on(const cv_operation *earlier, const cv_operation *failed, in
            (cv_operation_has_peer(failed) && earlier->peer == failed->peer);
 }
 
+/* Whatever their numbers, since tags often count up as sequence numbers do. */
 static bool repeats(const cv_operation *a, const cv_operation *b)
 {
     return a->kind == b->kind && a->group == b->group && a->amount == b->amount &&
-           a->peer == b->peer && a->dtype == b->dtype && a->op == b->op && a->status == b->status &&
-           (cv_operation_is_collective(a) || a->number == b->number);
+           a->peer == b->peer && a->dtype == b->dtype && a->op == b->op && a->status == b->status;
 }
 
 static void add_earlier(line *out, const cv_journal *journal, int blamed)

@@ -84,8 +84,7 @@ static void on_tick(cv_engine *engine)
         return;
     if (!inspector->findings)
         cv_error_set(&inspector->error, COVEY_ERR_TIMEOUT, COVEY_NO_PEER,
-                     "%s; if that member is frozen, ask another",
-                     inspector->dial ? inspector->dial->detail : "it has not answered");
+                     "no answer; if that member is frozen or behind a firewall, ask another");
     stop(inspector);
 }
 

@@ -52,7 +52,8 @@ class Doctor(unittest.TestCase):
         self.assertIn("COVEY_TIMEOUT", trouble["text"])
 
     def test_every_pair_is_measured_both_ways(self):
-        for size, link in (3, "tcp"), (9, "shm"):
+        """Past eight ranks the pairs no longer take turns, which is slow under a sanitizer."""
+        for size, link in (3, "tcp"), (4 if tool.SANITIZE else 9, "shm"):
             found = self.diagnose(*launched(size), env={"COVEY_LINKS": link})
             expected = [(a, b, link) for a in range(size) for b in range(size) if a != b]
             self.assertEqual([(p["from"], p["to"], p["link"]) for p in found["pairs"]], expected)
