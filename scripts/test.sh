@@ -1,11 +1,13 @@
 # shellcheck shell=bash
 # Part of ./dev: the test command.
 
-# The others use /proc, namespaces or GNU ld.
+# These are in C, and start no other program. Most others use /proc, namespaces or GNU ld.
 PORTABLE_SUITES='base|compress|custom|messages|reduce|training|wire'
 
-portable_targets() {
-    find tests -name 'test_*.c' | sed -nE "s,^tests/($PORTABLE_SUITES)/test_(.*)\.c\$,\1.\2,p"
+# targets_for LABELS: the tests to build for such suites; nothing, which means all, for others.
+targets_for() {
+    [[ $1 == "$PORTABLE_SUITES" || $1 =~ ^($PORTABLE_SUITES)$ ]] || return 0
+    find tests -name 'test_*.c' | sed -nE "s,^tests/($1)/test_(.*)\.c\$,\1.\2,p"
 }
 
 # The folders of tests/ that hold a test, on one line.
@@ -82,7 +84,7 @@ command_test() {
         configure_optimised "build/$variant" "${options[@]}"
     fi
     # shellcheck disable=SC2046 # No target's name has a space.
-    compile "build/$variant" $([[ $labels != "$PORTABLE_SUITES" ]] || portable_targets)
+    compile "build/$variant" $(targets_for "$labels")
     ctest+=(--test-dir "build/$variant" -j 4 --output-on-failure --no-tests=error)
     if [[ -n $labels ]]; then
         ctest+=(-L "^($labels)\$")
