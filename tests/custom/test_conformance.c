@@ -48,14 +48,15 @@ int main(int argc, char **argv)
     if (argc == 3)
         return try_link(argv[1], argv[2]) != 0;
     tested = socket_link;
-    int failures = run_conformance(&(link_row){"socket", cv_tcp_create, SOCK_STREAM, .ride = ride});
+    link_row row = {"socket", cv_tcp_create, SOCK_STREAM, .ride = ride, .slow = true};
+    int failures = run_conformance(&row);
 
     tested.descriptor = NULL;
     tested.ready = ask_socket;
+    row.name = "polled";
 #if CV_HAVE_QUIC
-    const link_row polled = {"polled", cv_quic_create, SOCK_DGRAM, .ride = ride, .slow = true};
-#else
-    const link_row polled = {"polled", cv_tcp_create, SOCK_STREAM, .ride = ride, .slow = true};
+    row.create = cv_quic_create;
+    row.socket_type = SOCK_DGRAM;
 #endif
-    return failures + run_conformance(&polled) != 0;
+    return failures + run_conformance(&row) != 0;
 }
