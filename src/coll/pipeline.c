@@ -7,6 +7,7 @@
 #include "coll/lending.h"
 #include "coll/select.h"
 #include "engine/loan.h"
+#include "os/thread.h"
 
 /* A result this large will not be in any cache by the time that its caller reads it. */
 #define STREAMING_FROM (8 * CV_MIB)
@@ -262,25 +263,64 @@ static void move(const cv_pipeline *pipeline, const cv_slice *slice, const cv_st
         cv_copy_shared(pipeline->kernels, out, in, step->bytes);
 }
 
-static inline void reduce(const cv_pipeline *pipeline, const cv_slice *slice, const cv_step *step)
+static inline void combine(const cv_pipeline *pipeline, void *out, const void *a, const void *b,
+                           size_t count)
 {
     const cv_collective *call = pipeline->call;
-    uint8_t *out = address_of(pipeline, slice, &step->out);
-    const uint8_t *a = address_of(pipeline, slice, &step->a);
-    const uint8_t *b = address_of(pipeline, slice, &step->b);
     if (call->user_op)
-        call->user_op->reduce(call->user_op->context, out, a, b, step->count);
+        call->user_op->reduce(call->user_op->context, out, a, b, count);
     else
-        cv_reduce(pipeline->kernels, call->signature.dtype, call->signature.op, out, a, b,
-                  step->count);
+        cv_reduce(pipeline->kernels, call->signature.dtype, call->signature.op, out, a, b, count);
+}
+
+static inline void reduce(const cv_pipeline *pipeline, const cv_slice *slice, const cv_step *step)
+{
+    combine(pipeline, address_of(pipeline, slice, &step->out),
+            address_of(pipeline, slice, &step->a), address_of(pipeline, slice, &step->b),
+            step->count);
+}
+
+static inline bool show(cv_pipeline *pipeline, const cv_slice *slice, const cv_step *step)
+{
+    cv_board *board = pipeline->group->board;
+    if (pipeline->turn[CV_CHANNEL_UP] != slice->index)
+        return false;
+    if (step->bytes > 0) {
+        memcpy(pipeline->shown, address_of(pipeline, slice, &step->a), step->bytes);
+        memcpy(cv_board_slot(board, CV_CHANNEL_UP, board->seat)->data, pipeline->shown,
+               CV_SLOT_INLINE);
+    }
+    cv_board_post(board, CV_CHANNEL_UP, &pipeline->call->signature);
+    return true;
+}
+
+static inline const void *shown_by(const cv_pipeline *pipeline, int seat)
+{
+    const cv_board *board = pipeline->group->board;
+    return seat == board->seat ? pipeline->shown : cv_board_slot(board, CV_CHANNEL_UP, seat)->data;
+}
+
+static inline void total(cv_pipeline *pipeline, const cv_slice *slice, const cv_step *step)
+{
+    cv_board *board = pipeline->group->board;
+    if (step->count > 0) {
+        uint8_t *out = address_of(pipeline, slice, &step->out);
+        const void *so_far = shown_by(pipeline, 0);
+        for (int seat = 1; seat < board->seats; seat++, so_far = out)
+            combine(pipeline, out, so_far, shown_by(pipeline, seat), step->count);
+    }
+    cv_board_next_round(board, CV_CHANNEL_UP);
+    pipeline->turn[CV_CHANNEL_UP]++;
+    /* All have done with the next slot, so its line can be taken back before it is needed. */
+    cv_prefetch_to_write(cv_board_slot(board, CV_CHANNEL_UP, board->seat));
 }
 
 static void finish(const cv_pipeline *pipeline, cv_slice *slice, const cv_step *step)
 {
     const cv_collective *call = pipeline->call;
-    uint8_t *total = address_of(pipeline, slice, &step->out);
-    if (!call->user_op && total == address_of(pipeline, slice, &step->b) &&
-        cv_reduce_and_copy(pipeline->kernels, call->signature.dtype, call->signature.op, total,
+    uint8_t *sum = address_of(pipeline, slice, &step->out);
+    if (!call->user_op && sum == address_of(pipeline, slice, &step->b) &&
+        cv_reduce_and_copy(pipeline->kernels, call->signature.dtype, call->signature.op, sum,
                            address_of(pipeline, slice, &step->a),
                            address_of(pipeline, slice, &step[1].out), step->count)) {
         slice->step++;
@@ -391,6 +431,11 @@ static inline bool take_step(cv_pipeline *pipeline, cv_slice *slice, const cv_st
         return cv_feed_has_room(&pipeline->group->board->feed);
     case CV_STEP_POST:
         cv_board_post(pipeline->group->board, step->channel, signature);
+        break;
+    case CV_STEP_SHOW:
+        return show(pipeline, slice, step);
+    case CV_STEP_TOTAL:
+        total(pipeline, slice, step);
         break;
     case CV_STEP_AWAIT:
         return all_posted(pipeline, slice, step);

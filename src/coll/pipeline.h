@@ -46,6 +46,8 @@ struct cv_pipeline {
     uint64_t slice_count;
     uint64_t oldest, next; /* the slices in between are running */
     uint64_t turn[CV_CHANNELS];
+    /* A copy of what this rank has shown, since the others take its slot's line away. */
+    _Alignas(max_align_t) uint8_t shown[CV_SLOT_INLINE];
     size_t bytes_seen;
     uint64_t past; /* the hash of all earlier calls */
 

@@ -154,6 +154,13 @@ void cv_plan_enter_feed(cv_plan *plan, size_t count)
     add(plan, (cv_step){.kind = CV_STEP_ENTER, .channel = CV_CHANNEL_FEED, .count = count});
 }
 
+void cv_plan_inline_round(cv_plan *plan, cv_place out, cv_place in, size_t count)
+{
+    add(plan, (cv_step){.kind = CV_STEP_SHOW, .count = count, .a = in});
+    cv_plan_board(plan, CV_STEP_AWAIT, CV_CHANNEL_UP);
+    add(plan, (cv_step){.kind = CV_STEP_TOTAL, .count = count, .out = out});
+}
+
 void cv_plan_await(cv_plan *plan, cv_channel channel, int first_seat, int seats)
 {
     add(plan,

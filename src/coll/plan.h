@@ -51,7 +51,9 @@ typedef enum cv_step_kind {
     CV_STEP_ENTER, /* waits until every earlier slice has left `channel` */
     CV_STEP_CLAIM, /* waits until this rank may write its part of the feed's round */
     CV_STEP_POST,
+    CV_STEP_SHOW,  /* ENTER, a COPY of `a` to the start of this rank's slot, and POST, in one */
     CV_STEP_AWAIT, /* waits for `count` seats (0: all) from `rank` on, and checks signatures */
+    CV_STEP_TOTAL, /* out = all that was shown, reduced in seat order; and LEAVE */
     CV_STEP_NEXT,  /* ends a round, but keeps the channel for this slice to enter again */
     CV_STEP_LEAVE,
 
@@ -180,6 +182,10 @@ void cv_plan_board(cv_plan *plan, cv_step_kind kind, cv_channel channel);
 
 /* Enters a round in which any seat may feed `count` elements. */
 void cv_plan_enter_feed(cv_plan *plan, size_t count);
+
+/* A whole round, in few steps, for data that fits beside the stamp: out = all seats' `in` reduced.
+ */
+void cv_plan_inline_round(cv_plan *plan, cv_place out, cv_place in, size_t count);
 
 /* Waits for only some of the seats. */
 void cv_plan_await(cv_plan *plan, cv_channel channel, int first_seat, int seats);

@@ -8,8 +8,9 @@
  *
  * A third channel, the feed, goes one way: see feed.h.
  *
- * A rank writes only its own seat, and the board moves on only with every rank. So one that freezes
- * and wakes later spoils nothing, and finds what it was reading intact.
+ * A rank writes only its own seat, or in a pair the slot that it has just been given to read, and
+ * the board moves on only with every rank. So one that freezes and wakes later spoils nothing, and
+ * finds what it was reading intact.
  */
 #ifndef CV_ENGINE_BOARD_H
 #define CV_ENGINE_BOARD_H
