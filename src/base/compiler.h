@@ -29,6 +29,16 @@
 /* Two 64-byte lines: Apple's lines are this long, and x86 prefetches lines in pairs. */
 #define CV_CACHE_LINE 128
 
+/* Compilers emit this only where they are told that the processor has it; all x86-64 accept it. */
+static inline void cv_prefetch_to_write(const void *line)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("prefetchw %0" : : "m"(*(const char *)line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
 static inline uint64_t cv_min(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;

@@ -7,7 +7,6 @@
 #include "coll/lending.h"
 #include "coll/select.h"
 #include "engine/loan.h"
-#include "os/thread.h"
 
 /* A result this large will not be in any cache by the time that its caller reads it. */
 #define STREAMING_FROM (8 * CV_MIB)

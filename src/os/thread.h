@@ -23,16 +23,6 @@ long cv_thread_switches(void);
 /* The core that this thread is on just now, from 1; 0 if the system does not say. */
 uint32_t cv_thread_core(void);
 
-/* Compilers emit this only where they are told that the processor has it; all x86-64 accept it. */
-static inline void cv_prefetch_to_write(const void *line)
-{
-#if defined(__x86_64__)
-    __asm__ volatile("prefetchw %0" : : "m"(*(const char *)line));
-#else
-    __builtin_prefetch(line, 1);
-#endif
-}
-
 /* One turn of a spin loop. */
 static inline void cv_cpu_relax(void)
 {
