@@ -27,7 +27,7 @@ typedef struct question {
 } question;
 
 /* Returns false if `entry` is the variable of a setting that it needs, with a bad value. */
-static bool take_variable(question *ask, const char *entry)
+static bool take_variable(question *ask, int pid, const char *entry)
 {
     static const char *const needed[] = {"seed",      "join",          "key",    "key_file",
                                          "cert_file", "cert_key_file", "ca_file"};
@@ -42,6 +42,12 @@ static bool take_variable(question *ask, const char *entry)
                 continue;
             if (i < 2)
                 snprintf(ask->address, sizeof ask->address, "%s", value);
+            /* From the rank's directory. One that is cut short is still refused as too long. */
+            char path[2 * PATH_MAX];
+            if (strcmp(setting->kind, "path") == 0 && value[0] != '/') {
+                snprintf(path, sizeof path, "/proc/%d/cwd/%s", pid, value);
+                value = path;
+            }
             return covey_options_set(ask->options, setting->name, value) == COVEY_OK;
         }
     }
@@ -60,7 +66,7 @@ static int learn_from_process(question *ask, int64_t pid)
     size_t capacity = 0;
     bool good = true;
     while (good && getdelim(&entry, &capacity, '\0', file) > 0)
-        good = take_variable(ask, entry);
+        good = take_variable(ask, (int)pid, entry);
     free(entry);
     fclose(file);
     return good ? EXIT_SUCCESS : cli_fail("process %d has a %s", (int)pid, covey_last_error());

@@ -15,6 +15,7 @@
 #define WRITE_INTERVAL (100 * CV_MILLISECOND)
 
 #define TIMELINE_LIMIT (5 * CV_SECOND)
+#define OPENING_LIMIT (5 * CV_SECOND)
 
 typedef struct batch {
     size_t count;
@@ -27,11 +28,14 @@ struct cv_trace {
     cv_job *job;
     cv_trace_file file; /* the thread's */
     pthread_t thread;
+    cv_log log;
+    cv_time timeout;
 
-    pthread_mutex_t lock;
-    pthread_cond_t work;
+    pthread_mutex_t lock; /* never held while waiting for the disk */
+    pthread_cond_t work, progress;
     batch *filling;
-    bool stopping;
+    bool opened, stopping, finished;
+    bool abandoned; /* to the thread, which frees it; the job and its log may be gone */
     batch batches[2];
 };
 
@@ -83,11 +87,32 @@ static void write_batch(cv_trace_file *file, batch *full)
     full->dropped = 0;
 }
 
+static void destroy(cv_trace *trace)
+{
+    pthread_cond_destroy(&trace->progress);
+    pthread_cond_destroy(&trace->work);
+    pthread_mutex_destroy(&trace->lock);
+    free(trace);
+}
+
+/* Under the lock. */
+static void report_failure(cv_trace *trace)
+{
+    if (trace->file.failure != 0 && !trace->abandoned)
+        cv_warn(&trace->log, "the trace ends here, as %s cannot be written: %s", trace->file.path,
+                strerror(trace->file.failure));
+    trace->file.failure = 0;
+}
+
 static void *run_writer(void *argument)
 {
     cv_trace *trace = argument;
+    cv_trace_file_open(&trace->file);
+    pthread_mutex_lock(&trace->lock);
+    report_failure(trace);
+    trace->opened = true;
+    pthread_cond_signal(&trace->progress);
     for (bool last = false; !last;) {
-        pthread_mutex_lock(&trace->lock);
         if (!trace->stopping && trace->filling->count < BATCH_EVENTS / 2)
             cv_cond_wait_until(&trace->work, &trace->lock, cv_clock_now() + WRITE_INTERVAL);
         batch *full = trace->filling;
@@ -95,16 +120,42 @@ static void *run_writer(void *argument)
         last = trace->stopping;
         pthread_mutex_unlock(&trace->lock);
         write_batch(&trace->file, full);
+        if (last)
+            cv_trace_file_close(&trace->file);
+        pthread_mutex_lock(&trace->lock);
+        report_failure(trace);
     }
+    bool abandoned = trace->abandoned;
+    trace->finished = true;
+    pthread_cond_signal(&trace->progress);
+    pthread_mutex_unlock(&trace->lock);
+    if (abandoned)
+        destroy(trace);
     return NULL;
 }
 
-static void destroy(cv_trace *trace)
+/* Under the lock. Returns whether the thread got that far in time. */
+static bool await_writer(cv_trace *trace, const bool *done, cv_time limit)
 {
-    cv_trace_file_close(&trace->file);
-    pthread_cond_destroy(&trace->work);
-    pthread_mutex_destroy(&trace->lock);
-    free(trace);
+    cv_time deadline = cv_deadline(cv_clock_now(), limit);
+    while (!*done && cv_clock_now() < deadline)
+        cv_cond_wait_until(&trace->progress, &trace->lock, deadline);
+    return *done;
+}
+
+/* So that even a rank that dies at once is in the trace. The others may be waiting for this one,
+ * so it takes only a part of their patience. */
+static void await_file(cv_trace *trace, cv_driver *driver)
+{
+    cv_driver_leave(driver);
+    pthread_mutex_lock(&trace->lock);
+    bool opened = await_writer(trace, &trace->opened, cv_min(OPENING_LIMIT, trace->timeout / 4));
+    pthread_mutex_unlock(&trace->lock);
+    if (opened)
+        cv_info(&trace->log, "the trace's file is %s", trace->file.path);
+    else
+        cv_warn(&trace->log, "not waiting any longer for %s to open", trace->file.path);
+    cv_driver_enter(driver);
 }
 
 static covey_status start(cv_job *job, cv_trace **started, cv_error *error)
@@ -114,12 +165,14 @@ static covey_status start(cv_job *job, cv_trace **started, cv_error *error)
         return cv_fail(error, COVEY_ERR_RESOURCE, "out of memory");
     trace->tracer = (cv_tracer){.clock = cv_clock_now, .note = note};
     trace->job = job;
+    trace->log = *job->engine.log;
+    trace->timeout = job->engine.settings->timeout;
     trace->filling = &trace->batches[0];
     pthread_mutex_init(&trace->lock, NULL);
     cv_cond_init(&trace->work);
-    covey_status status = cv_trace_file_open(&trace->file, &job->engine, error);
-    if (status == COVEY_OK)
-        status = cv_thread_start(&trace->thread, "covey-trace", run_writer, trace, error);
+    cv_cond_init(&trace->progress);
+    cv_trace_file_init(&trace->file, &job->engine);
+    covey_status status = cv_thread_start(&trace->thread, "covey-trace", run_writer, trace, error);
     if (status == COVEY_OK)
         *started = trace;
     else
@@ -146,6 +199,8 @@ cv_trace *cv_trace_start(cv_job *job, cv_driver *driver)
     if (!job->timeline.found)
         cv_warn(engine->log, "this rank's trace is not yet on the job's time line; is `trace` set "
                              "on every rank?");
+    if (trace)
+        await_file(trace, driver);
     return trace;
 }
 
@@ -156,6 +211,14 @@ void cv_trace_stop(cv_trace *trace)
     pthread_mutex_lock(&trace->lock);
     trace->stopping = true;
     pthread_cond_signal(&trace->work);
+    if (!await_writer(trace, &trace->finished, trace->timeout)) {
+        cv_warn(&trace->log, "close waited %.1f s for %s, which may lack the trace's end",
+                cv_seconds(trace->timeout), trace->file.path);
+        trace->abandoned = true;
+        pthread_detach(trace->thread);
+        pthread_mutex_unlock(&trace->lock);
+        return;
+    }
     pthread_mutex_unlock(&trace->lock);
     pthread_join(trace->thread, NULL);
     destroy(trace);

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "base/span.h"
-#include "os/descriptor.h"
 
 #define LONGEST_LINE (4 * CV_KIB)
 
@@ -19,22 +18,26 @@
 #define MICROS "%" PRIu64 ".%03u"
 #define IN_MICROS(time) (time) / CV_MICROSECOND, (unsigned)((time) % CV_MICROSECOND)
 
+static void give_up(cv_trace_file *file, int code)
+{
+    file->failure = code;
+    cv_trace_file_close(file);
+}
+
 void cv_trace_file_flush(cv_trace_file *file)
 {
     /* One write, so that the lines of several ranks do not mix. */
     ssize_t written =
         file->fd < 0 || file->used == 0 ? 0 : write(file->fd, file->lines, file->used);
-    if (file->fd >= 0 && (size_t)written != file->used) {
-        cv_warn(&file->log, "the trace ends here, as its file cannot be written: %s",
-                strerror(written < 0 ? errno : ENOSPC));
-        cv_trace_file_close(file);
-    }
+    if (file->fd >= 0 && (size_t)written != file->used)
+        give_up(file, written < 0 ? errno : ENOSPC);
     file->used = 0;
 }
 
 void cv_trace_file_close(cv_trace_file *file)
 {
-    cv_descriptor_close(file->fd);
+    if (file->fd >= 0)
+        close(file->fd);
     file->fd = -1;
 }
 
@@ -84,29 +87,32 @@ static void introduce(cv_trace_file *file, const cv_engine *engine)
     put(file, ",\"args\":{\"name\":");
     put_string(file, cv_card_name(self).text);
     put(file, "}},\n");
-    cv_trace_file_flush(file);
 }
 
-covey_status cv_trace_file_open(cv_trace_file *file, const cv_engine *engine, cv_error *error)
+void cv_trace_file_init(cv_trace_file *file, const cv_engine *engine)
 {
     /* A file for each machine, since appends from several to a shared disk would collide. */
-    char path[CV_PATH_CAPACITY + 64];
     uint64_t founding = engine->job_id ? engine->job_id : engine->self.nonce;
-    snprintf(path, sizeof path, "%s/covey-%016" PRIx64 "-%016" PRIx64 ".json",
+    snprintf(file->path, sizeof file->path, "%s/covey-%016" PRIx64 "-%016" PRIx64 ".json",
              engine->settings->trace, founding, engine->self.host.machine);
-    file->log = *engine->log;
+    file->fd = -1;
     file->process = ((uint64_t)engine->self.member.incarnation + 1) * IDS_PER_MEMBER;
-    cv_fork_hold();
-    file->fd = cv_descriptor_record(open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK, 0600));
-    cv_fork_release();
+    introduce(file, engine);
+}
+
+void cv_trace_file_open(cv_trace_file *file)
+{
+    /* Not in the record of descriptors: every socket needs its lock, which a stalled open or close
+     * would keep. A forked child's copy does no harm. */
+    file->fd = open(file->path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
 
     /* Every rank writes the same first line, so it does not matter which is first. */
-    if (file->fd < 0 || pwrite(file->fd, "[\n", 2, 0) != 2 ||
-        fcntl(file->fd, F_SETFL, O_APPEND) != 0)
-        return cv_fail_errno(error, errno, "cannot write %s", path);
-    cv_info(engine->log, "writing a trace to %s", path);
-    introduce(file, engine);
-    return COVEY_OK;
+    ssize_t written = file->fd < 0 ? -1 : pwrite(file->fd, "[\n", 2, 0);
+    if (written != 2)
+        give_up(file, written < 0 ? errno : ENOSPC);
+    else if (fcntl(file->fd, F_SETFL, O_APPEND) != 0)
+        give_up(file, errno);
+    cv_trace_file_flush(file);
 }
 
 static void put_arguments(cv_trace_file *file, const cv_trace_event *event)

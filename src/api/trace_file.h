@@ -19,8 +19,9 @@ typedef struct cv_trace_event {
 } cv_trace_event;
 
 typedef struct cv_trace_file {
-    int fd; /* -1 once a write has failed */
-    cv_log log;
+    char path[CV_PATH_CAPACITY + 64];
+    int fd;      /* -1 unless it is open */
+    int failure; /* the errno that closed it, or 0 */
     uint64_t process;
     cv_time rows_end[CV_TRACE_ROWS];
     uint64_t overflows; /* operations that found no row */
@@ -28,9 +29,10 @@ typedef struct cv_trace_file {
     char lines[64 * CV_KIB];
 } cv_trace_file;
 
-/* `file` is zeroed, and is to be closed even if this fails. */
-CV_MUST_USE covey_status cv_trace_file_open(cv_trace_file *file, const cv_engine *engine,
-                                            cv_error *error);
+/* `file` is zeroed. This alone reads the engine, and this alone never waits for the disk. */
+void cv_trace_file_init(cv_trace_file *file, const cv_engine *engine);
+
+void cv_trace_file_open(cv_trace_file *file);
 
 /* Events come in the order in which they ended. */
 void cv_trace_file_add(cv_trace_file *file, const cv_trace_event *event);

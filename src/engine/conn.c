@@ -121,22 +121,29 @@ size_t cv_conn_write(cv_conn *conn, const struct iovec *pieces, int count, size_
     return taken;
 }
 
+bool cv_conn_reserve(cv_conn *conn, size_t length)
+{
+    size_t needed = conn->outbox_used + CV_FRAME_HEADER + length;
+    if (needed <= conn->outbox_capacity)
+        return true;
+    uint8_t *grown = realloc(conn->outbox, needed);
+    if (!grown)
+        return false;
+    conn->outbox = grown;
+    conn->outbox_capacity = needed;
+    return true;
+}
+
 void cv_conn_queue(cv_conn *conn, const cv_frame *frame, const void *payload)
 {
-    size_t needed = conn->outbox_used + CV_FRAME_HEADER + frame->length;
-    if (needed > conn->outbox_capacity) {
-        uint8_t *grown = realloc(conn->outbox, needed);
-        if (!grown) {
-            cv_engine_out_of_memory(conn->engine);
-            return;
-        }
-        conn->outbox = grown;
-        conn->outbox_capacity = needed;
+    if (!cv_conn_reserve(conn, frame->length)) {
+        cv_engine_out_of_memory(conn->engine);
+        return;
     }
     cv_frame_encode(frame, conn->outbox + conn->outbox_used);
     if (frame->length)
         memcpy(conn->outbox + conn->outbox_used + CV_FRAME_HEADER, payload, frame->length);
-    conn->outbox_used = needed;
+    conn->outbox_used += CV_FRAME_HEADER + frame->length;
 }
 
 bool cv_conn_drain(cv_conn *conn)
@@ -178,7 +185,8 @@ void cv_conn_refuse(cv_conn *conn, const cv_error *why)
     uint8_t payload[CV_ERROR_BYTES];
     cv_writer writer = cv_writer_of(payload, sizeof payload);
     cv_error_put(&writer, why);
-    cv_conn_say(conn, CV_FRAME_REFUSE, payload, writer.used);
+    if (cv_conn_reserve(conn, writer.used))
+        cv_conn_say(conn, CV_FRAME_REFUSE, payload, writer.used);
     cv_conn_assign(conn, &refused_ops, NULL);
     cv_conn_expire(conn, REFUSAL_LINGER);
 }

@@ -79,7 +79,11 @@ void cv_conn_close(cv_conn *conn);
 /* Closes it and tells its user. */
 void cv_conn_break(cv_conn *conn, const char *detail);
 
-/* Puts a frame in the outbox. Callers keep it bounded. */
+/* Makes room in the outbox for a frame with so long a payload, and returns whether it could. For a
+ * frame that is not worth this rank's life. */
+CV_MUST_USE bool cv_conn_reserve(cv_conn *conn, size_t length);
+
+/* Puts a frame in the outbox. Callers keep it bounded. A lack of memory is fatal to this rank. */
 void cv_conn_queue(cv_conn *conn, const cv_frame *frame, const void *payload);
 
 /* Writes the outbox, and returns whether it is now empty. */

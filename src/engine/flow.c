@@ -123,7 +123,7 @@ void cv_flow_offer(cv_flow *flow, cv_frame *frame, const void *payload)
         cv_engine_tick_soon(flow->peer->engine);
     }
     if (!flow->conn || flow->conn->outbox_used > CV_GREETING_LIMIT ||
-        flow->conn->clear_after_outbox)
+        flow->conn->clear_after_outbox || !cv_conn_reserve(flow->conn, frame->length))
         return;
     cv_flow_address(flow, frame);
     cv_conn_queue(flow->conn, frame, payload);

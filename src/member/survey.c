@@ -123,10 +123,13 @@ void cv_survey_on_profiles(cv_job *job, const cv_arrival *profiles)
     for (int i = 0; i < CV_MAX_INSPECTORS; i++) {
         struct cv_visit *visit = &job->surveys.visits[i];
         size_t cost = CV_FRAME_HEADER + frame->length;
-        if (visit->conn && frame->tag >= visit->number && cost <= visit->room) {
-            visit->room -= cost;
+        if (!visit->conn || frame->tag < visit->number || cost > visit->room)
+            continue;
+        visit->room -= cost;
+        if (cv_conn_reserve(visit->conn, frame->length))
             cv_conn_say(visit->conn, CV_FRAME_PROFILES, profiles->payload, frame->length);
-        }
+        else
+            cv_conn_break(visit->conn, "out of memory");
     }
 }
 
@@ -225,9 +228,11 @@ static bool send_census(const cv_job *job, cv_conn *conn)
         cv_put_u16(&writer, card->port);
         cv_put_text(&writer, doubt_about(engine->peer_at[index]));
     }
-    cv_conn_say(conn, CV_FRAME_CENSUS, writer.start, writer.used);
+    bool has_room = cv_conn_reserve(conn, writer.used);
+    if (has_room)
+        cv_conn_say(conn, CV_FRAME_CENSUS, writer.start, writer.used);
     free(writer.start);
-    return true;
+    return has_room;
 }
 
 static void on_inspector_spoke(cv_conn *conn, cv_arrival *arrival)

@@ -1,7 +1,9 @@
 """covey status, against real processes that are stuck, frozen, lost or oddly named."""
 
+import contextlib
 import json
 import re
+import select
 import socket
 import subprocess
 import tempfile
@@ -190,6 +192,35 @@ class Reach(unittest.TestCase):
             next(line for line in lines if "rank 0 of 2" in line)
             self.assertEqual(look("--pid", pid.strip())["ranks"][0]["pid"], int(pid))
             self.assertEqual(tool.finish(launcher).returncode, 0)
+
+    def test_the_files_of_a_rank_are_found_from_its_directory(self):
+        with tempfile.TemporaryDirectory() as folder:
+            for words in ("ca new", "ca issue here"):
+                tool.covey(*words.split(), cwd=folder).check_returncode()
+            Path(folder, "key").touch(0o600)
+            Path(folder, "key").write_text("the key of a job that is elsewhere")
+            certified = dict.fromkeys(("cert_file", "cert_key_file", "ca_file"), "here.pem")
+            for files in {"key_file": "key"}, certified:
+                with Job(2, **files) as job:
+                    ranks = job.form(prefix=("env", "-C", folder))
+                    found = look("--pid", ranks[1].process.pid)
+                    self.assertEqual(column(found, "state"), ["running"] * 2)
+
+    def test_a_ninth_inspector_is_refused_and_eight_are_answered(self):
+        """A frozen rank keeps those that were admitted waiting."""
+        with Job(2, links="tcp") as job, contextlib.ExitStack() as cleanup:
+            ranks = job.form()
+            all_do(ranks, "barrier")
+            ranks[1].freeze()
+            command = tool.COVEY, "status", PATIENT, "--json", job.seed
+            askers = [cleanup.enter_context(tool.start(*command)) for _ in range(9)]
+            spoke, _, _ = select.select([asker.stderr for asker in askers], [], [], tool.DEADLINE)
+            ranks[1].thaw()
+            self.assertEqual(len(spoke), 1)
+            *answered, refused = sorted(map(tool.finish, askers), key=lambda done: done.returncode)
+            self.assertIn("it is answering 8 others, which is the limit", refused.stderr)
+            for done in answered:
+                self.assertEqual(column(json.loads(done.stdout), "state"), ["running"] * 2)
 
     def test_a_watch_follows_the_job_to_its_end(self):
         with Job(2) as job:
