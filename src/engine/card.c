@@ -52,6 +52,7 @@ void cv_card_encode(const cv_card *card, uint8_t bytes[CV_CARD_BYTES])
     cv_put_u8(&writer, card->address_count);
     for (int i = 0; i < card->address_count; i++)
         put_address(&writer, &card->addresses[i]);
+    cv_put_u8(&writer, card->clear);
 }
 
 bool cv_card_decode(const uint8_t bytes[CV_CARD_BYTES], cv_card *card)
@@ -98,6 +99,7 @@ bool cv_card_decode(const uint8_t bytes[CV_CARD_BYTES], cv_card *card)
         if (family != CV_FAMILY_IPV4 && family != CV_FAMILY_IPV6)
             return false;
     }
+    card->clear = cv_get_u8(&reader) != 0;
     return !reader.failed && card->member.index < card->terms.size;
 }
 

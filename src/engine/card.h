@@ -36,6 +36,7 @@ typedef struct cv_card {
     uint64_t nonce; /* random; together, the ranks' nonces give the founding its id */
     cv_host host;
     uint8_t links; /* CV_LINK_BITs of those that may carry its data */
+    bool clear;    /* it has encrypt=off */
     uint16_t port;
     cv_address local; /* its shared-memory link */
     uint8_t address_count;
@@ -58,6 +59,12 @@ void cv_card_encode(const cv_card *card, uint8_t bytes[CV_CARD_BYTES]);
 
 /* Whether it is well formed. Of another version's card, it reads only `terms.protocol`. */
 CV_MUST_USE bool cv_card_decode(const uint8_t bytes[CV_CARD_BYTES], cv_card *card);
+
+/* Whether it has agreed to send data unencrypted in some way. */
+static inline bool cv_card_waives_encryption(const cv_card *card)
+{
+    return card->clear || (card->links & CV_RIDING_LINKS);
+}
 
 /* Moves or adds `address` to the front. A full card loses its last one. */
 void cv_card_offer_first(cv_card *card, const cv_address *address);

@@ -1,8 +1,9 @@
 /*
  * What the relay's files share. A circuit is one relayed pipe, as each member along it sees it.
  *
- * Its frames ride the flows between those members, on the lane of the pipe, so each hop is
- * reliable and in order. If a hop fails the circuit is cut, and the flow above it resends.
+ * Its frames ride the flows between those members, so each hop is reliable and in order. If a hop
+ * fails the circuit is cut, and the flow above it resends. They take the lane of the pipe, or the
+ * control lane if only that is sure to be encrypted and an end wants it so.
  *
  * A sender may be only a window ahead of the far end, and each relay narrows that window to the
  * circuit's share of its own budget. So a relay never has to drop or refuse a frame.
@@ -106,7 +107,7 @@ void cv_handover_tick(cv_relay *relay);
 
 extern const cv_link_ops cv_tunnel_ops;
 
-/* Returns whether there was memory for it. */
+/* Returns false without memory, or if its lane could expose an end that wants encryption. */
 bool cv_tunnel_accept(const cv_circuit *circuit, const cv_path *path);
 
 /* A frame other than RELAY_OPEN has reached an end. It may free the circuit. */

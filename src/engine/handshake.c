@@ -74,9 +74,20 @@ static void on_hello(cv_conn *conn, const cv_arrival *hello)
         cv_conn_close(conn);
 }
 
+/* Anyone on the path may have written what comes over a rider or a circuit of a data lane. */
+static bool may_begin_with(const cv_pipe *pipe, const cv_frame *first)
+{
+    cv_link_kind kind = pipe->link->kind;
+    bool exposed = (CV_LINK_BIT(kind) & CV_RIDING_LINKS) ||
+                   (kind == CV_LINK_RELAY && pipe->lane != CV_LANE_CONTROL);
+    return !exposed || (first->type == CV_FRAME_HELLO && first->lane != CV_LANE_CONTROL);
+}
+
 static void on_first_frame(cv_conn *conn, cv_arrival *arrival)
 {
-    if (arrival->frame.type == CV_FRAME_HELLO)
+    if (!may_begin_with(conn->pipe, &arrival->frame))
+        cv_conn_close(conn);
+    else if (arrival->frame.type == CV_FRAME_HELLO)
         on_hello(conn, arrival);
     else
         conn->engine->hooks->guest(conn->engine, conn, arrival);

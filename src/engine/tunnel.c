@@ -68,6 +68,24 @@ bool cv_relay_route(const cv_flow *flow, cv_route *route)
     return true;
 }
 
+static bool waives_encryption(const cv_engine *engine, uint32_t index)
+{
+    return index < engine->size && cv_card_waives_encryption(&engine->roster[index]);
+}
+
+/* Whether a hop's data lanes may be unencrypted, though an end has not agreed to that. */
+static bool needs_control_lane(const cv_engine *engine, const cv_path *path)
+{
+    if (waives_encryption(engine, path->at[0]) &&
+        waives_encryption(engine, path->at[path->length - 1]))
+        return false;
+    for (uint32_t i = 1; i < path->length; i++) {
+        if (waives_encryption(engine, path->at[i - 1]) && waives_encryption(engine, path->at[i]))
+            return true;
+    }
+    return false;
+}
+
 static bool note_blockage(cv_search *search, cv_blockage blockage)
 {
     search->blockages[search->blocked++] = blockage;
@@ -80,6 +98,7 @@ static bool set_out(tunnel *end)
     cv_circuit *circuit = &end->circuit;
     cv_engine *engine = circuit->relay->engine;
     while (cv_path_find(engine, end->search, &end->path)) {
+        circuit->lane = needs_control_lane(engine, &end->path) ? CV_LANE_CONTROL : end->pipe.lane;
         cv_peer *first = cv_peer_get(engine, end->path.at[1]);
         if (first && !first->bidden_farewell && !cv_flow_is_relayed(&first->flows[circuit->lane])) {
             circuit->number = ++circuit->relay->dialled;
@@ -129,6 +148,8 @@ static covey_status dial(cv_link *link, const cv_address *address, cv_lane lane,
 
 bool cv_tunnel_accept(const cv_circuit *circuit, const cv_path *path)
 {
+    if (circuit->lane != CV_LANE_CONTROL && needs_control_lane(circuit->relay->engine, path))
+        return false;
     tunnel *end = create(circuit, CV_BACK);
     if (!end)
         return false;

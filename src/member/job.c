@@ -69,6 +69,7 @@ void cv_job_write_card(cv_card *card, const cv_job_config *config)
         .nonce = config->nonce,
         .host = config->host,
         .leader = (uint32_t)settings->rank,
+        .clear = !settings->encrypt,
         .rank = settings->rank,
         .position = (uint32_t)settings->rank};
     for (int kind = 0; kind < CV_LINK_KINDS; kind++) {

@@ -147,9 +147,20 @@ void cv_liveness_tick(cv_job *job)
     }
 }
 
+/* The other lanes may be unencrypted. These take them too: to stay behind the messages that they
+ * speak of, or to do without a new connection. */
+static bool may_take_any_lane(uint8_t type)
+{
+    return type == CV_FRAME_GOODBYE || type == CV_FRAME_NEWS || type == CV_FRAME_CLOSED ||
+           type == CV_FRAME_OFFER || type == CV_FRAME_SURVEY || type == CV_FRAME_PROFILES ||
+           type == CV_FRAME_ASK_TIME || type == CV_FRAME_TIME;
+}
+
 bool cv_liveness_on_notice(cv_engine *engine, cv_peer *peer, const cv_arrival *notice)
 {
     cv_job *job = cv_job_of(engine);
+    if (notice->frame.lane != CV_LANE_CONTROL && !may_take_any_lane(notice->frame.type))
+        return false;
     switch (notice->frame.type) {
     case CV_FRAME_HEARTBEAT:
         return on_heartbeat(job, peer, notice);

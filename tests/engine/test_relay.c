@@ -4,6 +4,7 @@
 
 #include "api/comm.h"
 #include "coll/trial.h"
+#include "engine/circuit.h"
 #include "engine/connect.h"
 #include "engine/peer.h"
 #include "engine/relay.h"
@@ -278,6 +279,44 @@ static void a_host_falls_back_on_its_network(void **state)
     cluster_close(&team);
 }
 
+/* On a ring of six, the way from rank 0 to rank 3 has a hop between two that could go clear. */
+static void check_lanes_in_the_middle(bool first_waives, bool last_waives, bool on_data_lanes)
+{
+    const bool waives[] = {first_waives, true, true, last_waives, true, true};
+    cluster team = cluster_open("abcdef", "topology=ring");
+    for (int rank = 0; rank < team.size; rank++) {
+        cv_engine *engine = enter(team.ranks[rank]);
+        for (int index = 0; index < team.size; index++)
+            engine->roster[index].clear = waives[index];
+        leave(team.ranks[rank]);
+    }
+    assert_ok(covey_set_handler(team.ranks[3], 1, echo, NULL, 0));
+    check_echo(team.ranks[0], 3, MIB);
+    assert_string_equal(covey_link_name(team.ranks[0], 3), "relay");
+    const cv_relay *relay = enter(team.ranks[0])->relay;
+    size_t exposed = 0;
+    CV_LIST_EACH (node, &relay->circuits) {
+        const cv_circuit *circuit = cv_circuit_at(node);
+        exposed += !cv_circuit_passes(circuit) && circuit->lane == CV_LANE_BULK;
+    }
+    leave(team.ranks[0]);
+    assert_int_equal(exposed > 0, on_data_lanes);
+    cluster_close(&team);
+}
+
+static void a_hop_is_unencrypted_only_if_both_ends_agree(void **state)
+{
+    (void)state;
+    cluster team = cluster_open("ab", "encrypt=off");
+    bool told = enter(team.ranks[0])->roster[1].clear;
+    leave(team.ranks[0]);
+    cluster_close(&team);
+    assert_true(told);
+    check_lanes_in_the_middle(false, true, false);
+    check_lanes_in_the_middle(true, false, false);
+    check_lanes_in_the_middle(true, true, true);
+}
+
 /* ---- Bad frames ------------------------------------------------------------------------------ */
 
 /* As if from rank 0, about a circuit that no rank has opened. */
@@ -342,6 +381,50 @@ static void a_relay_that_has_lost_a_piece_passes_on_no_more(void **state)
     cluster_close(&team);
 }
 
+static void heartbeats_count_only_on_the_control_lane(void **state)
+{
+    (void)state;
+    cluster team = cluster_open("ab", "");
+    cv_engine *engine = enter(team.ranks[1]);
+    bool taken[CV_LANES];
+    for (int lane = 0; lane < CV_LANES; lane++) {
+        cv_arrival beat = {.frame = {.type = CV_FRAME_HEARTBEAT, .lane = (uint8_t)lane}};
+        taken[lane] = engine->hooks->notice(engine, engine->peer_at[0], &beat);
+    }
+    leave(team.ranks[1]);
+    assert_true(taken[CV_LANE_CONTROL]);
+    assert_false(taken[CV_LANE_URGENT] || taken[CV_LANE_BULK]);
+    cluster_close(&team);
+}
+
+/* Whether rank 1 keeps a circuit of `lane` from rank 0 that has begun with an inspector's frame. */
+static bool keeps_a_guest(cv_engine *engine, cv_lane lane)
+{
+    static const uint32_t path[] = {0, 1};
+    uint8_t first[CV_FRAME_HEADER];
+    cv_frame_encode(&(cv_frame){.type = CV_FRAME_INSPECT}, first);
+    cv_frame frame = {
+        .type = CV_FRAME_RELAY_OPEN, .lane = (uint8_t)lane, .length = sizeof path, .tag = lane};
+    cv_relay_on_frame(engine->peer_at[0], &(cv_arrival){frame, (const uint8_t *)path, NULL});
+    frame.type = CV_FRAME_RELAY_BYTES;
+    frame.length = sizeof first;
+    cv_relay_on_frame(engine->peer_at[0], &(cv_arrival){frame, first, NULL});
+    return engine->relay->counts[lane] > 0;
+}
+
+static void a_circuit_of_a_data_lane_carries_only_data(void **state)
+{
+    (void)state;
+    cluster team = cluster_open("ab", "");
+    cv_engine *engine = enter(team.ranks[1]);
+    bool on_control = keeps_a_guest(engine, CV_LANE_CONTROL);
+    bool on_urgent = keeps_a_guest(engine, CV_LANE_URGENT);
+    leave(team.ranks[1]);
+    assert_true(on_control);
+    assert_false(on_urgent);
+    cluster_close(&team);
+}
+
 int main(void)
 {
     forget_environment();
@@ -354,7 +437,10 @@ int main(void)
         cmocka_unit_test(a_fallback_ends_with_its_view),
         cmocka_unit_test(a_vain_search_is_not_repeated_at_once),
         cmocka_unit_test(a_host_falls_back_on_its_network),
+        cmocka_unit_test(a_hop_is_unencrypted_only_if_both_ends_agree),
         cmocka_unit_test(a_relay_checks_paths_and_windows),
+        cmocka_unit_test(heartbeats_count_only_on_the_control_lane),
+        cmocka_unit_test(a_circuit_of_a_data_lane_carries_only_data),
         cmocka_unit_test(a_relay_that_has_lost_a_piece_passes_on_no_more),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -120,6 +120,7 @@ static void fill_card(cv_card *card)
         card->host.cores[i] = UINT64_MAX - 6 - (uint64_t)i;
     card->host.core_quota = 12;
     card->links = 5;
+    card->clear = true;
     card->port = 7420;
     set_address(&card->local, CV_FAMILY_LOCAL, 99);
     card->address_count = CV_CARD_ADDRESSES;
