@@ -8,7 +8,7 @@
 #define RDMA CV_LINK_BIT(CV_LINK_RDMA)
 #define SOCKETS (CV_LINK_BIT(CV_LINK_TCP) | CV_LINK_BIT(CV_LINK_QUIC))
 
-#define ON_A_MESH "allreduce:pairwise,reduce_scatter:pairwise,allgather:pairwise"
+#define ON_A_MESH "allreduce:pairwise,reduce_scatter:pairwise,allgather:pairwise,broadcast:pairwise"
 
 bool cv_network_names_rdma(const cv_settings *settings)
 {
@@ -28,7 +28,8 @@ covey_status cv_network_plan_rdma(cv_settings *settings, cv_error *error)
     /* As settings these are compared between the ranks, so none can take another course alone. */
     if (cabling.ring && !cv_settings_has(settings, CV_SETTING_TOPOLOGY))
         settings->topology = (cv_topology){.shape = CV_SHAPE_CIRCLE, .degree = 2};
-    if (!cabling.ring && cabling.size > 2 && !cv_settings_has(settings, CV_SETTING_ALGORITHM))
+    bool joins_all = cabling.size == 3 || (cabling.size > 3 && !cabling.ring);
+    if (joins_all && !cv_settings_has(settings, CV_SETTING_ALGORITHM))
         snprintf(settings->algorithm, sizeof settings->algorithm, ON_A_MESH);
     return COVEY_OK;
 }

@@ -7,6 +7,12 @@
 /* For any layout. */
 cv_algorithm_fn cv_broadcast_tree, cv_reduce_tree;
 
+/* For three or more hosts. */
+cv_algorithm_fn cv_broadcast_ring, cv_broadcast_pairwise;
+
+/* After `among_leaders`, a leader's CV_AREA_RECV is whole, though sends may be under way. */
+void cv_broadcast_layered(const cv_cut *cut, cv_algorithm_fn *among_leaders);
+
 /* For two or more ranks on one host. */
 cv_algorithm_fn cv_reduce_sharded, cv_scan_direct, cv_scan_relay, cv_reduce_scatter_direct,
     cv_allgather_direct, cv_alltoall_direct, cv_alltoallv_direct, cv_gather_direct,

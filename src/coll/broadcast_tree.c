@@ -1,5 +1,4 @@
-/* The data goes down a tree of hosts, so that each gets it once, and then out on each one's feed.
- */
+/* The data goes down a tree of hosts, so that each gets it once. */
 #include "coll/algorithms.h"
 #include "coll/tree.h"
 
@@ -15,20 +14,5 @@ static void pass_down(const cv_cut *cut)
 
 void cv_broadcast_tree(const cv_cut *cut)
 {
-    cv_plan *plan = cut->plan;
-    const cv_layout *layout = cut->layout;
-    int leader = layout->seat_of[cv_tree_leader(cut, layout->host)];
-    if (layout->seat == leader)
-        pass_down(cut);
-    if (layout->seats > 1) {
-        cv_plan_enter_feed(plan, cut->count);
-        if (layout->seat == leader) {
-            cv_cut_feed(cut, (cv_portion){CV_RECV, cut->count});
-        } else {
-            cv_plan_await(plan, CV_CHANNEL_FEED, leader, 1);
-            cv_plan_move(plan, CV_STEP_DELIVER, CV_RECV, cv_plan_fed(leader), cut->count);
-        }
-        cv_plan_board(plan, CV_STEP_LEAVE, CV_CHANNEL_FEED);
-    }
-    cv_plan_fence(plan);
+    cv_broadcast_layered(cut, pass_down);
 }

@@ -67,6 +67,7 @@ covey_status cv_layout_init(cv_layout *layout, const cv_group *group, bool flat,
     cv_topology topology = group->engine->self.terms.topology;
     if (!cv_topology_is_complete(topology, (uint32_t)size))
         layout->shape = topology.shape;
+    layout->on_ring = layout->shape == CV_SHAPE_CIRCLE && topology.degree == 2;
     take_seats(layout, group, flat, host_at);
     free(host_at);
     list_by_host(layout);

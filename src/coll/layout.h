@@ -10,6 +10,7 @@ typedef struct cv_layout {
     int fewest_seats, most_seats;
     size_t segment;
     cv_shape shape;     /* of the topology; a mesh if that joins every pair of so few ranks */
+    bool on_ring;       /* the shape is a circle, in which each rank has only two neighbours */
     bool in_rank_order; /* each host's ranks are consecutive */
 
     /* Hosts are numbered in the order of their first ranks, and seats in rank order. */

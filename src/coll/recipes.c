@@ -76,8 +76,17 @@ static size_t packed_slice(const cv_layout *layout)
 static cv_strategy choose_broadcast(const cv_site *site, const cv_collective *call)
 {
     const cv_layout *layout = layered(site, call);
-    return settle(consult_table(site, layout, call), call, cv_broadcast_tree,
-                  one_way_slice(layout));
+    cv_strategy strategy = consult_table(site, layout, call);
+    bool ring = strategy.among_hosts == CV_ALGORITHM_RING;
+    bool pairwise = strategy.among_hosts == CV_ALGORITHM_PAIRWISE &&
+                    strategy.extent * cv_collective_element(call) > layout->segment;
+    if (layout->hosts < 3 || !(ring || pairwise))
+        return settle(strategy, call, cv_broadcast_tree, one_way_slice(layout));
+
+    /* These two cut a slice into parts, of a segment each unless the whole must fit the feed. */
+    size_t parts = ring ? 2 : cv_min((size_t)layout->hosts - 1, CV_PLAN_LEGS);
+    return settle(strategy, call, ring ? cv_broadcast_ring : cv_broadcast_pairwise,
+                  layout->segment * (layout->most_seats == 1 ? parts : 1));
 }
 
 static cv_strategy choose_reduce(const cv_site *site, const cv_collective *call)

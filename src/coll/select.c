@@ -40,7 +40,18 @@ static const rule only_direct[] = {
     {INT_MAX, ANY_SIZE, CV_ALGORITHM_DIRECT},
 };
 
-static const rule rooted_across[] = {
+static const rule broadcast_across[] = {
+    {0, 0, CV_ALGORITHM_PAIRWISE}, /* only when forced, as for allreduce */
+    {0, 0, CV_ALGORITHM_RING},
+    {2, ANY_SIZE, CV_ALGORITHM_TREE},
+    {INT_MAX, 512 * CV_KIB, CV_ALGORITHM_TREE},
+    {16, ANY_SIZE, CV_ALGORITHM_CHAIN},
+    {256, 12 * CV_MIB, CV_ALGORITHM_TREE},
+    {256, ANY_SIZE, CV_ALGORITHM_CHAIN},
+    {INT_MAX, ANY_SIZE, CV_ALGORITHM_TREE},
+};
+
+static const rule reduce_across[] = {
     {2, ANY_SIZE, CV_ALGORITHM_TREE},    {INT_MAX, 512 * CV_KIB, CV_ALGORITHM_TREE},
     {16, ANY_SIZE, CV_ALGORITHM_CHAIN},  {256, 32 * CV_MIB, CV_ALGORITHM_TREE},
     {256, ANY_SIZE, CV_ALGORITHM_CHAIN}, {INT_MAX, ANY_SIZE, CV_ALGORITHM_TREE},
@@ -96,6 +107,13 @@ static const rule only_ring[] = {{INT_MAX, ANY_SIZE, CV_ALGORITHM_RING}};
 static const rule only_chain[] = {{INT_MAX, ANY_SIZE, CV_ALGORITHM_CHAIN}};
 static const rule only_tree[] = {{INT_MAX, ANY_SIZE, CV_ALGORITHM_TREE}};
 
+/* A slice that goes both ways lasts a whole lap, so on a long ring the window would run out. */
+static const rule broadcast_on_circle[] = {
+    {INT_MAX, 512 * CV_KIB, CV_ALGORITHM_CHAIN},
+    {16, ANY_SIZE, CV_ALGORITHM_RING},
+    {INT_MAX, ANY_SIZE, CV_ALGORITHM_CHAIN},
+};
+
 static const rule allreduce_on_cube[] = {
     {INT_MAX, 32 * CV_KIB, CV_ALGORITHM_DOUBLING},
     {INT_MAX, ANY_SIZE, CV_ALGORITHM_HALVING},
@@ -104,9 +122,12 @@ static const rule allreduce_on_cube[] = {
 static const struct {
     const rule *on_circle, *on_cube;
 } among_neighbours[CV_COLLECTIVE_KINDS] = {
-    [CV_ALLREDUCE] = {only_ring, allreduce_on_cube}, [CV_BROADCAST] = {only_chain, only_tree},
-    [CV_REDUCE] = {only_chain, only_tree},           [CV_SCAN] = {only_chain, NULL},
-    [CV_REDUCE_SCATTER] = {only_ring, NULL},         [CV_ALLGATHER] = {only_ring, NULL},
+    [CV_ALLREDUCE] = {only_ring, allreduce_on_cube},
+    [CV_BROADCAST] = {broadcast_on_circle, only_tree},
+    [CV_REDUCE] = {only_chain, only_tree},
+    [CV_SCAN] = {only_chain, NULL},
+    [CV_REDUCE_SCATTER] = {only_ring, NULL},
+    [CV_ALLGATHER] = {only_ring, NULL},
 };
 
 typedef struct collective {
@@ -125,8 +146,8 @@ static const collective collectives[CV_COLLECTIVE_KINDS] = {
     [CV_RESIZE] = {&cv_allreduce_recipe, .follows = CV_ALLREDUCE},
     [CV_RECOVER] = {&cv_allreduce_recipe, .follows = CV_ALLREDUCE},
     [CV_ALLREDUCE] = {&cv_allreduce_recipe, .within = within_rules, .across = across_rules},
-    [CV_BROADCAST] = {&cv_broadcast_recipe, .within = only_direct, .across = rooted_across},
-    [CV_REDUCE] = {&cv_reduce_recipe, .within = reduce_within, .across = rooted_across},
+    [CV_BROADCAST] = {&cv_broadcast_recipe, .within = only_direct, .across = broadcast_across},
+    [CV_REDUCE] = {&cv_reduce_recipe, .within = reduce_within, .across = reduce_across},
     [CV_SCAN] = {&cv_scan_recipe, .within = scan_within, .across = scan_across},
     [CV_REDUCE_SCATTER] = {&cv_reduce_scatter_recipe, .within = only_direct,
                            .across = reduce_scatter_across},

@@ -14,7 +14,7 @@ static const cv_conn_ops attempt_ops;
 
 static bool is_relayed(const cv_attempt *attempt)
 {
-    return attempt->route.link->kind == CV_LINK_RELAY;
+    return attempt->route.relayed;
 }
 
 static bool is_local(const cv_attempt *attempt)
@@ -32,7 +32,7 @@ static void describe(const cv_route *route, const char *outcome, char *text, siz
 {
     if (route->link->kind == CV_LINK_SHM)
         snprintf(text, capacity, "its local socket: %s", outcome);
-    else if (route->link->kind == CV_LINK_RELAY)
+    else if (route->relayed)
         snprintf(text, capacity, "through other members: %s", outcome);
     else
         snprintf(text, capacity, "%s to %s: %s", cv_link_kind_name(route->link->kind),

@@ -48,12 +48,12 @@ static bool needs_tunnel(cv_peer *peer)
     bool settled = true, needed = false;
     for (const cv_flow *flow = peer->flows; flow < peer->flows + CV_FLOWS; flow++) {
         settled &= is_settled(flow);
-        needed |= !is_settled(flow) && (cv_flow_is_relayed(flow) || !direct);
+        needed |= !is_settled(flow) && (cv_flow_needs_relay(flow) || !direct);
     }
     if (peer->state == CV_PEER_PRESENT && !peer->bidden_farewell)
         return needed || (peer->connected && !direct);
     for (cv_flow *flow = peer->flows; settled && flow < peer->flows + CV_FLOWS; flow++) {
-        if (cv_flow_is_relayed(flow))
+        if (cv_flow_needs_relay(flow))
             cv_flow_hang_up(flow);
     }
     return needed;

@@ -27,6 +27,9 @@ cv_relay *cv_relay_of(cv_engine *engine)
     relay->engine = engine;
     cv_list_init(&relay->circuits);
     cv_list_init(&relay->pathless);
+    cv_link *rdma = engine->links[CV_LINK_RDMA];
+    if (rdma)
+        rdma->ops->mount_detour(rdma, &relay->link);
     return engine->relay = relay;
 }
 

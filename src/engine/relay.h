@@ -21,7 +21,8 @@ bool cv_relay_leads_through(const cv_peer *peer);
 bool cv_relay_must_move(const cv_conn *conn);
 
 /* For a rank that is leaving: hands over its routes, and returns whether circuits still need its
- * direct connections. Until then it must say goodbye only to peers that have none. */
+ * direct connections. Until then it must say goodbye only to peers that have none, and through
+ * which no circuit leads. */
 bool cv_relay_detains(cv_engine *engine);
 
 void cv_relay_tick(cv_engine *engine);

@@ -137,6 +137,16 @@ static void put_unlike_first(cv_routes *routes, const cv_flow *flow)
     }
 }
 
+/* Two ranks that no network joins may still share a cable. */
+static void add_relayed_rdma(cv_routes *routes, const cv_flow *flow, cv_route relay)
+{
+    const cv_engine *engine = flow->peer->engine;
+    relay.link = engine->links[CV_LINK_RDMA];
+    relay.in_reserve = routes->count > 0;
+    if (relay.link && (links_of(flow->peer->card, flow->lane) & CV_LINK_BIT(CV_LINK_RDMA)))
+        routes->at[routes->count++] = relay;
+}
+
 void cv_routes_for(cv_routes *routes, const cv_flow *flow)
 {
     const cv_peer *peer = flow->peer;
@@ -148,7 +158,11 @@ void cv_routes_for(cv_routes *routes, const cv_flow *flow)
     bool local = routes->count > 0 && routes->at[0].link->kind == CV_LINK_SHM;
     bool joined = cv_topology_joins(peer->engine, peer->card->member.index);
     cv_route relay;
-    if (purpose == CV_DIAL_TO_SHORTCUT || (local && joined) || !cv_relay_route(flow, &relay))
+    if ((local && joined) || !cv_relay_route(flow, &relay))
+        return;
+    if (joined)
+        add_relayed_rdma(routes, flow, relay);
+    if (purpose == CV_DIAL_TO_SHORTCUT)
         return;
     if (joined) {
         relay.in_reserve = routes->count > 0;
@@ -185,7 +199,7 @@ void cv_routes_renew(cv_engine *engine)
 bool cv_route_is_direct(const cv_peer *peer)
 {
     for (int number = 0; number < CV_FLOWS; number++) {
-        if (peer->flows[number].conn && !cv_flow_is_relayed(&peer->flows[number]))
+        if (peer->flows[number].conn && !cv_flow_needs_relay(&peer->flows[number]))
             return true;
     }
     return false;

@@ -4,8 +4,8 @@
 
 #include "engine/engine.h"
 
-/* Three links for each address on a card, and its local socket or the relay. */
-#define CV_MAX_ROUTES (3 * CV_CARD_ADDRESSES + 1)
+/* Three links for each address on a card, and its local socket or two ways by the relay. */
+#define CV_MAX_ROUTES (3 * CV_CARD_ADDRESSES + 2)
 
 /* The kind of the engine's own link, which leads through other members. */
 #define CV_LINK_RELAY CV_LINK_KINDS
@@ -15,6 +15,7 @@ typedef struct cv_flow cv_flow;
 typedef struct cv_route {
     cv_link *link;
     cv_address address;
+    bool relayed;  /* through other members; or, on RDMA, only set up through them */
     bool doubtful; /* it may lead back to this host, so a refusal there says nothing of the peer */
     bool in_reserve; /* for when the others fail; such routes come last */
 } cv_route;
@@ -40,7 +41,7 @@ void cv_routes_for(cv_routes *routes, const cv_flow *flow);
 /* The view has changed. */
 void cv_routes_renew(cv_engine *engine);
 
-/* Whether some flow to it has a connection that is not relayed. */
+/* Whether some flow to it has a connection that needs no relay. */
 bool cv_route_is_direct(const cv_peer *peer);
 
 /* As cv_link_kind_name, or "relay". */

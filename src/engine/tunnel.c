@@ -16,6 +16,8 @@ typedef struct tunnel {
     uint64_t asked_at; /* how much it had sent when it last asked for room */
     bool owes_writable;
     bool must_move;
+    bool delivering,
+        closed; /* a link that rides on this one may look at the pipe after closing it */
 } tunnel;
 
 static tunnel *tunnel_of(const cv_pipe *pipe)
@@ -63,7 +65,8 @@ bool cv_relay_route(const cv_flow *flow, cv_route *route)
     uint32_t index = flow->peer->card->member.index;
     if (engine->view_size < 3 || !cv_in_view(engine, index) || !cv_relay_of(engine))
         return false;
-    *route = (cv_route){.link = &engine->relay->link, .address.port = (uint16_t)flow->number};
+    *route = (cv_route){
+        .link = &engine->relay->link, .address.port = (uint16_t)flow->number, .relayed = true};
     memcpy(route->address.bytes, &index, sizeof index);
     return true;
 }
@@ -157,7 +160,7 @@ bool cv_tunnel_accept(const cv_circuit *circuit, const cv_path *path)
     end->circuit.open = true;
     cv_circuit_list(&end->circuit, path, path->length - 1);
     grant_room(end);
-    cv_conn_link_events.opened(circuit->relay->engine, &end->pipe);
+    end->pipe.link->events->opened(circuit->relay->engine, &end->pipe);
     return true;
 }
 
@@ -195,10 +198,10 @@ static void on_room(tunnel *end, const cv_frame *room)
         circuit->open = true;
         free(end->search);
         end->search = NULL;
-        cv_conn_link_events.opened(circuit->relay->engine, &end->pipe);
+        end->pipe.link->events->opened(circuit->relay->engine, &end->pipe);
     } else if (end->owes_writable && hop->sent < hop->limit) {
         end->owes_writable = false;
-        cv_conn_link_events.writable(&end->pipe);
+        end->pipe.link->events->writable(&end->pipe);
     }
 }
 
@@ -233,7 +236,11 @@ void cv_tunnel_on_frame(cv_circuit *circuit, const cv_arrival *arrival)
         end->received += frame->length;
         if (frame->signature.count)
             grant_room(end);
-        cv_conn_link_events.received(&end->pipe, arrival->payload, frame->length);
+        end->delivering = true;
+        end->pipe.link->events->received(&end->pipe, arrival->payload, frame->length);
+        end->delivering = false;
+        if (end->closed)
+            destroy(end);
     }
 }
 
@@ -248,11 +255,12 @@ void cv_tunnel_on_cut(cv_circuit *circuit, cv_cut_cause cause, uint32_t from, ui
         return;
     /* Never a refusal: what befalls a relay says nothing of the far end. */
     if (end->search)
-        cv_conn_link_events.closed(&end->pipe, CV_CLOSE_UNREACHABLE, "no member has a way to it");
+        end->pipe.link->events->closed(&end->pipe, CV_CLOSE_UNREACHABLE,
+                                       "no member has a way to it");
     else if (cause == CV_CUT_CLOSED)
-        cv_conn_link_events.closed(&end->pipe, CV_CLOSE_BROKEN, "the other end closed it");
+        end->pipe.link->events->closed(&end->pipe, CV_CLOSE_BROKEN, "the other end closed it");
     else
-        cv_conn_link_events.closed(&end->pipe, CV_CLOSE_BROKEN, "a relay lost its way");
+        end->pipe.link->events->closed(&end->pipe, CV_CLOSE_BROKEN, "a relay lost its way");
     destroy(end);
 }
 
@@ -260,12 +268,20 @@ static void close_pipe(cv_pipe *pipe)
 {
     tunnel *end = tunnel_of(pipe);
     cv_circuit_say(&end->circuit, end->side, CV_FRAME_RELAY_CUT, 0, CV_CUT_CLOSED);
-    destroy(end);
+    end->closed = true;
+    if (!end->delivering)
+        destroy(end);
 }
 
 void cv_tunnel_close(cv_circuit *circuit)
 {
-    cv_conn_close(tunnel_at(circuit)->pipe.user);
+    tunnel *end = tunnel_at(circuit);
+    if (!end->pipe.rider) {
+        cv_conn_close(end->pipe.user);
+        return;
+    }
+    end->pipe.link->events->closed(&end->pipe, CV_CLOSE_BROKEN, "this rank is closing");
+    close_pipe(&end->pipe);
 }
 
 const cv_link_ops cv_tunnel_ops = {.dial = dial, .write = write_pieces, .close = close_pipe};

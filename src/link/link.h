@@ -187,6 +187,10 @@ typedef struct cv_link_ops {
      * their `events`. It is destroyed before them. */
     void (*mount)(cv_link *link);
 
+    /* Optional, for such a link: `detour` leads to peers that no network does. A dial to an address
+     * of CV_FAMILY_NONE then goes over it. It is destroyed first, and closes its pipes then. */
+    void (*mount_detour)(cv_link *link, cv_link *detour);
+
     const cv_sharing_ops *sharing; /* NULL between hosts */
     const cv_direct_ops *direct;   /* NULL if it can only copy */
 } cv_link_ops;

@@ -182,7 +182,8 @@ static void prepare(founder *self, meeting *room, int rank)
     apply(self->options, is_loner(how->place, rank) ? "links=tcp,quic" : NULL);
     apply(self->options, how->settings);
     apply(self->options, how->own_settings[rank]);
-    assert_ok(covey_options_set_allgather(self->options, gather_in_memory, self));
+    if (!how->at_seed)
+        assert_ok(covey_options_set_allgather(self->options, gather_in_memory, self));
     assert_ok(covey_options_set_log(self->options, how->log, how->log_context));
     assert_ok(covey_options_set_link(self->options, how->links[rank]));
 }

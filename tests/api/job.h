@@ -66,6 +66,7 @@ typedef struct recipe {
     int size;
     const char *settings;
     const char *own_settings[MOST_RANKS];
+    bool at_seed;      /* which the settings name, in place of the callback */
     int failing_round; /* from 1: that call of the callback returns 42 on every rank */
     covey_log_fn log;
     void *log_context;

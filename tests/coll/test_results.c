@@ -50,8 +50,9 @@ static const setup setups[] = {
     {"aaaaaaaaaaaaaaaa", FLAT, 512, 2},
     {"abcde", "topology=ring", 72, 4},
     {"aabccd", "topology=ring", 128, 3},
-    {"abcdefghijk", "algorithm=allreduce:pairwise,allgather:pairwise", 64, 2},
-    {"aaabccdd", "algorithm=allgather:pairwise", 128, 3},
+    {"abcd", "topology=ring", 64, 4},
+    {"abcdefghijk", "algorithm=allreduce:pairwise,allgather:pairwise,broadcast:pairwise", 64, 2},
+    {"aaabccdd", "algorithm=allgather:pairwise,broadcast:pairwise", 128, 3},
 #if CV_HAVE_QUIC
     {"aabc", "links=shm,quic", 512, 3},
 #endif

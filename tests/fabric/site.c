@@ -130,6 +130,7 @@ void site_try_job(const char *settings, job *team, outcome outcomes[MOST_RANKS])
     char common[256], own[MOST_RANKS][160], value[128];
     snprintf(common, sizeof common, "links=rdma log=info %s", settings ? settings : "");
     recipe how = {.size = current.size, .settings = common, .log = keep_line};
+    how.at_seed = strstr(common, "seed=") != NULL;
     for (int rank = 0; rank < current.size; rank++) {
         const char *name = devices_of(rank, value);
         snprintf(own[rank], sizeof own[rank], "%s=%s", name, value);

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <sys/utsname.h>
 
+#include "link/rdma/state.h"
+
 #include "fabric/allocations.h"
 #include "fabric/pair.h"
 
@@ -116,6 +118,51 @@ static void only_what_was_lost_is_sent_again(void **state)
     disconnect(&ends);
 }
 
+/* Writes a little, and returns after how many milliseconds the sender asks what has become of it.
+ * `*now` is the only time that the links are told. */
+static int time_to_ask(const pair *ends, cv_time *now)
+{
+    const cv_rdma_pipe *sender = CV_CONTAINER(ends->out->pipe, cv_rdma_pipe, base);
+    end_write(ends->out, 100);
+    int waited = 0;
+    for (node_turn_at(ends->rig->a, *now); !sender->querying; waited++) {
+        assert_in_range(waited, 0, 1000);
+        node_turn_at(ends->rig->a, *now += CV_MILLISECOND);
+    }
+    for (cv_time deadline = cv_clock_now() + PATIENCE; sender->querying;) {
+        assert_true(cv_clock_now() < deadline);
+        node_turn_at(ends->rig->b, *now);
+        node_turn_at(ends->rig->a, *now);
+    }
+    return waited;
+}
+
+static void a_sender_asks_ever_later_unless_resending_helps(void **state)
+{
+    (void)state;
+    site_build((site){MESH, 2, 1, ""});
+    pair ends = connect_pair();
+    cv_rdma_pipe *sender = CV_CONTAINER(ends.out->pipe, cv_rdma_pipe, base);
+    cv_time now = cv_clock_now();
+    time_to_ask(&ends, &now); /* from here on, nothing depends on how long connecting took */
+    sender->doublings = 0;
+
+    static const int while_all_arrives[] = {4, 8, 16, 32, 64, 64};
+    for (size_t i = 0; i < LENGTH(while_all_arrives); i++)
+        assert_int_equal(time_to_ask(&ends, &now), while_all_arrives[i]);
+
+    static const int while_all_is_lost[] = {64, 4, 4, 8, 8, 16, 16, 32, 32, 64, 64, 64};
+    fake_fabric_set(NULL, (fake_traits){.drop_one_in = 1});
+    for (size_t i = 0; i < LENGTH(while_all_is_lost); i++)
+        assert_int_equal(time_to_ask(&ends, &now), while_all_is_lost[i]);
+
+    fake_fabric_set(NULL, (fake_traits){0});
+    assert_int_equal(time_to_ask(&ends, &now), 64);
+    time_to_ask(&ends, &now);
+    assert_int_equal(ends.in->got.length, ends.out->sent.length);
+    disconnect(&ends);
+}
+
 static void a_cable_that_spoils_everything_is_named(void **state)
 {
     (void)state;
@@ -180,6 +227,7 @@ int main(void)
         cmocka_unit_test(a_short_write_is_not_padded),
         cmocka_unit_test(a_busy_pipe_neither_allocates_nor_registers),
         cmocka_unit_test(only_what_was_lost_is_sent_again),
+        cmocka_unit_test(a_sender_asks_ever_later_unless_resending_helps),
         cmocka_unit_test(a_cable_that_spoils_everything_is_named),
         cmocka_unit_test(cables_swapped_in_use_deliver_nothing),
         cmocka_unit_test(device_memory_is_a_dmabuf_or_peer_memory_or_refused),

@@ -142,6 +142,28 @@ static void mlx_files(void **state)
     assert_true(settings.rdma_ring);
 }
 
+static void jaccl_names_stand_alone_and_come_first(void **state)
+{
+    (void)state;
+    char devices[] = "JACCL_IBV_DEVICES=/tmp/covey-test-XXXXXX", *path = strchr(devices, '/');
+    FILE *file = fdopen(mkstemp(path), "w");
+    assert_non_null(file);
+    fputs("[[null, \"rdma_en2\"], [\"rdma_en2\", null]]", file);
+    fclose(file);
+
+    assert_string_equal(UNDER(devices, "JACCL_RANK=1", "JACCL_COORDINATOR=a:1"), "1/2 a:1");
+    assert_string_equal(settings.rdma_file, path);
+    assert_false(settings.rdma_ring);
+    assert_string_equal(UNDER("MLX_IBV_DEVICES=/nonexistent", "MLX_RANK=0",
+                              "MLX_JACCL_COORDINATOR=b:2", devices, "JACCL_RANK=1",
+                              "JACCL_COORDINATOR=a:1", "JACCL_RING=1"),
+                        "1/2 a:1");
+    assert_string_equal(settings.rdma_file, path);
+    assert_true(settings.rdma_ring);
+    assert_contains(UNDER(devices, "JACCL_RANK=2", "JACCL_COORDINATOR=a:1"), "in JACCL_RANK");
+    unlink(path);
+}
+
 static void errors_say_what_to_set(void **state)
 {
     (void)state;
@@ -162,6 +184,7 @@ int main(void)
         cmocka_unit_test(the_users_settings_win),
         cmocka_unit_test(slurm_node_lists),
         cmocka_unit_test(mlx_files),
+        cmocka_unit_test(jaccl_names_stand_alone_and_come_first),
         cmocka_unit_test(errors_say_what_to_set),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -224,7 +224,7 @@ static void flush(const node *self)
         self->carrier->ops->flush(self->carrier);
 }
 
-bool node_turn(node *self)
+bool node_turn_at(node *self, cv_time now)
 {
     bool worked = write_towards_goals(self->dialled, self->dials);
     worked |= write_towards_goals(self->accepted, self->accepts);
@@ -234,10 +234,15 @@ bool node_turn(node *self)
     worked |= cv_poller_dispatch(self->poller);
     if (self->carrier)
         worked |= self->carrier->ops->poll(self->carrier, cv_clock_now());
-    worked |= self->link->ops->poll(self->link, cv_clock_now());
+    worked |= self->link->ops->poll(self->link, now);
     self->polling = false;
     flush(self);
     return worked;
+}
+
+bool node_turn(node *self)
+{
+    return node_turn_at(self, cv_clock_now());
 }
 
 static void node_sleep(node *self, cv_time deadline)

@@ -117,6 +117,9 @@ void node_destroy_link(node *self);
 /* Writes towards each goal, dispatches, polls and flushes. Returns whether there was work. */
 bool node_turn(node *self);
 
+/* The same, telling the link that it is `now`. */
+bool node_turn_at(node *self, cv_time now);
+
 /* A turn, or else a sleep for as long as the link allows. Returns false once `deadline` has
  * passed, which is what a lost wake-up leads to. */
 bool node_turn_or_sleep(node *self, cv_time deadline);

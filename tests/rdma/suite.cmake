@@ -1,9 +1,12 @@
 if(NOT TARGET fake_fabric)
-  set_tests_properties(rdma.soft_roce rdma.shapes rdma.economy PROPERTIES DISABLED ON)
-  set_target_properties(rdma.shapes rdma.economy PROPERTIES EXCLUDE_FROM_ALL ON)
+  set_tests_properties(rdma.soft_roce rdma.shapes rdma.economy rdma.coordinator PROPERTIES DISABLED ON)
+  set_target_properties(rdma.shapes rdma.economy rdma.coordinator PROPERTIES EXCLUDE_FROM_ALL ON)
   return()
 endif()
 target_link_libraries(rdma.shapes PRIVATE helpers_fabric)
+target_link_libraries(rdma.coordinator PRIVATE helpers_fabric)
+target_link_options(rdma.coordinator PRIVATE LINKER:--wrap=cv_tcp_create)
+set_tests_properties(rdma.coordinator PROPERTIES PROCESSORS 1 COST 50) # it mostly waits
 target_link_libraries(rdma.economy PRIVATE helpers_fabric counted_allocations)
 
 # These run under QEMU, on the real libibverbs. That takes longest, so it starts first.

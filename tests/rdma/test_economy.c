@@ -77,10 +77,11 @@ static uint64_t optimum_of(site plan, verb what)
     return size * (size - 1) * (what == ALLREDUCE ? 2 : 1);
 }
 
-/* What each end of each cable has sent. On a switch, a rank's one peer stands for all. */
+/* What each end of each cable has carried. On a switch, a rank's one peer stands for all. */
 typedef struct loads {
     int count;
     uint64_t sent[MOST_RANKS * MOST_RANKS * MOST_CABLES];
+    uint64_t received[MOST_RANKS * MOST_RANKS * MOST_CABLES];
 } loads;
 
 static loads read_loads(site plan)
@@ -92,6 +93,7 @@ static loads read_loads(site plan)
             for (int cable = 0; counted && cable < plan.cables; cable++) {
                 fake_counts port = fake_fabric_counts(site_device(rank, peer, cable).text);
                 assert_in_range(port.most_registered, 1, 32 * MIB - 1);
+                now.received[now.count] = port.received_bytes;
                 now.sent[now.count++] = port.wire_bytes;
             }
         }
@@ -99,20 +101,19 @@ static loads read_loads(site plan)
     return now;
 }
 
-/* The heaviest load over the lightest, within each run of `group` ports that carry a share. */
-static double imbalance(const loads *before, const loads *after, int group)
+/* The heaviest load over the lightest. Nothing need be sent toward the root of a broadcast, so
+ * there a cable's load is that of its busier direction. */
+static double imbalance(const loads *before, const loads *after, verb what)
 {
-    double worst = 1;
-    for (int first = 0; first < after->count; first += group) {
-        uint64_t least = UINT64_MAX, most = 0;
-        for (int i = first; i < first + group; i++) {
-            least = cv_min(least, after->sent[i] - before->sent[i]);
-            most = cv_max(most, after->sent[i] - before->sent[i]);
-        }
-        if (most > MIB && (double)most > worst * (double)least)
-            worst = (double)most / (double)cv_max(least, 1);
+    uint64_t least = UINT64_MAX, most = 0;
+    for (int i = 0; i < after->count; i++) {
+        uint64_t load = after->sent[i] - before->sent[i];
+        if (what == BROADCAST)
+            load = cv_max(load, after->received[i] - before->received[i]);
+        least = cv_min(least, load);
+        most = cv_max(most, load);
     }
-    return worst;
+    return (double)most / (double)cv_max(least, 1);
 }
 
 static void check_wire(const job *team, site plan, verb what)
@@ -125,9 +126,7 @@ static void check_wire(const job *team, site plan, verb what)
     loads after = read_loads(plan);
     check_result(size, what, block);
 
-    /* Where not all ranks send alike, it is a pair's cables that must be equal. */
-    bool alike = what < ALLTOALL || (what == ALLTOALL && plan.shape != RING);
-    double spread = imbalance(&before, &after, alike ? after.count : plan.cables);
+    double spread = imbalance(&before, &after, what);
     uint64_t optimum = optimum_of(plan, what) * block * sizeof(uint32_t);
     uint64_t wire = last.wire_bytes - first.wire_bytes;
     printf("%s of %d, %d cables, %s: %.2f%% over the optimum, cables within %.1f%%\n",
@@ -155,7 +154,7 @@ static void cables_carry_equal_shares_of_no_more_than_is_needed(void **state)
     (void)state;
     static const site plans[] = {{ROCE, 2, 2, ""}, {INFINIBAND, 9, 3, ""}, {MESH, 2, 3, ""},
                                  {MESH, 4, 2, ""}, {MESH, 8, 3, ""},       {RING, 5, 1, ""},
-                                 {RING, 8, 3, ""}};
+                                 {RING, 4, 2, ""}, {RING, 8, 3, ""}};
     for (const site *plan = plans; plan < plans + LENGTH(plans); plan++) {
         job team = open_every_lane(*plan);
         for (verb what = 0; what < VERBS; what++)

@@ -55,10 +55,11 @@ static void force_algorithms(sim_world *world)
         used += (size_t)snprintf(setting + used, CV_ALGORITHM_CAPACITY - used, "%sallreduce:%s",
                                  used ? "," : "", names[choice]);
     }
-    static const char *const others[] = {"broadcast:chain,reduce:chain,reduce:sharded,scan:chain,"
-                                         "scan:relay,reduce_scatter:ring,allgather:ring",
-                                         "scan:doubling,reduce_scatter:pairwise,allgather:bruck,"
-                                         "alltoall:bruck,gather:tree,scatter:tree"};
+    static const char *const others[] = {
+        "broadcast:chain,reduce:chain,reduce:sharded,scan:chain,"
+        "scan:relay,reduce_scatter:ring,allgather:ring",
+        "broadcast:pairwise,scan:doubling,reduce_scatter:pairwise,allgather:bruck,"
+        "alltoall:bruck,gather:tree,scatter:tree"};
     if (!sim_one_in(world, 3))
         snprintf(setting + used, CV_ALGORITHM_CAPACITY - used, "%s%s", used ? "," : "",
                  SIM_PICK(world, others));

@@ -112,12 +112,20 @@ static void on_closed(cv_pipe *carrier, cv_close_reason reason, const char *deta
     cv_rdma_pipe_fail(pipe, reason, "%s", detail);
 }
 
+static const cv_rider_ops rider_ops = {.called = on_called,
+                                       .opened = on_opened,
+                                       .received = on_received,
+                                       .writable = on_writable,
+                                       .closed = on_closed};
+
 void cv_rdma_mount(cv_link *base)
 {
-    static const cv_rider_ops ops = {.called = on_called,
-                                     .opened = on_opened,
-                                     .received = on_received,
-                                     .writable = on_writable,
-                                     .closed = on_closed};
-    cv_taps_mount(CV_CONTAINER(base, cv_rdma_link, base)->taps, base, &ops);
+    cv_taps_mount(CV_CONTAINER(base, cv_rdma_link, base)->taps, base, &rider_ops);
+}
+
+void cv_rdma_mount_detour(cv_link *base, cv_link *detour)
+{
+    cv_tap *taps = CV_CONTAINER(base, cv_rdma_link, base)->detours;
+    taps[0].carrier = detour;
+    cv_taps_mount(taps, base, &rider_ops);
 }

@@ -14,7 +14,8 @@ static covey_status dial(cv_link *base, const cv_address *address, cv_lane lane,
                          cv_error *error)
 {
     cv_rdma_link *link = link_of(base);
-    cv_link *network = link->taps[0].carrier;
+    bool by_detour = address->family == CV_FAMILY_NONE && link->detours[0].carrier;
+    cv_link *network = (by_detour ? link->detours : link->taps)[0].carrier;
     cv_pipe *carrier;
     uint64_t token;
     CV_TRY(cv_random(&token, sizeof token, error));
@@ -165,7 +166,7 @@ static void name_devices(cv_pipe *visible, char *text, size_t capacity)
 #define COMMON_OPS                                                                                 \
     .dial = dial, .write = cv_rdma_write, .close = close_pipe, .poll = poll_link,                  \
     .prepare_sleep = prepare_sleep, .destroy = destroy, .mount = cv_rdma_mount,                    \
-    .name_devices = name_devices
+    .mount_detour = cv_rdma_mount_detour, .name_devices = name_devices
 
 covey_status cv_rdma_create(const cv_link_config *config, const cv_settings *settings,
                             cv_link *const carriers[CV_CARRIERS], cv_link **created,

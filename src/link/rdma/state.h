@@ -170,6 +170,7 @@ struct cv_rdma_link {
     cv_port *ports;
 
     cv_tap taps[CV_CARRIERS];
+    cv_tap detours[CV_CARRIERS]; /* at most one, and never unmounted */
     bool carriers_to_flush;
     cv_list pipes;
     cv_list ended_puts; /* whose event is due */
@@ -238,6 +239,7 @@ CV_MUST_USE covey_status cv_rail_shape(cv_rail *rail, size_t *bytes, cv_error *e
 /* ---- carrier.c ------------------------------------------------------------------------------- */
 
 void cv_rdma_mount(cv_link *base);
+void cv_rdma_mount_detour(cv_link *base, cv_link *detour);
 void cv_rdma_say(cv_rdma_pipe *pipe, cv_note type, const void *body, size_t length);
 void cv_rdma_flush_carriers(cv_rdma_link *link);
 

@@ -39,6 +39,7 @@ typedef struct fake_traits {
 
 typedef struct fake_counts {
     uint64_t wire_bytes, written_bytes; /* all that left it, and the RDMA writes among that */
+    uint64_t received_bytes;
     uint64_t dropped, damaged, failed;
     uint64_t unready; /* sends for which no receive was posted */
     uint64_t longest_send;

@@ -91,6 +91,7 @@ static enum ibv_wc_status land(fake_pair *pair, fake_pair *other, const fake_req
     fake_device *device = device_of(pair->base.context);
     const void *from = (const void *)(uintptr_t)send->piece.addr;
     uint32_t length = send->piece.length;
+    device_of(other->base.context)->counts.received_bytes += length;
     if (send->writes) {
         if (!(other->access & IBV_ACCESS_REMOTE_WRITE) ||
             !is_registered(other, send->address, length, send->key, IBV_ACCESS_REMOTE_WRITE))

@@ -1,0 +1,134 @@
+/* Jobs whose ranks can reach only the first by IP, as MLX's need not reach each other. */
+#include <netinet/in.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "fabric/site.h"
+
+/* A test double in front of TCP sends the other ranks' dials astray. */
+static struct {
+    _Atomic uint16_t coordinator; /* its port */
+    cv_address astray;
+    _Atomic(const cv_link_ops *) real;
+    atomic_uint barred;
+} network;
+
+static covey_status dial_only_coordinator(cv_link *link, const cv_address *address, cv_lane lane,
+                                          cv_pipe **pipe, cv_error *error)
+{
+    bool barred = address->port != network.coordinator;
+    network.barred += barred;
+    return atomic_load(&network.real)
+        ->dial(link, barred ? &network.astray : address, lane, pipe, error);
+}
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker gives these their names. */
+covey_status __real_cv_tcp_create(const cv_link_config *config, cv_link **link, cv_error *error);
+covey_status __wrap_cv_tcp_create(const cv_link_config *config, cv_link **link, cv_error *error);
+covey_status __wrap_cv_tcp_create(const cv_link_config *config, cv_link **link, cv_error *error)
+{
+    static cv_link_ops fenced[MOST_RANKS];
+    CV_TRY(__real_cv_tcp_create(config, link, error));
+    int rank = config->log->rank;
+    if (rank == 0) {
+        network.coordinator = (*link)->address.port;
+        return COVEY_OK;
+    }
+    network.real = (*link)->ops;
+    fenced[rank] = *(*link)->ops;
+    fenced[rank].dial = dial_only_coordinator;
+    (*link)->ops = &fenced[rank];
+    return COVEY_OK;
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+/* A loopback port that only a listener can take besides. */
+static int reserve_port(cv_address *address)
+{
+    struct sockaddr_in name = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    socklen_t length = sizeof name;
+    int fd = socket(AF_INET, SOCK_STREAM, 0), on = 1;
+    assert_int_equal(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on), 0);
+    assert_int_equal(bind(fd, (struct sockaddr *)&name, length), 0);
+    assert_int_equal(getsockname(fd, (struct sockaddr *)&name, &length), 0);
+    *address = cv_address_loopback(CV_FAMILY_IPV4, ntohs(name.sin_port));
+    return fd;
+}
+
+static uint64_t sent_by(int rank, int peer)
+{
+    return fake_fabric_counts(site_device(rank, peer, 0).text).wire_bytes;
+}
+
+/* All at once: ranks that the coordinator left behind could not take leave of each other. */
+static covey_status leave(covey_comm *comm, void *context)
+{
+    (void)context;
+    return covey_close(comm);
+}
+
+static void check_job(site plan, const char *settings)
+{
+    site_build(plan);
+    network.barred = 0;
+    job team = site_job(settings);
+    await_link(&team, "rdma");
+    assert_true(network.barred > 0);
+
+    /* What is lost is asked for through the coordinator, but sent again by cable. */
+    fake_fabric_set(NULL, (fake_traits){.drop_one_in = plan.shape == ROCE ? 0 : 10});
+    uint64_t own = sent_by(2, 3);
+    check_message(&team, 2, 3, 2 * MIB);
+    assert_true(sent_by(2, 3) - own > 2 * MIB);
+    check_allreduce(&team, 256 * KIB);
+    check_alltoall(&team, 20 * KIB);
+    job_run(&team, leave, NULL);
+    site_check(NULL);
+}
+
+static void a_job_forms_at_the_coordinator(void **state)
+{
+    (void)state;
+    for (shape each = MESH; each <= RING; each++) {
+        cv_address seed;
+        int reserved = reserve_port(&seed);
+        char settings[96];
+        snprintf(settings, sizeof settings, "seed=127.0.0.1:%u key=sixteen-bytes-or-more",
+                 seed.port);
+        network.coordinator = seed.port;
+        network.astray = (cv_address){0}; /* no route leads there */
+        check_job((site){each, each == RING ? 6 : 4, 1, ""}, settings);
+        close(reserved);
+    }
+}
+
+static void a_job_forms_by_callback(void **state)
+{
+    (void)state;
+    network.astray = (cv_address){0};
+    check_job((site){ROCE, 4, 1, ""}, NULL);
+}
+
+static void a_job_forms_where_dials_get_no_answer(void **state)
+{
+    (void)state;
+    int deaf = hold_dead_port(SOCK_STREAM, &network.astray);
+    assert_int_equal(listen(deaf, 256), 0);
+    check_job((site){MESH, 4, 1, ""}, NULL);
+    close(deaf);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_job_forms_at_the_coordinator),
+        cmocka_unit_test(a_job_forms_by_callback),
+        cmocka_unit_test(a_job_forms_where_dials_get_no_answer),
+    };
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
+    forget_environment();
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
