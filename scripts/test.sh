@@ -91,6 +91,8 @@ command_test() {
     else
         ctest+=(-LE "^($(large_suites | tr ' ' '|'))\$")
     fi
-    UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1} "${ctest[@]}"
+    # With the default quarantine of 256 MiB, nearly every allocation of a test is a page fault.
+    local asan=quarantine_size_mb=32:malloc_context_size=12:allocator_release_to_os_interval_ms=-1
+    ASAN_OPTIONS=${ASAN_OPTIONS:-$asan} UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1} "${ctest[@]}"
     list_skipped_cases "build/$variant"
 }

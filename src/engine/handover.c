@@ -41,11 +41,29 @@ static bool is_settled(const cv_flow *flow)
     return cv_flow_drained(flow) && !(flow->conn && (flow->ack_due || flow->conn->outbox_used > 0));
 }
 
+/* With RDMA, circuits may lead through a neighbour that is itself reached by way of a relay. */
+bool cv_relay_may_need(const cv_peer *peer)
+{
+    return cv_route_is_direct(peer) ||
+           (peer->engine->links[CV_LINK_RDMA] && cv_relay_leads_through(peer));
+}
+
+/* A direct peer's goodbye comes last, so its idle circuits must not hold up such a neighbour's. */
+static void close_idle_data_tunnels(cv_peer *peer)
+{
+    for (cv_flow *flow = peer->flows + CV_LANE_URGENT; flow < peer->flows + CV_FLOWS; flow++) {
+        if (cv_flow_is_relayed(flow) && is_settled(flow))
+            cv_flow_hang_up(flow);
+    }
+}
+
 /* Closes the tunnels to a peer that has had its goodbye. Returns whether it may yet need one. */
 static bool needs_tunnel(cv_peer *peer)
 {
     bool direct = cv_route_is_direct(peer) || cv_peer_is_self(peer);
     bool settled = true, needed = false;
+    if (direct && peer->engine->links[CV_LINK_RDMA])
+        close_idle_data_tunnels(peer);
     for (const cv_flow *flow = peer->flows; flow < peer->flows + CV_FLOWS; flow++) {
         settled &= is_settled(flow);
         needed |= !is_settled(flow) && (cv_flow_needs_relay(flow) || !direct);

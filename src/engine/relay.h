@@ -21,9 +21,9 @@ bool cv_relay_leads_through(const cv_peer *peer);
 bool cv_relay_must_move(const cv_conn *conn);
 
 /* For a rank that is leaving: hands over its routes, and returns whether circuits still need its
- * direct connections. Until then it must say goodbye only to peers that have none, and through
- * which no circuit leads. */
+ * direct connections. Until then it must say goodbye only to peers that they cannot need. */
 bool cv_relay_detains(cv_engine *engine);
+bool cv_relay_may_need(const cv_peer *peer);
 
 void cv_relay_tick(cv_engine *engine);
 

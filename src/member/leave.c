@@ -73,7 +73,7 @@ static bool advance(cv_task *task)
         if (peer->state != CV_PEER_PRESENT)
             continue;
         if (peer->connected && !peer->bidden_farewell && is_drained(peer) &&
-            !(detained && (cv_route_is_direct(peer) || cv_relay_leads_through(peer)))) {
+            !(detained && cv_relay_may_need(peer))) {
             say_goodbye(job, peer);
             moved = true;
         }
