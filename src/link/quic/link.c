@@ -132,7 +132,6 @@ static cv_quic_link *allocate(const cv_link_config *config)
     link->link = (cv_link){.ops = &quic_ops, .kind = CV_LINK_QUIC};
     link->config = *config;
     link->due = CV_NEVER;
-    link->pool.kernels = cv_kernels_best();
     cv_list_init(&link->busy);
     cv_list_init(&link->connections);
     cv_list_init(&link->strangers);

@@ -1,6 +1,7 @@
 #include "link/quic/queue.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define CHUNK_BYTES (16 * CV_KIB)
 #define POOL_CHUNKS (CV_QUIC_QUEUE_BYTES / CHUNK_BYTES)
@@ -59,7 +60,7 @@ bool cv_quic_queue_append(cv_quic_queue *queue, cv_quic_pool *pool, const uint8_
             queue->sending = queue->newest;
 
         size_t part = cv_min(length, CHUNK_BYTES - at);
-        cv_copy_shared(pool->kernels, queue->newest->bytes + at, bytes, part);
+        memcpy(queue->newest->bytes + at, bytes, part);
         queue->written += part;
         bytes += part;
         length -= part;

@@ -9,7 +9,6 @@
 
 #include "base/compiler.h"
 #include "link/quic/compat.h"
-#include "reduce/reduce.h"
 
 /* A queue's window: the first on a short path, and up to the second on a long one. */
 #define CV_QUIC_QUEUE_BYTES (2 * CV_MIB)
@@ -24,7 +23,6 @@ typedef struct cv_quic_chunk cv_quic_chunk;
 typedef struct cv_quic_pool {
     cv_quic_chunk *spare;
     size_t count;
-    const cv_kernels *kernels; /* that fill them */
 } cv_quic_pool;
 
 /* Zeroed, it is empty. `sending` holds the first unsent byte, and is NULL if there is none. */
