@@ -52,7 +52,7 @@ bool cv_relay_may_need(const cv_peer *peer)
 static void close_idle_data_tunnels(cv_peer *peer)
 {
     for (cv_flow *flow = peer->flows + CV_LANE_URGENT; flow < peer->flows + CV_FLOWS; flow++) {
-        if (cv_flow_is_relayed(flow) && is_settled(flow))
+        if (cv_flow_is_relayed(flow) && is_settled(flow) && flow->reported == flow->delivered)
             cv_flow_hang_up(flow);
     }
 }
