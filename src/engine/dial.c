@@ -130,7 +130,8 @@ cv_dial *cv_dial_start(cv_engine *engine, const cv_routes *routes, cv_lane lane,
         dial->attempts[i] =
             (cv_attempt){.dial = dial, .route = routes->at[i], .retry_at = CV_NEVER};
     if (routes->count > 0)
-        describe(&best_of(dial)->route, "no answer", dial->detail, sizeof dial->detail);
+        describe(&routes->at[best_of(dial) - dial->attempts], "no answer", dial->detail,
+                 sizeof dial->detail);
     else
         snprintf(dial->detail, sizeof dial->detail,
                  "it offers no address that leads to it from here");

@@ -21,7 +21,7 @@ static inline size_t cv_slab_bytes(unsigned slab)
 uint64_t cv_slab_label(const cv_engine *engine, cv_member owner, unsigned slab);
 
 /* Page-aligned. Private if no slab can be had; NULL if that fails too. */
-void *cv_heap_allocate(cv_engine *engine, size_t bytes);
+void *cv_heap_allocate(cv_engine *engine, size_t wanted);
 
 /* Whether those bytes lie in a slab, and where. */
 bool cv_heap_find(const cv_engine *engine, const void *data, size_t bytes, unsigned *slab,

@@ -56,7 +56,7 @@ static void note(cv_board *board, cv_channel channel, int seat, const void *lent
 
 void cv_loan_offer(cv_board *board, cv_channel channel, const void *data, size_t bytes)
 {
-    terms offered = {COPIED};
+    terms offered = {.kind = COPIED};
     unsigned slab;
     size_t offset;
     if (data && cv_heap_find(board->group->engine, data, bytes, &slab, &offset)) {

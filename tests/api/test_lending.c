@@ -167,7 +167,7 @@ static void blocks_do_not_overlap_and_outlive_their_job(void **state)
     (void)state;
     job team = job_open(&on_shm, 2, "");
     uint8_t *blocks[24] = {0};
-    size_t lengths[LENGTH(blocks)];
+    size_t lengths[LENGTH(blocks)] = {0};
     rng generator = {.seed = 2};
     for (int turn = 0; turn < 300; turn++) {
         size_t i = rng_below(&generator, LENGTH(blocks));
