@@ -60,7 +60,7 @@ static void adopt(cv_flow *flow, cv_conn *conn, uint64_t ack)
 {
     cv_peer *peer = flow->peer;
     cv_failover *failover = &flow->failover;
-    bool direct = conn->pipe->link->kind != CV_LINK_RELAY;
+    bool direct = !cv_pipe_needs_relay(conn->pipe);
     cv_debug(peer->engine->log, "lane %d to rank %d is open on %s", flow->number, peer->card->rank,
              cv_route_link_name(conn->pipe->link->kind));
     peer->connected = peer->heard = true;

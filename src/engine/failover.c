@@ -129,7 +129,7 @@ static void seek_better(cv_flow *flow)
 {
     cv_peer *peer = flow->peer;
     cv_failover *state = &flow->failover;
-    bool must_move = cv_relay_must_move(flow->conn);
+    bool must_move = cv_relay_must_move(flow);
     if (must_move && !state->told_to_move) {
         state->told_to_move = true;
         state->rest_until = state->rests = 0;
@@ -156,7 +156,7 @@ void cv_failover_tick(cv_flow *flow)
     if (flow->failover.outgrown && flow->conn && !flow->dial && cv_flow_drained(flow) &&
         !peer->engine->leaving)
         cv_flow_hang_up(flow);
-    if (cv_flow_is_relayed(flow) && !peer->bidden_farewell && !flow->failover.stalled &&
-        !cv_connect_is_greeting(flow))
+    if ((cv_flow_is_relayed(flow) || cv_relay_must_move(flow)) && !peer->bidden_farewell &&
+        !flow->failover.stalled && !cv_connect_is_greeting(flow))
         seek_better(flow);
 }

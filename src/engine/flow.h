@@ -104,12 +104,16 @@ static inline bool cv_flow_is_relayed(const cv_flow *flow)
     return flow->conn && flow->conn->pipe && flow->conn->pipe->link->kind == CV_LINK_RELAY;
 }
 
-/* The same, or it is on RDMA and was set up through a circuit, with which it ends. */
+/* Whether it is a circuit, or is on RDMA and was set up through a circuit, with which it ends. */
+static inline bool cv_pipe_needs_relay(const cv_pipe *pipe)
+{
+    return pipe->link->kind == CV_LINK_RELAY ||
+           (pipe->link->kind == CV_LINK_RDMA && pipe->remote.family == CV_FAMILY_NONE);
+}
+
 static inline bool cv_flow_needs_relay(const cv_flow *flow)
 {
-    const cv_pipe *pipe = flow->conn ? flow->conn->pipe : NULL;
-    return cv_flow_is_relayed(flow) ||
-           (pipe && pipe->link->kind == CV_LINK_RDMA && pipe->remote.family == CV_FAMILY_NONE);
+    return flow->conn && flow->conn->pipe && cv_pipe_needs_relay(flow->conn->pipe);
 }
 
 #endif

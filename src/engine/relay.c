@@ -78,6 +78,13 @@ void cv_circuit_unlist(cv_circuit *circuit)
     circuit->relay->counts[circuit->lane]--;
 }
 
+/* For one that only passes through this rank. */
+static void forget(cv_circuit *circuit)
+{
+    cv_circuit_unlist(circuit);
+    free(circuit);
+}
+
 uint64_t cv_circuit_window(const cv_circuit *circuit)
 {
     size_t share = budgets[circuit->lane] / cv_max(circuit->relay->counts[circuit->lane], 2);
@@ -183,12 +190,10 @@ static void cut(cv_circuit *circuit, cv_side blocked)
     cv_cut_cause cause = peer && peer->state != CV_PEER_PRESENT ? CV_CUT_GONE : CV_CUT_BLOCKED;
     for (cv_side side = CV_BACK; side <= CV_ON; side++)
         cv_circuit_say(circuit, side, CV_FRAME_RELAY_CUT, (uint64_t)self << 32 | next, cause);
-    if (cv_circuit_passes(circuit)) {
-        cv_circuit_unlist(circuit);
-        free(circuit);
-    } else {
+    if (cv_circuit_passes(circuit))
+        forget(circuit);
+    else
         cv_tunnel_on_cut(circuit, cause, self, next);
-    }
 }
 
 /* ---- Arrivals -------------------------------------------------------------------------------- */
@@ -247,8 +252,7 @@ static bool pass_on(const cv_circuit *model, const cv_path *path, uint32_t posit
         cv_circuit_extend(circuit, path);
         return true;
     }
-    cv_circuit_unlist(circuit);
-    free(circuit);
+    forget(circuit);
     return false;
 }
 
@@ -289,10 +293,8 @@ static bool forward(cv_circuit *circuit, cv_side from, const cv_arrival *arrival
         circuit->open = true;
     }
     cv_circuit_say(circuit, to, frame->type, frame->offset, detail);
-    if (frame->type == CV_FRAME_RELAY_CUT) {
-        cv_circuit_unlist(circuit);
-        free(circuit);
-    }
+    if (frame->type == CV_FRAME_RELAY_CUT)
+        forget(circuit);
     return true;
 }
 
@@ -349,7 +351,7 @@ void cv_relay_destroy(cv_engine *engine)
     for (cv_list *node;
          (node = cv_list_pop(&relay->circuits)) || (node = cv_list_pop(&relay->pathless));) {
         if (cv_circuit_passes(cv_circuit_at(node)))
-            free(cv_circuit_at(node));
+            forget(cv_circuit_at(node));
         else
             cv_tunnel_close(cv_circuit_at(node));
     }

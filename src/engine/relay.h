@@ -17,8 +17,8 @@ bool cv_relay_on_frame(cv_peer *peer, const cv_arrival *arrival);
 /* Whether the hop between this rank and `peer` is part of some circuit. */
 bool cv_relay_leads_through(const cv_peer *peer);
 
-/* Whether this rank dialled the connection, and a relay on it has since said that it is leaving. */
-bool cv_relay_must_move(const cv_conn *conn);
+/* Whether this rank dialled the flow's circuit, and a relay on it has said that it is leaving. */
+bool cv_relay_must_move(const cv_flow *flow);
 
 /* For a rank that is leaving: hands over its routes, and returns whether circuits still need its
  * direct connections. Until then it must say goodbye only to peers that they cannot need. */

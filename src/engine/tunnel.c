@@ -10,7 +10,8 @@ typedef struct tunnel {
     cv_pipe pipe;
     cv_side side; /* on which the circuit goes on */
     cv_path path;
-    cv_search *search; /* the dialler's, until it is open */
+    const cv_flow *flow; /* the dialler's */
+    cv_search *search;   /* the dialler's, until it is open */
     uint64_t received;
     uint64_t window;   /* as last granted to this end */
     uint64_t asked_at; /* how much it had sent when it last asked for room */
@@ -71,19 +72,21 @@ bool cv_relay_route(const cv_flow *flow, cv_route *route)
     return true;
 }
 
-static bool waives_encryption(const cv_engine *engine, uint32_t index)
+/* What two members have in common. One that this rank has yet to hear of has nothing. */
+static unsigned shared_by(const cv_engine *engine, uint32_t first, uint32_t second,
+                          unsigned (*links_of)(const cv_card *))
 {
-    return index < engine->size && cv_card_waives_encryption(&engine->roster[index]);
+    if (first >= engine->size || second >= engine->size)
+        return 0;
+    return links_of(&engine->roster[first]) & links_of(&engine->roster[second]);
 }
 
 /* Whether a hop's data lanes may be unencrypted, though an end has not agreed to that. */
 static bool needs_control_lane(const cv_engine *engine, const cv_path *path)
 {
-    if (waives_encryption(engine, path->at[0]) &&
-        waives_encryption(engine, path->at[path->length - 1]))
-        return false;
+    unsigned agreed = shared_by(engine, path->at[0], path->at[path->length - 1], cv_card_consent);
     for (uint32_t i = 1; i < path->length; i++) {
-        if (waives_encryption(engine, path->at[i - 1]) && waives_encryption(engine, path->at[i]))
+        if (shared_by(engine, path->at[i - 1], path->at[i], cv_card_exposure) & ~agreed)
             return true;
     }
     return false;
@@ -138,7 +141,8 @@ static covey_status dial(cv_link *link, const cv_address *address, cv_lane lane,
     }
     uint32_t index;
     memcpy(&index, address->bytes, sizeof index);
-    plan_search(end->search, &engine->peer_at[index]->flows[address->port]);
+    end->flow = &engine->peer_at[index]->flows[address->port];
+    plan_search(end->search, end->flow);
     if (!set_out(end)) {
         end->circuit.hops[CV_BACK].member.index = end->circuit.hops[CV_ON].member.index =
             CV_NO_INDEX;
@@ -215,9 +219,19 @@ static void on_notice(tunnel *end, uint64_t leaver)
     cv_engine_tick_soon(engine);
 }
 
-bool cv_relay_must_move(const cv_conn *conn)
+bool cv_relay_must_move(const cv_flow *flow)
 {
-    return conn->pipe->link->kind == CV_LINK_RELAY && tunnel_of(conn->pipe)->must_move;
+    if (cv_flow_is_relayed(flow))
+        return tunnel_of(flow->conn->pipe)->must_move;
+    if (!cv_flow_needs_relay(flow))
+        return false;
+    CV_LIST_EACH (node, &flow->peer->engine->relay->circuits) {
+        cv_circuit *circuit = cv_circuit_at(node);
+        const tunnel *end = cv_circuit_passes(circuit) ? NULL : tunnel_at(circuit);
+        if (end && end->must_move && end->pipe.rider && end->flow == flow)
+            return true;
+    }
+    return false;
 }
 
 /* An event may close the pipe, so it comes last in each case. */

@@ -106,10 +106,22 @@ static void weigh(cv_job *job, cv_peer *peer, cv_doubt doubt, bool exited, const
         suspect(peer, doubt, why);
 }
 
+/* While a job forms, a firewall may refuse a dial before the members that could relay are ready. */
+static bool awaits_first_relay(const cv_job *job, const cv_peer *peer)
+{
+    const cv_engine *engine = &job->engine;
+    cv_time since = peer->flows[CV_LANE_CONTROL].failover.quiet_since;
+    return !cv_job_has_formed(job) && !peer->connected && !engine->leaving &&
+           engine->view_size >= 3 &&
+           (since == 0 || engine->now < since + 2 * cv_route_patience(engine));
+}
+
 void cv_suspicion_raise(cv_engine *engine, cv_peer *peer, cv_doubt doubt, const cv_error *why)
 {
     cv_job *job = cv_job_of(engine);
-    weigh(job, peer, doubt, doubt == CV_REFUSING && sees_exit(job, peer), why);
+    bool exited = doubt == CV_REFUSING && sees_exit(job, peer);
+    if (doubt != CV_REFUSING || exited || !awaits_first_relay(job, peer))
+        weigh(job, peer, doubt, exited, why);
 }
 
 void cv_suspicion_learn_exit(cv_job *job, uint64_t nonce)

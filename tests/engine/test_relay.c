@@ -279,15 +279,24 @@ static void a_host_falls_back_on_its_network(void **state)
     cluster_close(&team);
 }
 
+typedef enum waiver {
+    NO_WAIVER,
+    ONLY_RDMA,
+    CLEAR
+} waiver;
+
 /* On a ring of six, the way from rank 0 to rank 3 has a hop between two that could go clear. */
-static void check_lanes_in_the_middle(bool first_waives, bool last_waives, bool on_data_lanes)
+static void check_lanes_in_the_middle(waiver first, waiver last, bool on_data_lanes)
 {
-    const bool waives[] = {first_waives, true, true, last_waives, true, true};
+    const waiver waivers[] = {first, CLEAR, CLEAR, last, CLEAR, CLEAR};
     cluster team = cluster_open("abcdef", "topology=ring");
     for (int rank = 0; rank < team.size; rank++) {
         cv_engine *engine = enter(team.ranks[rank]);
-        for (int index = 0; index < team.size; index++)
-            engine->roster[index].clear = waives[index];
+        for (int index = 0; index < team.size; index++) {
+            engine->roster[index].clear = waivers[index] == CLEAR;
+            if (waivers[index] == ONLY_RDMA)
+                engine->roster[index].links |= CV_LINK_BIT(CV_LINK_RDMA);
+        }
         leave(team.ranks[rank]);
     }
     assert_ok(covey_set_handler(team.ranks[3], 1, echo, NULL, 0));
@@ -312,9 +321,10 @@ static void a_hop_is_unencrypted_only_if_both_ends_agree(void **state)
     leave(team.ranks[0]);
     cluster_close(&team);
     assert_true(told);
-    check_lanes_in_the_middle(false, true, false);
-    check_lanes_in_the_middle(true, false, false);
-    check_lanes_in_the_middle(true, true, true);
+    check_lanes_in_the_middle(NO_WAIVER, CLEAR, false);
+    check_lanes_in_the_middle(CLEAR, NO_WAIVER, false);
+    check_lanes_in_the_middle(ONLY_RDMA, ONLY_RDMA, false);
+    check_lanes_in_the_middle(CLEAR, CLEAR, true);
 }
 
 /* ---- Bad frames ------------------------------------------------------------------------------ */

@@ -6,10 +6,13 @@
 #include <unistd.h>
 
 #include "fabric/site.h"
+#include "os/clock.h"
 
 /* A test double in front of TCP sends the other ranks' dials astray. */
 static struct {
     _Atomic uint16_t coordinator; /* its port */
+    _Atomic uint16_t deputy;      /* rank 1's, if that can be reached too */
+    atomic_bool has_deputy;
     cv_address astray;
     _Atomic(const cv_link_ops *) real;
     atomic_uint barred;
@@ -18,7 +21,7 @@ static struct {
 static covey_status dial_only_coordinator(cv_link *link, const cv_address *address, cv_lane lane,
                                           cv_pipe **pipe, cv_error *error)
 {
-    bool barred = address->port != network.coordinator;
+    bool barred = address->port != network.coordinator && address->port != network.deputy;
     network.barred += barred;
     return atomic_load(&network.real)
         ->dial(link, barred ? &network.astray : address, lane, pipe, error);
@@ -36,6 +39,8 @@ covey_status __wrap_cv_tcp_create(const cv_link_config *config, cv_link **link, 
         network.coordinator = (*link)->address.port;
         return COVEY_OK;
     }
+    if (rank == 1)
+        network.deputy = network.has_deputy ? (*link)->address.port : 0;
     network.real = (*link)->ops;
     fenced[rank] = *(*link)->ops;
     fenced[rank].dial = dial_only_coordinator;
@@ -62,7 +67,6 @@ static uint64_t sent_by(int rank, int peer)
     return fake_fabric_counts(site_device(rank, peer, 0).text).wire_bytes;
 }
 
-/* All at once: ranks that the coordinator left behind could not take leave of each other. */
 static covey_status leave(covey_comm *comm, void *context)
 {
     (void)context;
@@ -120,12 +124,60 @@ static void a_job_forms_where_dials_get_no_answer(void **state)
     close(deaf);
 }
 
+static void a_job_forms_where_dials_are_refused(void **state)
+{
+    (void)state;
+    int shut = hold_dead_port(SOCK_STREAM, &network.astray);
+    check_job((site){MESH, 5, 1, ""}, NULL);
+    close(shut);
+}
+
+static job open_mesh(const char *settings)
+{
+    network.astray = (cv_address){0};
+    site_build((site){MESH, 4, 1, ""});
+    job team = site_job(settings);
+    await_link(&team, "rdma");
+    return team;
+}
+
+/* They cannot take leave of each other, and have to give up on that. */
+static void ranks_close_though_the_coordinator_has_left(void **state)
+{
+    (void)state;
+    job team = open_mesh("dead_after=2s");
+    for (int rank = 0; rank < team.size; rank++)
+        assert_ok(covey_close(team.ranks[rank]));
+    site_check(NULL);
+}
+
+static void cables_move_to_another_relay_when_asked(void **state)
+{
+    (void)state;
+    const cv_time longest_handover = 5 * CV_SECOND;
+    network.has_deputy = true;
+    job team = open_mesh(NULL);
+    network.has_deputy = false;
+    cv_time began = cv_clock_now();
+    assert_ok(covey_close(team.ranks[0]));
+    assert_true(cv_clock_now() - began < longest_handover);
+    uint64_t own = sent_by(2, 3);
+    check_message(&team, 2, 3, 2 * MIB);
+    assert_true(sent_by(2, 3) - own > 2 * MIB);
+    for (int rank = team.size - 1; rank > 0; rank--)
+        assert_ok(covey_close(team.ranks[rank]));
+    site_check(NULL);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_job_forms_at_the_coordinator),
         cmocka_unit_test(a_job_forms_by_callback),
         cmocka_unit_test(a_job_forms_where_dials_get_no_answer),
+        cmocka_unit_test(a_job_forms_where_dials_are_refused),
+        cmocka_unit_test(ranks_close_though_the_coordinator_has_left),
+        cmocka_unit_test(cables_move_to_another_relay_when_asked),
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
