@@ -68,6 +68,10 @@ if(have_lto)
 else()
   add_library(covey SHARED $<TARGET_OBJECTS:covey_objects>)
 endif()
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  # Otherwise a recovery is the first to call many functions, and waits while each is looked up.
+  target_link_options(covey PRIVATE LINKER:-z,now)
+endif()
 add_library(covey_static STATIC $<TARGET_OBJECTS:covey_objects>)
 set_target_properties(covey PROPERTIES VERSION ${PROJECT_VERSION}
                                        SOVERSION ${PROJECT_VERSION_MAJOR})

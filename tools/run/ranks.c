@@ -249,7 +249,9 @@ static void signal_if_in_group(void *context, pid_t pid, pid_t group)
 void ranks_signal_remains(const rank_set *set, int rank, int number)
 {
     pid_t group = set->ranks[rank].pid;
-    if (!set->ranks[rank].is_stand_in && !find_running(set, group))
+    /* Going through a host's processes takes milliseconds from the ranks that are recovering. */
+    bool is_empty = kill(-group, 0) != 0 && errno == ESRCH;
+    if (!is_empty && !set->ranks[rank].is_stand_in && !find_running(set, group))
         os_each_offspring(getpid(), signal_if_in_group, &(remains){group, number});
 }
 

@@ -46,8 +46,7 @@ static void set_due(cv_call *call, cv_time due)
 }
 
 /* Takes over `fd`, and closes it on failure. */
-static covey_status create(cv_switchboard *board, int fd, cv_tls_role role, cv_call **made,
-                           cv_error *error)
+static covey_status create(cv_switchboard *board, int fd, cv_call **made, cv_error *error)
 {
     cv_call *call = calloc(1, sizeof *call);
     if (!call) {
@@ -59,13 +58,8 @@ static covey_status create(cv_switchboard *board, int fd, cv_tls_role role, cv_c
     call->watch = (cv_watch){.fd = fd, .wanted = CV_READABLE, .ready = on_ready};
     call->deadline = cv_deadline(cv_clock_now(), board->config.handshake_limit);
     cv_list_append(&board->calls, &call->node);
-
-    covey_status status = cv_tls_init(&call->tls, &board->tls, role, error);
-    if (status == COVEY_OK)
-        *made = call;
-    else
-        cv_call_hang_up(call);
-    return status;
+    *made = call;
+    return COVEY_OK;
 }
 
 int cv_call_take_socket(cv_call *call)
@@ -242,10 +236,12 @@ static void on_ready(cv_watch *watch, unsigned events)
 /* Only now may the socket be watched: before it is connected, it reports a hang-up. */
 static void on_connected(cv_call *call)
 {
+    cv_tls_role role = call->outcome ? CV_TLS_CLIENT : CV_TLS_SERVER;
     cv_error error;
     if (!cv_local_is_same_user(call->watch.fd)) {
         fail(call, CV_CLOSE_BROKEN, "it runs as another user");
-    } else if (cv_poller_add(call->board->config.poller, &call->watch, &error) != COVEY_OK) {
+    } else if (cv_tls_init(&call->tls, &call->board->tls, role, &error) != COVEY_OK ||
+               cv_poller_add(call->board->config.poller, &call->watch, &error) != COVEY_OK) {
         fail(call, CV_CLOSE_BROKEN, error.text);
     } else {
         set_state(call, CV_CALL_AUTHENTICATING);
@@ -276,7 +272,7 @@ covey_status cv_call_place(cv_switchboard *board, const cv_address *callee, cv_c
 {
     int fd;
     CV_TRY(cv_local_open(&fd, error));
-    CV_TRY(create(board, fd, CV_TLS_CLIENT, call, error));
+    CV_TRY(create(board, fd, call, error));
     (*call)->callee = *callee;
     (*call)->request = request;
     (*call)->outcome = outcome;
@@ -300,7 +296,7 @@ static int accept_call(cv_listener *listener)
 
     cv_call *call;
     cv_error error;
-    if (create(board, fd, CV_TLS_SERVER, &call, &error) != COVEY_OK)
+    if (create(board, fd, &call, &error) != COVEY_OK)
         return ENOMEM;
     on_connected(call);
     return 0;
