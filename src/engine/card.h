@@ -60,16 +60,11 @@ void cv_card_encode(const cv_card *card, uint8_t bytes[CV_CARD_BYTES]);
 /* Whether it is well formed. Of another version's card, it reads only `terms.protocol`. */
 CV_MUST_USE bool cv_card_decode(const uint8_t bytes[CV_CARD_BYTES], cv_card *card);
 
-/* The links on which it may send data unencrypted. */
-static inline unsigned cv_card_exposure(const cv_card *card)
+/* The links on which its data may go unencrypted. Trust in a cable is no trust in a network. */
+static inline unsigned cv_card_waivers(const cv_card *card)
 {
-    return (card->clear ? CV_LINK_BIT(CV_LINK_TCP) : 0) | (card->links & CV_RIDING_LINKS);
-}
-
-/* Those on which it lets others do so with its data. Trust in a cable is no trust in a network. */
-static inline unsigned cv_card_consent(const cv_card *card)
-{
-    return cv_card_exposure(card) | (card->clear ? CV_LINK_BIT(CV_LINK_RDMA) : 0);
+    unsigned clear = CV_LINK_BIT(CV_LINK_TCP) | CV_LINK_BIT(CV_LINK_RDMA);
+    return (card->clear ? clear : 0) | (card->links & CV_RIDING_LINKS);
 }
 
 /* Moves or adds `address` to the front. A full card loses its last one. */

@@ -74,7 +74,8 @@ static void adopt(cv_flow *flow, cv_conn *conn, uint64_t ack)
         failover->rest_until = failover->rests = 0;
     failover->outgrown = failover->told_to_move = false;
     failover->redials = direct && flow->number < CV_LANES;
-    failover->by_choice = direct && cv_topology_joins(peer->engine, peer->card->member.index);
+    failover->by_choice = conn->pipe->link->kind != CV_LINK_RELAY &&
+                          cv_topology_joins(peer->engine, peer->card->member.index);
     cv_flow_attach(flow, conn, ack);
     settle_dial(flow);
     flow->generation = cv_max(flow->generation, conn->precedence >> GENERATION_SHIFT);

@@ -72,21 +72,20 @@ bool cv_relay_route(const cv_flow *flow, cv_route *route)
     return true;
 }
 
-/* What two members have in common. One that this rank has yet to hear of has nothing. */
-static unsigned shared_by(const cv_engine *engine, uint32_t first, uint32_t second,
-                          unsigned (*links_of)(const cv_card *))
+/* A member that this rank has yet to hear of waives nothing. */
+static unsigned waived_by_both(const cv_engine *engine, uint32_t first, uint32_t second)
 {
     if (first >= engine->size || second >= engine->size)
         return 0;
-    return links_of(&engine->roster[first]) & links_of(&engine->roster[second]);
+    return cv_card_waivers(&engine->roster[first]) & cv_card_waivers(&engine->roster[second]);
 }
 
 /* Whether a hop's data lanes may be unencrypted, though an end has not agreed to that. */
 static bool needs_control_lane(const cv_engine *engine, const cv_path *path)
 {
-    unsigned agreed = shared_by(engine, path->at[0], path->at[path->length - 1], cv_card_consent);
+    unsigned agreed = waived_by_both(engine, path->at[0], path->at[path->length - 1]);
     for (uint32_t i = 1; i < path->length; i++) {
-        if (shared_by(engine, path->at[i - 1], path->at[i], cv_card_exposure) & ~agreed)
+        if (waived_by_both(engine, path->at[i - 1], path->at[i]) & ~agreed)
             return true;
     }
     return false;

@@ -106,13 +106,13 @@ static void weigh(cv_job *job, cv_peer *peer, cv_doubt doubt, bool exited, const
         suspect(peer, doubt, why);
 }
 
-/* While a job forms, a firewall may refuse a dial before the members that could relay are ready. */
+/* In a new job, a firewall may refuse a dial before the members that could relay are ready. */
 static bool awaits_first_relay(const cv_job *job, const cv_peer *peer)
 {
     const cv_engine *engine = &job->engine;
-    cv_time since = peer->flows[CV_LANE_CONTROL].failover.quiet_since;
-    return !cv_job_has_formed(job) && !peer->connected && !engine->leaving &&
-           engine->view_size >= 3 &&
+    cv_time since = cv_job_has_formed(job) ? job->suspicion.forming_at
+                                           : peer->flows[CV_LANE_CONTROL].failover.quiet_since;
+    return !peer->connected && !engine->leaving && engine->view_size >= 3 &&
            (since == 0 || engine->now < since + 2 * cv_route_patience(engine));
 }
 
@@ -314,6 +314,8 @@ void cv_suspicion_tick(cv_job *job)
     cv_engine *engine = &job->engine;
     bool witness = may_witness(job);
     job->suspicion.propose_at = CV_NEVER;
+    if (job->suspicion.forming_at == 0 || !cv_job_has_formed(job))
+        job->suspicion.forming_at = engine->now;
     if (job->suspicion.accused && job->suspicion.accused_since == 0)
         job->suspicion.accused_since = engine->now;
     if (!engine->roster)

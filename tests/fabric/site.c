@@ -226,17 +226,24 @@ static bool goes_by(const job *team, int rank, int peer, const char *link)
     return strcmp(covey_link_name(team->ranks[rank], peer), link) == 0;
 }
 
-void await_link(const job *team, const char *link)
+void await_link_between(const job *team, int rank, int peer, const char *link)
 {
     cv_time deadline = cv_clock_now() + PATIENCE;
+    for (;;) {
+        check_message(team, rank, peer, 20 * KIB);
+        if (goes_by(team, rank, peer, link) && goes_by(team, peer, rank, link))
+            return;
+        if (cv_clock_now() > deadline)
+            fail_msg("ranks %d and %d do not use %s:\n%s", rank, peer, link, site_log());
+    }
+}
+
+void await_link(const job *team, const char *link)
+{
     for (int rank = 0; rank < team->size; rank++) {
         for (int peer = 0; peer < rank; peer++) {
-            for (bool settled = !site_joins(rank, peer); !settled;) {
-                check_message(team, rank, peer, 20 * KIB);
-                settled = goes_by(team, rank, peer, link) && goes_by(team, peer, rank, link);
-                if (cv_clock_now() > deadline)
-                    fail_msg("ranks %d and %d do not use %s:\n%s", rank, peer, link, site_log());
-            }
+            if (site_joins(rank, peer))
+                await_link_between(team, rank, peer, link);
         }
     }
 }

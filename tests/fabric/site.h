@@ -51,6 +51,7 @@ void check_message(const job *team, int from, int to, size_t bytes);
 
 /* Returns when large transfers between every cabled pair go by `link`. */
 void await_link(const job *team, const char *link);
+void await_link_between(const job *team, int rank, int peer, const char *link);
 
 /* Returns when no rank is dialling. Until then, a try that is under way may yet register memory,
  * or take a lane over. */

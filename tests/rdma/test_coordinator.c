@@ -13,6 +13,8 @@ static struct {
     _Atomic uint16_t coordinator; /* its port */
     _Atomic uint16_t deputy;      /* rank 1's, if that can be reached too */
     atomic_bool has_deputy;
+    _Atomic cv_time lags_until; /* rank 4 reaches nobody before then */
+    _Atomic(cv_link *) laggard;
     cv_address astray;
     _Atomic(const cv_link_ops *) real;
     atomic_uint barred;
@@ -22,6 +24,7 @@ static covey_status dial_only_coordinator(cv_link *link, const cv_address *addre
                                           cv_pipe **pipe, cv_error *error)
 {
     bool barred = address->port != network.coordinator && address->port != network.deputy;
+    barred |= link == network.laggard && cv_clock_now() < network.lags_until;
     network.barred += barred;
     return atomic_load(&network.real)
         ->dial(link, barred ? &network.astray : address, lane, pipe, error);
@@ -39,6 +42,8 @@ covey_status __wrap_cv_tcp_create(const cv_link_config *config, cv_link **link, 
         network.coordinator = (*link)->address.port;
         return COVEY_OK;
     }
+    if (rank == 4)
+        network.laggard = *link;
     if (rank == 1)
         network.deputy = network.has_deputy ? (*link)->address.port : 0;
     network.real = (*link)->ops;
@@ -128,7 +133,8 @@ static void a_job_forms_where_dials_are_refused(void **state)
 {
     (void)state;
     int shut = hold_dead_port(SOCK_STREAM, &network.astray);
-    check_job((site){MESH, 5, 1, ""}, NULL);
+    network.lags_until = cv_clock_now() + 500 * CV_MILLISECOND;
+    check_job((site){ROCE, 7, 1, ""}, NULL);
     close(shut);
 }
 
@@ -161,9 +167,7 @@ static void cables_move_to_another_relay_when_asked(void **state)
     cv_time began = cv_clock_now();
     assert_ok(covey_close(team.ranks[0]));
     assert_true(cv_clock_now() - began < longest_handover);
-    uint64_t own = sent_by(2, 3);
-    check_message(&team, 2, 3, 2 * MIB);
-    assert_true(sent_by(2, 3) - own > 2 * MIB);
+    await_link_between(&team, 2, 3, "rdma");
     for (int rank = team.size - 1; rank > 0; rank--)
         assert_ok(covey_close(team.ranks[rank]));
     site_check(NULL);
