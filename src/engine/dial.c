@@ -44,7 +44,8 @@ static void describe(const cv_route *route, const char *outcome, char *text, siz
 static cv_time backoff_of(const cv_attempt *attempt, cv_close_reason reason)
 {
     cv_time usual = cv_min(FIRST_BACKOFF << cv_min(attempt->failures, 16), LONGEST_BACKOFF);
-    if (!is_relayed(attempt) || !attempt->route.in_reserve || reason != CV_CLOSE_UNREACHABLE)
+    bool guesses = attempt->route.in_reserve || attempt->dial->reserves_called;
+    if (!is_relayed(attempt) || !guesses || reason != CV_CLOSE_UNREACHABLE)
         return usual;
     return cv_max(usual, cv_route_patience(attempt->dial->engine) / (attempt->failures ? 2 : 4));
 }
