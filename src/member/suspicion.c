@@ -272,6 +272,9 @@ static void go_without_quorum(cv_job *job, const cv_headcount *tally, const cv_p
         state->short_since = job->engine.now;
     if (!cv_engine_due(&job->engine, state->short_since + cv_suspicion_grace(job)))
         return;
+    /* Requests have had this tick already, and a rank that is left alone may get no other. */
+    if (state->stranded.status == COVEY_OK)
+        cv_engine_tick_soon(&job->engine);
     cv_error_set(&state->stranded, COVEY_ERR_NO_QUORUM, lost ? lost->card->rank : COVEY_NO_PEER,
                  "at most %u of the job's %u members are in touch, which is no quorum%s%s",
                  tally->ayes, tally->size, lost ? ": " : "", lost ? lost->fate.text : "");

@@ -8,7 +8,13 @@ if(TARGET helpers_sim)
   target_link_options(sim.recovery PRIVATE LINKER:--wrap=cv_quorum_reached)
 endif()
 
+function(pin_seed name scenario seed)
+  add_test(NAME sim.${name} COMMAND sim.recovery)
+  set_tests_properties(sim.${name} PROPERTIES LABELS sim TIMEOUT 600
+                                              ENVIRONMENT "SIM_ONLY=${scenario};SIM_SEEDS=${seed}")
+endfunction()
+
 # A guest that is frozen in the last round of formation, and comes back after the job has formed.
-add_test(NAME sim.late_guest COMMAND sim.recovery)
-set_tests_properties(sim.late_guest PROPERTIES LABELS sim TIMEOUT 600
-                                               ENVIRONMENT "SIM_ONLY=freezes;SIM_SEEDS=22222")
+pin_seed(late_guest freezes 22222)
+# A rank that loses its quorum during a recovery, with no peer left whose heartbeats could wake it.
+pin_seed(left_alone crowds 3226)
