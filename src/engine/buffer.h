@@ -13,9 +13,8 @@
 
 typedef enum cv_memory {
     CV_MEMORY_PLAIN,
-    CV_MEMORY_REGISTERED, /* plain, and `handle` is its registration with a link */
-    CV_MEMORY_SCATTERED,  /* `handle` is a cv_pieces */
-    CV_MEMORY_DEVICE      /* `handle` is a cv_hatch; only of a whole message */
+    CV_MEMORY_SCATTERED, /* `handle` is a cv_pieces */
+    CV_MEMORY_DEVICE     /* `handle` is a cv_hatch; only of a whole message */
 } cv_memory;
 
 /* The way to memory that the processor cannot touch. Bytes are read in order, once they are ready,

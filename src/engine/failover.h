@@ -35,7 +35,7 @@ typedef struct cv_failover {
     bool told_to_move;
 
     bool redials;   /* when its connection closes, even if it has nothing to send */
-    bool by_choice; /* its connection is direct, and was opened between neighbours */
+    bool by_choice; /* its connection is no circuit, and was opened between neighbours */
     bool outgrown;  /* its connection is direct, and the latest view has no use for that */
 } cv_failover;
 

@@ -48,24 +48,6 @@ struct cv_message {
 /* Starts the request, which may end at once. */
 void cv_message_start(cv_message *message, cv_group *group, const cv_errand *errand);
 
-static inline void cv_message_send(cv_message *message, cv_group *group, cv_buffer buffer, int rank,
-                                   uint64_t tag)
-{
-    cv_errand errand = {.kind = CV_MESSAGE_SEND, .rank = rank, .tag = tag, .buffer = buffer};
-    cv_message_start(message, group, &errand);
-}
-
-static inline void cv_message_receive(cv_message *message, cv_group *group, cv_buffer buffer,
-                                      int rank, uint64_t tag, covey_envelope *envelope)
-{
-    cv_errand errand = {.kind = CV_MESSAGE_RECEIVE,
-                        .rank = rank,
-                        .tag = tag,
-                        .buffer = buffer,
-                        .envelope = envelope};
-    cv_message_start(message, group, &errand);
-}
-
 /* A hint for the driver: whether a short message is pending, with a peer on another core. */
 bool cv_message_awaits_other_core(const cv_engine *engine);
 

@@ -9,12 +9,9 @@
 
 #include "launch/gatherer.h"
 #include "os/clock.h"
+#include "os/platform.h"
 
-#ifdef __APPLE__
-#define LIBRARY "libpmix.2.dylib"
-#else
-#define LIBRARY "libpmix.so.2"
-#endif
+#define LIBRARY CV_SHARED_LIBRARY("pmix", "2")
 
 #define KEY_FORMAT "covey.%u"
 #define KEY_CAPACITY 32

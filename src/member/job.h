@@ -56,7 +56,7 @@ typedef struct cv_suspicion {
     bool announced;
     cv_time roll_called_at;
     cv_time healed_at;
-    cv_time forming_at; /* the last tick before this rank was part of the job */
+    cv_time forming_at; /* the tick nearest to when this rank became part of the job */
     bool healing;
     cv_time frozen_for, drowsy_until;
     bool accused;          /* a report has called this rank lost */

@@ -117,6 +117,7 @@ static void enter(cv_joiner *joiner, cv_reader *reader)
         return;
     }
     job->joined = true;
+    job->suspicion.forming_at = 0;
     cv_joiner_stop(job);
     cv_formation_connect(&job->formation);
 }

@@ -11,4 +11,10 @@
 #endif
 #endif
 
+#ifdef __APPLE__
+#define CV_SHARED_LIBRARY(name, version) "lib" name "." version ".dylib"
+#else
+#define CV_SHARED_LIBRARY(name, version) "lib" name ".so." version
+#endif
+
 #endif

@@ -11,6 +11,7 @@
 #include "rpc/callee.h"
 #include "rpc/question.h"
 #include "rpc/region.h"
+#include "support/errands.h"
 
 #define FOUNDERS 3
 

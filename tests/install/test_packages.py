@@ -151,7 +151,10 @@ class Deb(Outside):
         owners = {row.split()[1] for row in self.do("dpkg-deb", "-c", package).splitlines()}
         self.assertEqual(owners, {"root/root"})
 
-        self.do("dpkg-deb", "--extract", package, "root")
+        # That root has no packages; the libraries come from the system's.
+        (self.folder / "root/var/lib/dpkg").mkdir(parents=True)
+        forced = "--force-depends,not-root,bad-path", "--no-triggers", "--log=dpkg.log"
+        self.do("dpkg", f"--root={self.folder}/root", *forced, "--install", package)
         self.build_with_pkg_config(self.folder / "root/usr")
         self.assert_jobs_run(self.folder / "root/usr")
         self.assertTrue((self.folder / "root/usr/share/man/man1/covey-run.1").is_file())

@@ -7,6 +7,7 @@ import cluster
 from cluster import RANK, on_one_host
 
 from support import tool
+from support.manual import blocks
 
 PYTHON = cluster.CACHE / "mlx/bin/python"
 LAUNCH = cluster.CACHE / "mlx/bin/mlx.launch"
@@ -24,6 +25,13 @@ class Mlx(cluster.Cluster):
 
     def test_a_program_under_mlx_launch(self):
         result = tool.run(*self.on(1), LAUNCH, "-n2", "--", PYTHON, PROGRAM, "mpi", env=ON_COVEY)
+        self.assert_reports(result, ["0 of 2", "1 of 2"])
+
+    def test_the_manual(self):
+        (block,) = blocks(tool.ROOT / "docs/mlx.md", "python")
+        report = r"os.write(1, f'{world.rank()} of {world.size()}\n'.encode())"
+        program = self.write("manual.py", f"import os, mlx.core as mx\n{block}{report}\n")
+        result = tool.run(*self.on(1), LAUNCH, "-n2", "--", PYTHON, program, env=ON_COVEY)
         self.assert_reports(result, ["0 of 2", "1 of 2"])
 
     def test_a_lost_rank_ends_the_others_with_its_name(self):

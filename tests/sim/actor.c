@@ -7,6 +7,7 @@
 #include "member/news.h"
 #include "sim/saga.h"
 #include "sim/user.h"
+#include "support/errands.h"
 
 #define MOST_ELEMENTS 24
 

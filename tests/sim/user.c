@@ -9,6 +9,7 @@
 #include "sim/blocks.h"
 #include "sim/outcome.h"
 #include "sim/values.h"
+#include "support/errands.h"
 
 /* For the last words of formation to be heard. */
 #define SETTLING_TIME (50 * CV_MILLISECOND)
