@@ -1,5 +1,6 @@
 """A rank's resident memory does not grow with the work that it does."""
 
+import os
 import unittest
 from pathlib import Path
 
@@ -7,6 +8,8 @@ from support import tool
 from support.ranks import LARGE, SMALL, Job, all_do, on_each_link
 
 MIB = 1 << 20
+COLLECTIVES = int(os.environ.get("MEMORY_COLLECTIVES", "8000"))
+BATCH = 8000  # Each has to end within the deadline.
 
 
 @unittest.skipIf(tool.SANITIZE, "a sanitizer's own memory hides the library's")
@@ -17,14 +20,16 @@ class Memory(unittest.TestCase):
         with Job(3, **link) as job:
             ranks = job.form()
 
-            def work(rounds):
-                all_do(ranks, f"allreduce {SMALL} {rounds}")
-                all_do(ranks, f"barrier {rounds}")
+            def work(collectives):
+                all_do(ranks, f"allreduce {SMALL} {collectives // 2}")
+                all_do(ranks, f"barrier {collectives // 2}")
                 return [rank.memory("RssAnon") for rank in ranks]
 
-            # A leak of one smallest allocation in each would be 250 KiB.
-            for before, after in zip(work(500), work(4000)):
-                self.assertLess(after - before, 128 * 1024)
+            warm = work(1000)
+            for done in range(0, COLLECTIVES, BATCH):
+                # A leak of one smallest allocation in each would be 250 KiB a batch.
+                for before, after in zip(warm, work(BATCH)):
+                    self.assertLess(after - before, 128 * 1024, f"in the batch after {done}")
 
     @on_each_link
     def test_a_receiver_that_stops_reading(self, link):

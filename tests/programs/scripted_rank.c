@@ -12,6 +12,8 @@
  *     start CALL...                one of those four, as a request
  *     wait                         for the oldest request
  *     falter SIGNAL COUNT          starts an allreduce, and raises SIGNAL once its results flow
+ *     reduce TYPE OP ROOT          u32 or i32, sum or max; of zeros, and followed by a barrier
+ *     abort MILLISECONDS           answers at once, and a second thread aborts that much later
  *     compute MILLISECONDS         keeps a core busy, and makes no call
  *     link PEER                    the text is covey_link_name
  *     split COLOR                  `use` takes it by number: the world is 0, the first child 1
@@ -24,6 +26,7 @@
 #include <covey.h>
 #include <limits.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -62,6 +65,12 @@ static uint32_t allreduces;
 static call requests[MAX_REQUESTS];
 static unsigned started, waited;
 
+static struct {
+    covey_comm *comm; /* NULL until the thread has been started */
+    long milliseconds;
+    pthread_t thread;
+} aborter;
+
 static void require(bool condition, const char *complaint)
 {
     if (condition)
@@ -99,6 +108,13 @@ static long number_or(const char *text, long fallback)
 static char *next_word(void)
 {
     return strtok(NULL, " \n");
+}
+
+static bool next_word_is(const char *expected)
+{
+    const char *word = next_word();
+    require(word != NULL, "a word is missing");
+    return strcmp(word, expected) == 0;
 }
 
 static long next_number(void)
@@ -273,6 +289,34 @@ static void falter(void)
     free(made.data);
 }
 
+/* A rank that only sends may get past a mismatch, but not past the barrier. */
+static void reduce(void)
+{
+    covey_dtype dtype = next_word_is("i32") ? COVEY_I32 : COVEY_U32;
+    covey_op op = next_word_is("max") ? COVEY_MAX : COVEY_SUM;
+    int root = (int)next_number();
+    uint32_t zeros[BLOCK] = {0};
+    if (succeeded(covey_reduce(comm, zeros, zeros, BLOCK, dtype, op, root, NULL)) &&
+        succeeded(covey_barrier(comm, NULL)))
+        say("");
+}
+
+static void *abort_later(void *unused)
+{
+    poll(NULL, 0, (int)aborter.milliseconds);
+    require(covey_abort(aborter.comm) == COVEY_OK, "cannot abort");
+    return unused;
+}
+
+static void start_aborter(void)
+{
+    require(!aborter.comm, "a second abort");
+    aborter.comm = comm;
+    aborter.milliseconds = next_number();
+    require(pthread_create(&aborter.thread, NULL, abort_later, NULL) == 0, "no thread");
+    say("");
+}
+
 static void compute(void)
 {
     for (long until = milliseconds() + next_number(); milliseconds() < until;)
@@ -310,6 +354,10 @@ static void use(void)
 
 static bool close_comm(long number)
 {
+    if (aborter.comm && aborter.comm == comms[number]) {
+        pthread_join(aborter.thread, NULL);
+        aborter.comm = NULL;
+    }
     covey_status status = covey_close(comms[number]);
     comms[number] = NULL;
     comm = comms[comm_number];
@@ -325,6 +373,10 @@ static void obey(const char *name)
         wait_for_request();
     } else if (strcmp(name, "falter") == 0) {
         falter();
+    } else if (strcmp(name, "reduce") == 0) {
+        reduce();
+    } else if (strcmp(name, "abort") == 0) {
+        start_aborter();
     } else if (strcmp(name, "compute") == 0) {
         compute();
     } else if (strcmp(name, "link") == 0) {

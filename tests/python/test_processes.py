@@ -4,14 +4,20 @@ import unittest
 
 from rig import Processes, new_seed
 
-from support.ranks import BRIEF
+from support.ranks import BRIEF, on_each_link
 
 INTERRUPTED = "KeyboardInterrupt ()"
 
 
 class Interpreter(Processes):
-    def test_a_rank_that_holds_the_gil_stays_a_member(self):
-        for rank in self.launch(2, "hold_the_gil", 3 * BRIEF, dead_after=BRIEF):
+    def launch_pair(self, role, *arguments, **settings):
+        """Unlike `launch`, it keeps no seed in `self`, so several jobs may start at once."""
+        settings |= {"seed": new_seed(self), "size": 2}
+        return [self.start(role, *arguments, rank=rank, **settings) for rank in range(2)]
+
+    @on_each_link
+    def test_a_rank_that_holds_the_gil_stays_a_member(self, link):
+        for rank in self.launch_pair("hold_the_gil", 3 * BRIEF, dead_after=BRIEF, **link):
             rank.says("3")
             rank.ends()
 
@@ -24,8 +30,9 @@ class Interpreter(Processes):
         for rank in first, second:
             rank.says("PeerLostError (2,)")
 
-    def test_ctrl_c_ends_a_wait_and_frees_its_array(self):
-        first, second = self.launch(2, "press_ctrl_c")
+    @on_each_link
+    def test_ctrl_c_ends_a_wait_and_frees_its_array(self, link):
+        first, second = self.launch_pair("press_ctrl_c", **link)
         for rank in first, second:
             rank.says("ready")
         first.go()

@@ -1,5 +1,7 @@
 /* One rank, the culprit, fails or misbehaves. Every request still ends soon, in a result that is
  * exact or in an error that names that rank; and what does not involve it goes on working. */
+#include <stdio.h>
+
 #include "sim/seeds.h"
 
 #define OK SIM_MAY(COVEY_OK)
@@ -176,6 +178,68 @@ static void write_skipped_call(sim_program *program)
     allow_in_item(world, skipped, late, late);
 }
 
+#define FIRST_WARNING_SECONDS 30
+#define WARNINGS 3
+
+static int warnings_heard[SIM_MAX_RANKS];
+
+static void check_warning(void *context, covey_log_level level, const char *line)
+{
+    const sim_process *process = context;
+    const sim_world *world = process->world;
+    sim_note(process, "%s", line);
+    if (level != COVEY_LOG_WARN || !strstr(line, " has waited "))
+        return;
+
+    int due = FIRST_WARNING_SECONDS << warnings_heard[process->rank]++;
+    char wait[80];
+    snprintf(wait, sizeof wait, "barrier #2 has waited %d s for rank %d (", due, world->culprit);
+    if (!strstr(line, wait) || !strstr(line, "last finished allreduce #1"))
+        sim_fail(world, "rank %d should warn \"%s...\", not: %s", process->rank, wait, line);
+    /* The last rank to start its call has stirred the world. */
+    double waited = cv_seconds(world->now - world->stirred_at);
+    if (waited < due - 2 || waited > due + 2)
+        sim_fail(world, "rank %d warns after %.3f s: %s", process->rank, waited, line);
+}
+
+static void act_and_listen(sim_process *process)
+{
+    sim_script_player.act(process);
+    process->log.level = cv_max(process->log.level, COVEY_LOG_WARN);
+    process->log.sink = check_warning;
+}
+
+static void count_warnings(sim_world *world)
+{
+    sim_script_player.finish(world);
+    for (int rank = 0; rank < world->size; rank++) {
+        if (warnings_heard[rank] != (rank == world->culprit ? 0 : WARNINGS))
+            sim_fail(world, "rank %d has warned %d times", rank, warnings_heard[rank]);
+    }
+}
+
+/* The culprit comes soon after the last warning, and then the call succeeds. */
+static void write_late_call(sim_program *program)
+{
+    static sim_player listener;
+    listener = sim_script_player;
+    listener.act = act_and_listen;
+    listener.finish = count_warnings;
+    memset(warnings_heard, 0, sizeof warnings_heard);
+
+    sim_world *world = program->world;
+    cv_time lateness = ((FIRST_WARNING_SECONDS << (WARNINGS - 1)) + 5) * CV_SECOND;
+    world->player = &listener;
+    world->weather.lateness = 500 * CV_MILLISECOND;
+    world->settings.late_timeout = 2 * lateness;
+    world->patience += lateness;
+    world->culprit = pick_rank(world);
+    sim_program_add_allreduce(program);
+    sim_program_add_fence(program);
+    sim_program_add(program, world->culprit, SIM_LINGER, lateness);
+    sim_program_add_barrier(program);
+}
+
 static void make_different(sim_world *world, cv_signature *signature)
 {
     switch (sim_below(world, 6)) {
@@ -293,6 +357,7 @@ int main(void)
         {"reset_at_seed", write_reset_at_seed, 200, SIM_REACHES(RESETS), 2, NULL},
         {"freeze_in_formation", write_freeze_in_formation, 200, SIM_REACHES(RESETS), 2, NULL},
         {"skipped_call", write_skipped_call, 120, SIM_REACHES(FAILED_CALLS), 2, NULL},
+        {"late_call", write_late_call, 24, 0, 2, NULL},
         {"mismatch", write_mismatch, 400, SIM_REACHES(FAILED_CALLS), 2, NULL},
         {"quiet_mismatch", write_quiet_mismatch, 200, SIM_REACHES(FAILED_CALLS), 2, NULL},
         {"common_refusal", write_common_refusal, 120, SIM_REACHES(RESETS), 1, NULL},
