@@ -1,7 +1,9 @@
 """Jobs that span hosts form, pick the right links and give exact results."""
 
+import itertools
 import tempfile
 import unittest
+from pathlib import Path
 
 from support import hosts
 from support.ranks import Job, exercise, has_quic
@@ -42,6 +44,26 @@ class Placements(unittest.TestCase):
             ranks = hosts.place(job, [lan[0], lan[0], lan[1]])
             for rank in ranks:
                 rank.fails("CONFIG", f"{ranks[2].name} shares no memory with rank 0.*`links`", 0)
+
+    @unittest.skipIf(Path("/dev/infiniband").exists(), "this machine has RDMA devices")
+    def test_ranks_without_shared_memory_or_rdma_fall_back_quietly(self):
+        self.assertEqual(self.log_of_fallback(), [])
+        self.assertIn("doing without RDMA", "".join(self.log_of_fallback(log="info")))
+
+    def log_of_fallback(self, **settings):
+        """Ranks 0 to 2 share a host. With `encrypt=off`, a rank looks for an RDMA device."""
+        with hosts.network(2) as lan, Job(4, lan[0].name, **settings) as job:
+            ranks = job.form(
+                job.start(0, lan[0].prefix),
+                job.start(1, lan[0].prefix, links="tcp"),
+                job.start(2, lan[0].prefix, encrypt="off"),
+                job.start(3, lan[1].prefix, encrypt="off"),
+            )
+            exercise(ranks)
+            for one, other in itertools.permutations(range(4), 2):
+                link = "shm" if {one, other} == {0, 2} else "tcp"
+                self.assertEqual(ranks[one].do(f"link {other}"), link)
+        return [line for rank in ranks for line in rank.log if not line.startswith("= COVEY_OK")]
 
     def test_an_all_gather_in_place_of_the_seed(self):
         for family in (4, 6):

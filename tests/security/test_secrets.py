@@ -35,11 +35,32 @@ def count_in_memory(process, needle):
     return found
 
 
-class Secrets(unittest.TestCase):
-    def assert_free_of_key(self, said):
-        for form in forms_of(KEY):
-            self.assertNotIn(form, said)
+def assert_free_of_key(test, said):
+    for form in forms_of(KEY):
+        test.assertNotIn(form, said)
 
+
+def check_keyless_seed(test, here="127.0.0.1", seed_at="127.0.0.1", seed_home=(), guest_home=()):
+    """The test stands between the two, at the address `here`, and keeps all that the guest says."""
+    with Job(2, seed_at, links="tcp") as job, socket.create_server((here, 0)) as listener:
+        impostor = job.start(0, seed_home, key="not the key of this job")
+        job.start(1, guest_home, key=KEY).fails("AUTH", "its key differs", 0)  # So it is listening.
+        guest = job.start(1, guest_home, key=KEY, seed=f"{here}:{listener.getsockname()[1]}")
+        listener.settimeout(tool.DEADLINE)
+        onward = socket.create_connection((seed_at, job.port), tool.DEADLINE)
+        with listener.accept()[0] as caller, onward, caller.makefile("rb") as heard:
+            caller.settimeout(tool.DEADLINE)
+            said = heard.read(5)
+            said += heard.read(int.from_bytes(said[3:], "big"))
+            onward.sendall(said)
+            caller.sendall(onward.recv(4096))
+            test.assertEqual(heard.read(), b"", "it went on after its ClientHello")
+        guest.fails("AUTH", "its key differs", 0)
+        assert_free_of_key(test, said)
+        impostor.kill()
+
+
+class Secrets(unittest.TestCase):
     @on_each_link
     def test_the_fullest_log_has_no_key(self, link):
         with Job(2, key=KEY, log="debug", **link) as job:
@@ -50,26 +71,10 @@ class Secrets(unittest.TestCase):
             exercise(job.form(seed))
         said = "".join(line for rank in job.processes for line in rank.log)
         self.assertIn("is open on", said)
-        self.assert_free_of_key(said.encode())
+        assert_free_of_key(self, said.encode())
 
     def test_a_seed_that_lacks_the_key_never_receives_it(self):
-        """This test stands between the two, and keeps all that the guest says."""
-        with Job(2, links="tcp") as job, socket.create_server(("127.0.0.1", 0)) as listener:
-            impostor = job.start(0, key="not the key of this job")
-            job.start(1, key=KEY).fails("AUTH", "its key differs", 0)  # So it is listening.
-            guest = job.start(1, key=KEY, seed=f"127.0.0.1:{listener.getsockname()[1]}")
-            listener.settimeout(tool.DEADLINE)
-            onward = socket.create_connection(("127.0.0.1", job.port), tool.DEADLINE)
-            with listener.accept()[0] as caller, onward, caller.makefile("rb") as heard:
-                caller.settimeout(tool.DEADLINE)
-                said = heard.read(5)
-                said += heard.read(int.from_bytes(said[3:], "big"))
-                onward.sendall(said)
-                caller.sendall(onward.recv(4096))
-                self.assertEqual(heard.read(), b"", "it went on after its ClientHello")
-            guest.fails("AUTH", "its key differs", 0)
-            self.assert_free_of_key(said)
-            impostor.kill()
+        check_keyless_seed(self)
 
     @unittest.skipIf(tool.SANITIZE, "a sanitizer maps terabytes")
     def test_memory_is_wiped(self):
