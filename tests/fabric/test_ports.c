@@ -161,6 +161,47 @@ static void the_slower_end_names_a_silent_cable_from_its_own_side(void **state)
     disconnect(&ends);
 }
 
+/* ---- Waits ----------------------------------------------------------------------------------- */
+
+/* Stops the peer once the dialler has reached `phase`, and lets the dialler's time run out. */
+static void assert_timeout_names(cv_phase phase, const char *devices)
+{
+    pair ends = make_pair();
+    rig *r = ends.rig;
+    cv_address address = node_address(r->b, CV_FAMILY_IPV4);
+    end *dialler = node_dial(r->a, &address, CV_LANE_URGENT);
+    RUN_UNTIL(r, is_in_phase(r->a, phase));
+    r->b->frozen = true;
+    for (cv_time now = cv_clock_now(), end_at = now + 2 * PATIENCE; !dialler->closed;) {
+        assert_true(now < end_at);
+        node_turn_at(r->a, now += PATIENCE / 4);
+    }
+    const char *named = strstr(dialler->detail, " while setting up ");
+    assert_string_equal(named ? named + strlen(" while setting up ") : dialler->detail, devices);
+    disconnect(&ends);
+}
+
+static void each_wait_of_set_up_names_the_devices(void **state)
+{
+    (void)state;
+    static const cv_phase waits[] = {CV_PHASE_DIALLING, CV_PHASE_OFFERED, CV_PHASE_PAIRED};
+    for (size_t i = 0; i < LENGTH(waits); i++) {
+        site_build((site){ROCE, 2, 2, ""});
+        assert_timeout_names(waits[i], "hca0_0, hca0_1");
+    }
+}
+
+static void a_dialler_names_all_its_cables_until_it_knows_which_serve(void **state)
+{
+    (void)state;
+    site_build((site){MESH, 3, 2, ""});
+    assert_timeout_names(CV_PHASE_OFFERED, "rdma_en010, rdma_en011, rdma_en020, rdma_en021");
+
+    site_build((site){MESH, 3, 2, ""});
+    fake_fabric_pull("rdma_en010");
+    assert_timeout_names(CV_PHASE_PAIRED, "rdma_en011");
+}
+
 /* ---- Failures -------------------------------------------------------------------------------- */
 
 static void fail_pipe(rig *r, end *out)
@@ -246,6 +287,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(no_receive_is_posted_to_a_port_that_is_known_to_be_down),
         cmocka_unit_test(memory_pinned_while_a_port_was_down_serves_when_it_is_up),
         cmocka_unit_test(the_slower_end_names_a_silent_cable_from_its_own_side),
+        cmocka_unit_test(each_wait_of_set_up_names_the_devices),
+        cmocka_unit_test(a_dialler_names_all_its_cables_until_it_knows_which_serve),
         cmocka_unit_test(a_fault_that_breaks_two_pipes_counts_once),
         cmocka_unit_test(a_second_failure_is_known_among_many_peers),
         cmocka_unit_test(each_cable_has_a_worker_for_large_transfers_only),

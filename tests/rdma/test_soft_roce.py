@@ -128,6 +128,13 @@ class SoftRoce(unittest.TestCase):
             self.assertIn('"rdma"', step.output)
             self.assert_by_rdma(step, 8 * MIB)
 
+    def test_the_other_collectives_are_exact(self):
+        for _, step in self.each("others"):
+            for rank in range(3):
+                self.assertIn(f"rank {rank} has all right, by rdma", step.output)
+            # Among three ranks, the seven that carry data must move 22 blocks of 64 KiB.
+            self.assert_by_rdma(step, 22 * MIB // 16)
+
     def test_registered_memory_is_written_where_the_profile_can(self):
         for profile, step in self.each("message"):
             self.assertIn(f"{2 * MIB} words are right, by rdma", step.output)

@@ -1,5 +1,4 @@
 /* The RDMA link's operations. */
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "link/rdma/state.h"
@@ -152,15 +151,9 @@ static void destroy(cv_link *base)
     free(link);
 }
 
-static void name_devices(cv_pipe *visible, char *text, size_t capacity)
+static void name_devices(cv_pipe *base, char *text, size_t capacity)
 {
-    cv_rdma_pipe *pipe = CV_CONTAINER(visible, cv_rdma_pipe, base);
-    text[0] = '\0';
-    CV_EACH_RAIL (rail, pipe) {
-        size_t used = strlen(text);
-        if (rail->live)
-            snprintf(text + used, capacity - used, "%s%s", used ? ", " : "", rail->port->name.text);
-    }
+    cv_rdma_name_devices(CV_CONTAINER(base, cv_rdma_pipe, base), text, capacity);
 }
 
 #define COMMON_OPS                                                                                 \

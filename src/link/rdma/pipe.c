@@ -68,8 +68,31 @@ void cv_rdma_pipe_fail(cv_rdma_pipe *pipe, cv_close_reason reason, const char *f
         pipe->phase = CV_PHASE_FAILED;
 }
 
-/* A port that is down shows in many ways, by the moment at which it went. It is the cause of all.
- */
+static void list_port(const cv_port *port, char *text, size_t capacity)
+{
+    size_t used = strlen(text);
+    snprintf(text + used, capacity - used, "%s%s", used ? ", " : "", port->name.text);
+}
+
+void cv_rdma_name_devices(const cv_rdma_pipe *pipe, char *text, size_t capacity)
+{
+    text[0] = '\0';
+    for (int i = 0; !pipe->rails && i < pipe->link->port_count; i++)
+        list_port(&pipe->link->ports[i], text, capacity);
+    CV_EACH_RAIL (rail, pipe) {
+        if (rail->live)
+            list_port(rail->port, text, capacity);
+    }
+}
+
+void cv_rdma_fail_setup(cv_rdma_pipe *pipe, cv_close_reason reason, const char *why)
+{
+    char devices[sizeof pipe->detail];
+    cv_rdma_name_devices(pipe, devices, sizeof devices);
+    cv_rdma_pipe_fail(pipe, reason, "%s while setting up %s", why, devices[0] ? devices : "RDMA");
+}
+
+/* A port that is down shows in many ways, by the moment at which it went. It causes them all. */
 static void halt_for(cv_rail *rail, const char *format, va_list arguments) CV_PRINTF(2, 0);
 static void halt_for(cv_rail *rail, const char *format, va_list arguments)
 {

@@ -20,16 +20,30 @@ void cv_slot_receive(cv_slot *slot)
         cv_rail_fail(rail, "%s refused a receive (error %d)", rail->port->name.text, code);
 }
 
+static void fail_transfer(cv_rail *rail, enum ibv_wc_status status)
+{
+    const cv_verbs *verbs = rail->port->verbs;
+    const char *near = rail->port->name.text, *far = rail->far_name.text;
+    int peer = rail->pipe->peer_rank;
+    /* The two ends agree on lengths, so this frame was meant for another queue pair. */
+    if (status == IBV_WC_LOC_LEN_ERR && rail->pipe->link->thunderbolt) {
+        cv_rail_fail(rail,
+                     "a stray frame came between %s here and %s on rank %d: check that a cable "
+                     "joins just these two",
+                     near, far, peer);
+        return;
+    }
+    cv_rail_fail(rail, "a transfer between %s here and %s on rank %d failed: %s (status %d)", near,
+                 far, peer, verbs->wc_status_str ? verbs->wc_status_str(status) : "error",
+                 (int)status);
+}
+
 /* Returns how many bytes it brought. */
 static size_t complete(cv_rail *rail, const struct ibv_wc *done)
 {
-    const cv_verbs *verbs = rail->port->verbs;
     cv_slot *slot = (cv_slot *)(uintptr_t)done->wr_id;
     if (done->status != IBV_WC_SUCCESS) {
-        cv_rail_fail(rail, "a transfer between %s here and %s on rank %d failed: %s (status %d)",
-                     rail->port->name.text, rail->far_name.text, rail->pipe->peer_rank,
-                     verbs->wc_status_str ? verbs->wc_status_str(done->status) : "error",
-                     (int)done->status);
+        fail_transfer(rail, done->status);
         return 0;
     }
     if (slot->inbound) {

@@ -266,7 +266,6 @@ bool cv_rdma_advance_setup(cv_rdma_pipe *pipe)
     }
     if (pipe->link->now < pipe->deadline)
         return false;
-    cv_rdma_pipe_fail(pipe, CV_CLOSE_BROKEN, "no answer while setting up %s",
-                      pipe->rails ? pipe->rails[0].port->name.text : "RDMA");
+    cv_rdma_fail_setup(pipe, CV_CLOSE_BROKEN, "no answer");
     return true;
 }

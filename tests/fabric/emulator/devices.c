@@ -72,13 +72,17 @@ void fake_fabric_cable(const char *one, const char *other)
     fabric_unlock();
 }
 
-void fake_fabric_pull(const char *name)
+void fabric_pull(fake_device *device)
 {
-    fabric_lock();
-    fake_device *device = named(name);
     device->traits.state = IBV_PORT_DOWN;
     if (device->far)
         device->far->traits.state = IBV_PORT_DOWN;
+}
+
+void fake_fabric_pull(const char *name)
+{
+    fabric_lock();
+    fabric_pull(named(name));
     fabric_unlock();
 }
 

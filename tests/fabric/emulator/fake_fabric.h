@@ -34,6 +34,7 @@ typedef struct fake_traits {
     bool stalled; /* nothing leaves, and nothing completes */
     unsigned drop_one_in, damage_one_in;
     uint64_t fail_after; /* if not 0, the send that passes this count of bytes fails, once */
+    uint64_t pull_after; /* if not 0, its cable is pulled amid the send that passes this count */
     size_t fail_over;    /* if not 0, every longer send fails */
 } fake_traits;
 

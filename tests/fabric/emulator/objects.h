@@ -90,6 +90,7 @@ fake_device *fabric_addressee(const fake_device *from, const struct ibv_ah_attr 
 
 /* Moves whatever may now move from this device. */
 void fabric_pump(fake_device *device);
+void fabric_pull(fake_device *device);
 
 int fabric_post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_send_wr **refused);
 int fabric_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *request, struct ibv_recv_wr **refused);

@@ -129,6 +129,10 @@ static enum ibv_wc_status transmit(fake_pair *pair, fake_pair *other, const fake
         device->counts.failed++;
         return IBV_WC_GENERAL_ERR;
     }
+    if (traits->pull_after && device->counts.wire_bytes > traits->pull_after) {
+        fabric_pull(device);
+        other = NULL;
+    }
     if (other && are_joined(pair, other)) {
         fabric_require(pair->mtu == other->mtu && pair->send_sequence == other->receive_sequence,
                        device, "the two ends differ in MTU or sequence number");
