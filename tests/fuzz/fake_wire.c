@@ -104,14 +104,19 @@ void wire_cut(wire_end *at)
     at->cut = true;
 }
 
+/* As far as it is known. */
+static size_t frame_length(const wire_end *to)
+{
+    cv_frame frame = {0};
+    if (to->waiting >= CV_FRAME_HEADER)
+        cv_frame_decode(to->inbox, &frame);
+    return CV_FRAME_HEADER + (size_t)frame.length;
+}
+
 static bool pass_frame(fake_wire *wire, wire_end *to)
 {
-    cv_frame frame;
-    if (to->waiting < CV_FRAME_HEADER)
-        return false;
-    cv_frame_decode(to->inbox, &frame);
-    size_t length = CV_FRAME_HEADER + (size_t)frame.length;
-    if (to->waiting < length)
+    size_t length = wire->is_unframed ? to->waiting : frame_length(to);
+    if (length == 0 || to->waiting < length)
         return false;
     wire->meddler(wire->context, to, to->inbox, length);
     to->waiting -= length;

@@ -30,8 +30,9 @@ typedef struct wire_link {
 
 struct fake_wire {
     wire_link links[WIRE_RANKS + 1];
-    cv_list ends; /* kept until the wire is freed */
-    bool is_star; /* only rank 0 has a path to the others */
+    cv_list ends;     /* kept until the wire is freed */
+    bool is_star;     /* only rank 0 has a path to the others */
+    bool is_unframed; /* for notes: it passes all that has been written, as one */
     wire_meddler meddler;
     void *context;
 };

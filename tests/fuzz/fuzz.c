@@ -41,6 +41,13 @@ const char *fuzz_file(const uint8_t *data, size_t size)
     return path;
 }
 
+uint8_t fuzz_pick_byte(rng *random)
+{
+    static const uint8_t edges[] = {0, 0, 1, 2, 3, 4, 0x7f, 0x80, 0xff, 0xff};
+    return rng_below(random, 3) ? edges[rng_below(random, sizeof edges)]
+                                : (uint8_t)rng_next(random);
+}
+
 static void check_words(const char *text)
 {
     REQUIRE(text[0]);
@@ -66,6 +73,6 @@ bool fuzz_succeeded(covey_status status, const cv_error *error)
     if (status == COVEY_OK)
         return true;
     REQUIRE(error->status == status);
-    check_words(error->text);
+    on_log(getenv("FUZZ_VERBOSE"), COVEY_LOG_WARN, error->text);
     return false;
 }

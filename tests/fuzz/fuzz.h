@@ -10,8 +10,11 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "support/test.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity);
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed);
 
 #define REQUIRE(condition)                                                                         \
     do {                                                                                           \
@@ -30,6 +33,9 @@ void fuzz_environment_free(char **environment);
 
 /* The path of a regular file that holds the input, until the next call. */
 const char *fuzz_file(const uint8_t *data, size_t size);
+
+/* For a mutator: more often than not, a value at the edge of some range. */
+uint8_t fuzz_pick_byte(rng *random);
 
 /* Has every line formatted, and prints none unless FUZZ_VERBOSE is set. */
 cv_log fuzz_log(int rank);

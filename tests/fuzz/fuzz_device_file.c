@@ -24,6 +24,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     cv_settings_init(&settings);
     const char *path = fuzz_file(data + 2, size - 2);
     REQUIRE(cv_settings_set(&settings, "rdma_file", path, &error) == COVEY_OK);
+    REQUIRE(cv_settings_set(&settings, "rank", "0", &error) == COVEY_OK); /* or it is unset */
     settings.rdma_ring = data[1] & 1;
 
     for (settings.size = 2; settings.size <= MOST_RANKS; settings.size++) {
@@ -31,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         cv_cabling cabling;
         if (!fuzz_succeeded(cv_cabling_read(&settings, &cabling, &error), &error))
             continue;
-        REQUIRE(cabling.size == settings.size);
+        REQUIRE(cabling.size >= settings.size); /* it may list ranks that are yet to join */
         check(&cabling, settings.rank);
         free(cabling.row);
     }

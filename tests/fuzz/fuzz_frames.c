@@ -9,7 +9,6 @@
  */
 #include "fuzz/fuzz.h"
 #include "fuzz/small_job.h"
-#include "support/test.h"
 
 #define MOST_EDITS 16
 #define MOST_ADDED (255 + 255 * 8)
@@ -124,16 +123,6 @@ static void meddle(void *context, wire_end *to, uint8_t *bytes, size_t length)
     free(frame.bytes);
 }
 
-size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity);
-size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed);
-
-static uint8_t pick_byte(rng *random)
-{
-    static const uint8_t edges[] = {0, 0, 1, 2, 3, 4, 0x7f, 0x80, 0xff, 0xff};
-    return rng_below(random, 3) ? edges[rng_below(random, sizeof edges)]
-                                : (uint8_t)rng_next(random);
-}
-
 /* A run takes milliseconds, too long to spend on edits that meet no frame. So most mutations put
  * one in front that does. */
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed)
@@ -152,7 +141,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsi
     fresh[3] = (uint8_t)rng_below(&random, rng_below(&random, 4) ? CV_FRAME_HEADER : 256);
     fresh[4] = (uint8_t)length;
     for (size_t i = 0; i < length; i++)
-        fresh[5 + i] = pick_byte(&random);
+        fresh[5 + i] = fuzz_pick_byte(&random);
     if (rng_below(&random, 2)) /* earlier edits may end the job before this one's frame */
         size = 1;
     memmove(data + 1 + 5 + length, data + 1, size - 1);

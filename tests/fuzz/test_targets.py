@@ -23,6 +23,16 @@ def frames():
     return [b"\0", b"\1", b"\2"]
 
 
+def handshakes():
+    """Each exchange, with no edits."""
+    return [bytes([kind]) for kind in range(12)]
+
+
+def rdma():
+    """Each plan with no edits, and then values of rdma_devices."""
+    return [b"\0", b"\1", b"\2", b"\3", b"\4a0:1:3, b1", b"\5a0:1,a1,b0:2"]
+
+
 def settings():
     values = ["1", "0.5ms", "64MiB", "on", "shm,tcp", "[::1]:7420,a:1", "allreduce:ring", "2:8"]
     names = re.findall(r"COVEY_\w+", tool.covey("settings", "--json").stdout)
@@ -68,7 +78,8 @@ def secret_files():
         return [path.read_bytes() for path in Path(folder).iterdir()]
 
 
-MAKERS = frames, settings, addresses, launchers, host_file, device_file, secret_files
+MAKERS = frames, handshakes, rdma, settings, addresses, launchers
+MAKERS += host_file, device_file, secret_files
 SEEDS = {make.__name__: make for make in MAKERS}
 
 
@@ -95,6 +106,10 @@ class Targets(unittest.TestCase):
 
     def test_none_finds_a_fault(self):
         names = os.environ.get("FUZZ_TARGETS", "").replace(",", " ").split() or list(SEEDS)
+        if "rdma" in names and not (FUZZ / "tests" / "fake_fabric").exists():
+            with self.subTest(target="rdma"):
+                names.remove("rdma")
+                self.skipTest("this build has no RDMA")
         with concurrent.futures.ThreadPoolExecutor(2) as pool:
             for name, done in zip(names, pool.map(fuzz, names)):
                 with self.subTest(target=name):
