@@ -174,7 +174,7 @@ class Collectives(Forks):
     @on_ranks(SIZE)
     def test_splits_may_be_arrays_or_tensors(self, rank):
         got, splits = torch.empty(SIZE * rank), torch.arange(SIZE)
-        dist.all_to_all_single(got, values(rank, 3), torch.full([SIZE], rank), splits.numpy())
+        dist.all_to_all_single(got, values(rank, 3), torch.full([SIZE], rank), splits.cpu().numpy())
         same(got, torch.cat([values(r, 3).split([0, 1, 2])[rank] for r in RANKS]))
 
     @on_ranks(SIZE)
