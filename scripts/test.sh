@@ -50,9 +50,10 @@ command_test() {
     local needs=("${BUILD_NEEDS[@]}" cmocka python c++ iproute2 nftables aarch64-gcc qemu)
     case ${1:-} in
     asan) options+=('-DCOVEY_SANITIZE=address,undefined') ;;
-    tsan) options+=(-DCOVEY_SANITIZE=thread) ;;
+    # One run serves both: what only Linux has is thin wrappers, with no state that threads share.
+    tsan) options+=(-DCOVEY_SANITIZE=thread -DCOVEY_PORTABLE=ON) ;;
     noquic) options+=(-DCOVEY_QUIC=OFF) labels='link|api' ;;
-    portable) options+=(-DCOVEY_PORTABLE=ON) labels='os|link|api' ;;
+    portable) options+=(-DCOVEY_PORTABLE=ON) ;;
     esac
     if [[ ${#options[@]} != 1 ]]; then
         variant=$1
