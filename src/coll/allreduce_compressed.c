@@ -24,6 +24,14 @@ static size_t run_length(int ranks)
     return cv_min(cv_max(share, CV_RUN_GRAIN), CV_RUN_MAX);
 }
 
+cv_range cv_compressed_runs(const cv_collective *call, cv_range part)
+{
+    size_t run = run_length(call->request.group->size), count = call->signature.count;
+    size_t first = cv_min((part.first + run - 1) / run * run, count);
+    size_t end = cv_min((part.first + part.count + run - 1) / run * run, count);
+    return (cv_range){first, end - first};
+}
+
 /* ---- Steps ----------------------------------------------------------------------------------- */
 
 static bool survey(const cv_collective *call)

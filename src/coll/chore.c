@@ -6,6 +6,7 @@ typedef enum chore {
     REDUCE,
     DIVIDE,
     SETTLE,
+    LINE_UP,
     VACATE,
     PREPARE,
     OPEN,
@@ -47,6 +48,11 @@ void cv_plan_settle(cv_plan *plan)
     const cv_step *last = plan->length ? &plan->steps[plan->length - 1] : NULL;
     if (last && last->kind == CV_STEP_CHORE && last->chore < SETTLE)
         add(plan, SETTLE, last->rank, NULL, NULL, 0);
+}
+
+void cv_plan_line_up(cv_plan *plan)
+{
+    add(plan, LINE_UP, 0, NULL, NULL, 0);
 }
 
 uint8_t *cv_plan_take_room(cv_plan *plan, cv_device_call *call, cv_range part, size_t bytes)
@@ -169,6 +175,10 @@ static covey_status take(cv_device_call *own, uint64_t slice, const cv_step *ste
             CV_TRY(cv_mark_queue(own->device, queue, &berth->mark, error));
         CV_TRY(cv_mark_poll(own->device, &berth->mark, error));
         *done = !berth->mark.pending;
+        return COVEY_OK;
+    case LINE_UP:
+        *done = own->lined_up == slice;
+        own->lined_up += *done;
         return COVEY_OK;
     case VACATE:
         cv_device_vacate(own->device, &berth->room);

@@ -21,6 +21,9 @@ void cv_plan_device_divide(cv_plan *plan, void *data, size_t count);
 /* Waits for what has been queued. Adds nothing if the last step queued nothing. */
 void cv_plan_settle(cv_plan *plan);
 
+/* Waits until every earlier slice has passed this step, which each must have once. */
+void cv_plan_line_up(cv_plan *plan);
+
 /* Takes the slice's room now, or fails the plan. The second is the step that gives it back. */
 uint8_t *cv_plan_take_room(cv_plan *plan, cv_device_call *call, cv_range part, size_t bytes);
 void cv_plan_vacate(cv_plan *plan);

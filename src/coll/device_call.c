@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "coll/training.h"
 
 static bool is_compressed(const cv_collective *call)
 {
@@ -26,8 +27,10 @@ static void release_fabric(cv_device_call *own)
 
 static cv_phase after_stream(cv_device_call *own, const cv_collective *call)
 {
-    if (is_compressed(call))
-        return CV_PHASE_FETCH;
+    if (is_compressed(call)) {
+        const cv_compressed *job = call->data;
+        return cv_compressor_surveys(job->compressor) ? CV_PHASE_FETCH : CV_PHASE_PREPARE;
+    }
     if (!(call->signature.root & CV_ROOT_VOTES) || own->pipeline->fabric_refused)
         return CV_PHASE_HOST;
     cv_device *device = own->device;
@@ -71,8 +74,6 @@ static cv_phase next_phase(cv_device_call *own, const cv_collective *call)
         return CV_PHASE_PREPARE;
     case CV_PHASE_PREPARE:
         return CV_PHASE_HOST;
-    case CV_PHASE_HOST:
-        return is_compressed(call) ? CV_PHASE_STORE : CV_PHASE_ENDED;
     default:
         return CV_PHASE_ENDED;
     }
@@ -96,14 +97,10 @@ static const cv_schedule *schedule_of_phase(cv_device_call *own, cv_collective *
         break;
     case CV_PHASE_FABRIC:
         return cv_fabric_schedule_shards(own) ? &own->schedule : NULL;
-    case CV_PHASE_FETCH:
-        cv_shadows_schedule(own);
-        return cv_shadows_make(call) ? &own->schedule : NULL;
-    case CV_PHASE_STORE:
-        cv_shadows_schedule(own);
-        break;
     default:
-        if (is_compressed(call) || (!own->send_on_device && !own->recv_on_device))
+        if (is_compressed(call))
+            return cv_shadows_schedule(own) ? &own->schedule : NULL;
+        if (!own->send_on_device && !own->recv_on_device)
             return own->on_host;
         cv_staging_schedule(own);
     }

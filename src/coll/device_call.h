@@ -6,7 +6,7 @@
  *     with nccl=on, if it is large:  vote on the fabric; the first time, compare devices and join
  *     then one of:                   the host's schedule, staged if a buffer is on the device
  *                                    the fabric's schedule, and a barrier
- *                                    fetch, the host's compressed schedule, store
+ *                                    the host's compressed schedule, after any survey
  *
  * Without a vote, other ranks cannot tell where this rank's buffers are.
  */
@@ -24,10 +24,9 @@ typedef enum cv_phase {
     CV_PHASE_JOIN,
     CV_PHASE_FABRIC,
     CV_PHASE_BARRIER,
-    CV_PHASE_FETCH,
+    CV_PHASE_FETCH, /* of all that a compressor surveys */
     CV_PHASE_PREPARE,
     CV_PHASE_HOST,
-    CV_PHASE_STORE,
     CV_PHASE_ENDED
 } cv_phase;
 
@@ -62,7 +61,8 @@ struct cv_device_call {
     /* Staging's. */
     cv_plan draft;
     cv_extents used, fetched, stored;
-    cv_shadow shadows[2];
+    cv_shadow shadows[2]; /* of `send` and `recv` together, and of the residual */
+    uint64_t lined_up;    /* slices that have passed that step */
 
     /* The fabric's. */
     bool holds_fabric;
@@ -88,12 +88,12 @@ static inline cv_berth *cv_device_call_berth(cv_device_call *call, cv_range part
 
 /* ---- Each of these fills in the schedule of a phase. Those that can fail lack memory. -------- */
 
-/* staging.c */
+/* staging.c. The window is as many slices, each with a room of that size, as may run at once. */
+unsigned cv_staging_window(size_t room);
 void cv_staging_schedule(cv_device_call *call);
 
 /* staging_whole.c */
-CV_MUST_USE bool cv_shadows_make(cv_collective *call);
-void cv_shadows_schedule(cv_device_call *call);
+CV_MUST_USE bool cv_shadows_schedule(cv_device_call *own);
 
 /* fabric_meeting.c. A vote leaves `objection` set if it was on any rank. */
 bool cv_fabric_may_serve(const cv_site *site, const cv_signature *signature);

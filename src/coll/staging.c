@@ -126,13 +126,16 @@ static void plan_slice(cv_plan *plan, const cv_strategy *strategy, const cv_coll
     cv_plan_vacate(plan);
 }
 
+unsigned cv_staging_window(size_t room)
+{
+    return (unsigned)cv_max(1, cv_min(BUDGET / cv_max(room, 1), CV_MAX_WINDOW));
+}
+
 static unsigned window_for(const cv_schedule *schedule, const cv_collective *call)
 {
     const cv_strategy *strategy = &schedule->strategy;
     size_t room = (call->send.bytes + call->recv.bytes) / schedule->slice_count;
-    if (strategy->learned_extent)
-        return strategy->window;
-    return (unsigned)cv_max(1, cv_min(BUDGET / cv_max(room, 1), CV_MAX_WINDOW));
+    return strategy->learned_extent ? strategy->window : cv_staging_window(room);
 }
 
 void cv_staging_schedule(cv_device_call *call)

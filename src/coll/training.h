@@ -22,6 +22,10 @@ typedef struct cv_compressed {
     max_align_t memory[];        /* cv_compression_bytes() of it */
 } cv_compressed;
 
+/* The elements that the slice `part` encodes, which it does before its first wait: the runs that
+ * begin in it. On the plain route they may reach past its end, or be none. */
+cv_range cv_compressed_runs(const cv_collective *call, cv_range part);
+
 /* With that setting, it takes the place of the recipe of each kind that it covers. */
 extern const cv_recipe cv_reproducible_recipe;
 bool cv_reproducible_covers(cv_collective_kind kind);

@@ -39,6 +39,11 @@ size_t cv_compressor_most_bytes(const covey_compressor *compressor, size_t count
     return compressor->method->most_bytes(compressor, count);
 }
 
+bool cv_compressor_surveys(const covey_compressor *compressor)
+{
+    return compressor->method->survey != NULL;
+}
+
 covey_status cv_fraction_check(double fraction, cv_error *error)
 {
     if (fraction > 0 && fraction <= 1)

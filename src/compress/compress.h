@@ -43,6 +43,9 @@ uint32_t cv_compressor_fingerprint(const covey_compressor *compressor);
 size_t cv_compressor_typical_bytes(const covey_compressor *compressor, size_t count);
 size_t cv_compressor_most_bytes(const covey_compressor *compressor, size_t count);
 
+/* Whether it reads the whole buffer before it encodes any. If not, it reads each run only then. */
+bool cv_compressor_surveys(const covey_compressor *compressor);
+
 typedef struct cv_compression cv_compression;
 
 /* The memory that one needs, which is little more than a run's at most. */

@@ -210,68 +210,18 @@ static void many_tensors_are_reduced_where_they_lie(void **state)
     gpus_close(&team);
 }
 
-/* Rank 0 has all three buffers on its device, rank 1 only its input, and rank 2 works in place. */
-static void compression_gives_the_hosts_sums_and_residuals(void **state)
-{
-    (void)state;
-    enum {
-        SEND,
-        RECV,
-        RESIDUAL,
-        COUNT = 1000
-    };
-    cluster team = gpus_open("aab", "segment=256");
-    covey_compressor *top_k;
-    assert_ok(covey_compressor_top_k(0.1, &top_k));
-    float here[3][3][COUNT], results[2][COUNT], *there[3][3];
-    covey_request *requests[3];
-    for (int rank = 0; rank < 3; rank++) {
-        rng generator = {.seed = (uint64_t)rank};
-        for (int which = SEND; which <= RESIDUAL; which++) {
-            for (int i = 0; i < COUNT; i++)
-                here[rank][which][i] = (float)rng_below(&generator, 100000) / 7;
-            there[rank][which] = (float *)put(rank, here[rank][which], sizeof results[0]);
-        }
-    }
-    memcpy(results[1], here[1][RESIDUAL], sizeof results[1]);
-    float *given[3][3] = {{there[0][SEND], there[0][RECV], there[0][RESIDUAL]},
-                          {there[1][SEND], results[0], results[1]},
-                          {there[2][SEND], there[2][SEND], there[2][RESIDUAL]}};
-    for (int on_host = 0; on_host < 2; on_host++) {
-        for (int rank = 0; rank < 3; rank++) {
-            float *hosts[] = {here[rank][SEND], here[rank][RECV], here[rank][RESIDUAL]};
-            float **own = on_host ? hosts : given[rank];
-            assert_ok(covey_allreduce_compressed(team.ranks[rank], own[SEND], own[RECV],
-                                                 own[RESIDUAL], COUNT, COVEY_SUM, top_k,
-                                                 &requests[rank]));
-        }
-        wait_all(requests, &team);
-    }
-    for (int which = SEND; which <= RESIDUAL; which++)
-        assert_holds(0, there[0][which], here[0][which], sizeof results[0]);
-    assert_same_bytes(results, here[1][RECV], sizeof results, "sums and residual");
-    assert_holds(2, there[2][SEND], here[2][RECV], sizeof results[0]);
-    assert_holds(2, there[2][RESIDUAL], here[2][RESIDUAL], sizeof results[0]);
-    device.release(2, there[2][RECV]);
-    for (int which = SEND; which <= RESIDUAL; which++)
-        device.release(1, there[1][which]);
-    covey_compressor_destroy(top_k);
-    gpus_close(&team);
-}
-
 int run_collectives(void)
 {
     char names[LENGTH(setups)][80];
-    struct CMUnitTest tests[3 + LENGTH(setups)] = {
+    struct CMUnitTest tests[2 + LENGTH(setups)] = {
         cmocka_unit_test(every_type_gives_the_hosts_bits),
-        cmocka_unit_test(many_tensors_are_reduced_where_they_lie),
-        cmocka_unit_test(compression_gives_the_hosts_sums_and_residuals)};
+        cmocka_unit_test(many_tensors_are_reduced_where_they_lie)};
     for (size_t i = 0; i < LENGTH(setups); i++) {
         snprintf(names[i], sizeof names[i], "%s, segment=%zu %.28s", setups[i].hosts,
                  setups[i].segment, setups[i].settings);
-        tests[3 + i] = (struct CMUnitTest){.name = names[i],
+        tests[2 + i] = (struct CMUnitTest){.name = names[i],
                                            .test_func = agrees_with_the_reference,
                                            .initial_state = (void *)&setups[i]};
     }
-    return cmocka_run_group_tests_name("collectives", tests, NULL, NULL);
+    return cmocka_run_group_tests_name("collectives", tests, NULL, NULL) + run_compressed();
 }

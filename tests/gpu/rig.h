@@ -46,6 +46,7 @@ member_fn run_calls_on_fabric;
 
 /* Each returns the number of tests that failed. The last needs a fake. */
 int run_collectives(void);
+int run_compressed(void); /* a part of that */
 int run_messages(void);
 int run_failures(void);
 

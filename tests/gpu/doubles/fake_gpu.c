@@ -28,6 +28,7 @@ typedef struct work {
     struct work *next;
     cv_time due;
     bool (*run)(const struct work *item);
+    const atomic_bool *stalls; /* or NULL */
     void *to;
     const void *from;
     size_t bytes;
@@ -43,12 +44,13 @@ struct fake_stream {
     bool coveys, held;
     work *first, *last;
     cv_time free_at;
-    uint64_t queued, done;
+    uint64_t queued, done, events;
 };
 
 struct fake_event {
     fake_stream *stream;
     uint64_t after;
+    bool hesitates;
 };
 
 fake_world fake;
@@ -266,6 +268,8 @@ static uint8_t *reach(const void *data, size_t bytes)
 
 static bool run_copy(const work *item)
 {
+    if (item->stalls && *item->stalls)
+        return false;
     memcpy(reach(item->to, item->bytes), reach(item->from, item->bytes), item->bytes);
     return true;
 }
@@ -278,13 +282,15 @@ bool fake_copy(fake_stream *stream, void *to, const void *from, size_t bytes)
     fake_unlock();
     if (!valid || (target != stream->gpu && source != stream->gpu))
         return false;
+    work item = {.run = run_copy, .to = to, .from = from, .bytes = bytes};
     if (stream->coveys) {
         fake.pageable_copies += target == FAKE_PAGEABLE || source == FAKE_PAGEABLE;
         fake.fetched[stream->gpu] += target < 0 ? (long)bytes : 0;
+        fake.stored[stream->gpu] += source < 0 ? (long)bytes : 0;
+        item.stalls = source < 0 ? &fake.stores_stall[stream->gpu] : NULL;
     }
     long rate = stream->coveys && target != source ? fake.bytes_per_second : 0;
-    enqueue(stream, (work){.run = run_copy, .to = to, .from = from, .bytes = bytes},
-            rate ? bytes * CV_SECOND / (size_t)rate : 0);
+    enqueue(stream, item, rate ? bytes * CV_SECOND / (size_t)rate : 0);
     return true;
 }
 
@@ -345,13 +351,18 @@ fake_event *fake_event_create(void)
 void fake_event_record(fake_event *event, fake_stream *stream)
 {
     fake_lock();
-    *event = (fake_event){stream, stream->queued};
+    bool hesitates = fake.hesitates && stream->coveys && stream->events++ % 2 == 0;
+    *event = (fake_event){stream, stream->queued, hesitates};
     fake_unlock();
 }
 
 bool fake_event_is_reached(fake_event *event)
 {
-    return has_done(event->stream, event->after);
+    bool done = has_done(event->stream, event->after);
+    if (!done || !event->hesitates)
+        return done;
+    event->hesitates = false;
+    return false;
 }
 
 bool fake_event_is_broken(const fake_event *event)

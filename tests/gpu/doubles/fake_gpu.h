@@ -20,11 +20,13 @@
 typedef struct fake_world {
     /* For tests to set. */
     atomic_bool in_reach; /* new memory does not fault, so that a fake network card can use it */
-    atomic_long bytes_per_second;            /* between host and device, each way; 0: no limit */
-    atomic_long largest_allocation;          /* on a device; 0: no limit */
-    atomic_bool broken[FAKE_GPUS];           /* its events report a fault */
-    atomic_bool fabric_stalls;               /* no exchange moves */
-    atomic_bool fabric_fails;                /* every fabric reports a fault */
+    atomic_long bytes_per_second;        /* between host and device, each way; 0: no limit */
+    atomic_long largest_allocation;      /* on a device; 0: no limit */
+    atomic_bool broken[FAKE_GPUS];       /* its events report a fault */
+    atomic_bool stores_stall[FAKE_GPUS]; /* Covey's copies from the host do not end */
+    atomic_bool hesitates;     /* every other event of Covey's is found reached one query late */
+    atomic_bool fabric_stalls; /* no exchange moves */
+    atomic_bool fabric_fails;  /* every fabric reports a fault */
     atomic_int driver_version, nccl_version; /* 0: the headers' */
     atomic_bool old_compiler;                /* the driver refuses the kernels */
     _Atomic(struct fake_stream *) captured;  /* into a graph, in the global mode */
@@ -35,6 +37,7 @@ typedef struct fake_world {
     atomic_long objects; /* that have been made and not yet given back */
     atomic_long pinned_bytes, pageable_copies;
     atomic_long fetched[FAKE_GPUS]; /* bytes that Covey has copied to the host */
+    atomic_long stored[FAKE_GPUS];  /* and from it */
     atomic_long unfinished;         /* work on Covey's streams */
     atomic_long fabrics_opened, fabrics_closed, exchanges;
 } fake_world;
