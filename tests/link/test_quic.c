@@ -150,6 +150,37 @@ static void a_short_path_gets_a_window_of_several_runs(void **state)
     assert_true(cv_quic_path_info(only_connection(&world.a)->quic).cwnd >= CV_QUIC_SHORT_WINDOW);
 }
 
+/* Both ends are stopped with an answer between them. Then the next packet is lost. */
+static void assert_quick_after_a_freeze(end *near)
+{
+    world.a.link->ops->flush(world.a.link);
+    world.a.stopped = true;
+    run_for(CV_MILLISECOND);
+    world.a.stopped = false;
+    world.now += HANDSHAKE_LIMIT / 2;
+    run_for(10 * CV_MILLISECOND);
+    run_until(near->opened && near->sent == near->to_send, CV_SECOND);
+    run_for(CV_SECOND);
+
+    world.kernel.muted = inside(&world.a)->udp.fd;
+    say(near, 100);
+    world.a.link->ops->flush(world.a.link);
+    world.kernel.muted = 0;
+    const cv_quic_connection *connection = only_connection(&world.a);
+    const cv_quic_queue *queue = &cv_quic_stream_at(connection->streams.next)->queue;
+    assert_true(cv_quic_queue_has_in_flight(queue));
+    run_until(!cv_quic_queue_has_in_flight(queue), CV_SECOND);
+}
+
+static void a_freeze_is_not_taken_for_a_round_trip(void **state)
+{
+    (void)state;
+    end *near = dial(&world.a, address_of(&world.b), CV_LANE_CONTROL, 1);
+    assert_quick_after_a_freeze(near); /* amid the handshake */
+    say(near, 2 * CV_KIB);
+    assert_quick_after_a_freeze(near);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -166,6 +197,7 @@ int main(void)
         TEST(traffic_keys_are_renewed),
         TEST(the_window_follows_the_round_trip),
         TEST(a_short_path_gets_a_window_of_several_runs),
+        TEST(a_freeze_is_not_taken_for_a_round_trip),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

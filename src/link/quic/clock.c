@@ -1,6 +1,9 @@
 /*
  * The time that ngtcp2 is told. Calls need the job's lock.
  *
+ * It leaves out the time for which this process was frozen. ngtcp2 would take that for a round
+ * trip, and then pace and resend so slowly that the peer would count this rank as lost.
+ *
  * ngtcp2 0.12 stops growing its congestion window at 2.89 times the best rate that it has seen,
  * times the least round trip. On a short path that is less than one run, since most of a run's
  * round trip is spent encrypting and decrypting it. The two ends would then take turns to work.
@@ -18,10 +21,25 @@
 #define LONGEST_STOP (2 * CV_MILLISECOND)
 #define MOST_STOPS 256
 
-cv_time cv_quic_clock(const cv_quic_connection *connection)
+/* A timer is always set while packets are in flight. One that is served later shows a freeze. */
+#define LATEST_TIMER (100 * CV_MILLISECOND)
+
+cv_time cv_quic_clock(cv_quic_connection *connection)
 {
-    cv_time now = connection->link->now, stop = connection->clock_stop;
+    cv_time now = connection->link->now, expected = cv_max(connection->due, connection->clock_read);
+    if (now > expected && now - expected > LATEST_TIMER)
+        connection->frozen_for += now - expected - LATEST_TIMER;
+    connection->clock_read = now;
+
+    now -= connection->frozen_for;
+    cv_time stop = connection->clock_stop;
     return now > stop && now - stop < LONGEST_STOP ? stop : now;
+}
+
+cv_time cv_quic_expiry(const cv_quic_connection *connection)
+{
+    cv_time expiry = ngtcp2_conn_get_expiry(connection->quic);
+    return expiry == CV_NEVER ? CV_NEVER : expiry + connection->frozen_for;
 }
 
 static bool has_backlog(cv_quic_connection *connection)

@@ -293,7 +293,7 @@ void cv_quic_transmit(cv_quic_connection *connection)
     if (connection->ended)
         cv_quic_mark_busy(connection);
     else
-        set_timer(connection, ngtcp2_conn_get_expiry(connection->quic));
+        set_timer(connection, cv_quic_expiry(connection));
 }
 
 static void run_timers(cv_quic_connection *connection)

@@ -154,7 +154,7 @@ cv_time cv_quic_hold_until(cv_quic_connection *connection)
             return 0;
     }
     cv_time until = connection->unanswered_since + HOLD;
-    bool pending = ngtcp2_conn_get_expiry(connection->quic) < until;
+    bool pending = cv_quic_expiry(connection) < until;
     return pending && connection->link->now < until ? until : 0;
 }
 

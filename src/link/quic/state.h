@@ -84,7 +84,8 @@ typedef struct cv_quic_connection {
     uint16_t serial;
     cv_udp_path path; /* fixed: connections do not migrate */
     cv_time born, due;
-    cv_time clock_stop; /* or CV_NEVER */
+    cv_time clock_read, frozen_for;
+    cv_time clock_stop; /* by ngtcp2's clock; or CV_NEVER */
     unsigned stops;
 
     ngtcp2_conn *quic;
@@ -197,9 +198,12 @@ void cv_quic_serve(cv_quic_connection *connection);
 
 /* clock.c */
 
-/* What ngtcp2 is told: the link's time, or a little less. It never goes back. */
-cv_time cv_quic_clock(const cv_quic_connection *connection);
+/* What ngtcp2 is told: the link's time, or less. It never goes back. */
+cv_time cv_quic_clock(cv_quic_connection *connection);
 void cv_quic_clock_after_burst(cv_quic_connection *connection);
+
+/* When ngtcp2's next timer is due, in the link's time. */
+cv_time cv_quic_expiry(const cv_quic_connection *connection);
 
 /* stream.c */
 
