@@ -26,6 +26,7 @@ typedef struct process {
 static struct fake_channel {
     int size;
     int failing_call, damaged_call; /* the latter has its first byte changed */
+    int blank_from;                 /* the first call that gives only zeros */
     int arrived[MOST_CALLS];
     uint8_t traffic[MOST_CALLS][MOST_RANKS * MOST_BYTES];
 } channel;
@@ -52,6 +53,8 @@ static int fake_allgather(void *context, const void *mine, void *all, size_t byt
         cv_cond_wait_until(&all_arrived, &mutex, deadline);
     bool complete = channel.arrived[call] == channel.size;
     memcpy(all, channel.traffic[call], (size_t)channel.size * bytes);
+    if (channel.blank_from && self->calls >= channel.blank_from)
+        memset(all, 0, (size_t)channel.size * bytes);
     pthread_mutex_unlock(&mutex);
     return !complete;
 }
@@ -220,6 +223,12 @@ static void a_broken_channel_gives_no_key(void **state)
     channel.damaged_call = 2;
     run(COVEY_ERR_AUTH, "key");
     assert_contains(processes[1].error.text, "damaged");
+
+    for (int call = 2; call <= 4; call++) {
+        prepare(10, NULL);
+        channel.blank_from = call;
+        run(COVEY_ERR_SYSTEM, "own bytes");
+    }
 
     process *alone = &processes[0];
     assert_int_equal(

@@ -1,8 +1,8 @@
 /*
  * Settles the key over a caller's all-gather, on the thread that called covey_init.
  *
- *   1. Hello: each rank gives its place, whether it has a key or a certificate, and a fresh public
- * key.
+ *   1. Hello: each rank gives its place, whether it has a key or a certificate, and a fresh
+ *      public key.
  *   2. Only if none has one: rank 0 draws a secret. In each round, every rank that knows it seals
  *      it for FANOUT more.
  *   3. Proof: each gives an HMAC of its secret and all the hellos, and they must be equal.
@@ -75,6 +75,16 @@ static covey_status fail_with(const agreement *self, int rank, uint8_t announced
         return cv_blame(error, status, self->rank, "%s", self->failure.text);
     return cv_blame(error, status, rank, "rank %d could not get the key; its own error says why",
                     rank);
+}
+
+static covey_status check_own_place(const agreement *self, const void *mine, const uint8_t *all,
+                                    size_t bytes, cv_error *error)
+{
+    if (memcmp(all + (size_t)self->rank * bytes, mine, bytes) == 0)
+        return COVEY_OK;
+    return cv_fail(error, COVEY_ERR_SYSTEM,
+                   "the all-gather callback did not put this rank's own bytes in place %d",
+                   self->rank);
 }
 
 /* ---- Hello ----------------------------------------------------------------------------------- */
@@ -168,10 +178,7 @@ static covey_status exchange_hellos(const agreement *self, cv_error *error)
     write_hello(self, mine);
     CV_TRY(gather(self, mine, self->hellos, sizeof mine, error));
     CV_TRY(check_places(self, error));
-    if (memcmp(self->hellos + (size_t)self->rank * HELLO_BYTES, mine, sizeof mine) != 0)
-        return cv_fail(error, COVEY_ERR_SYSTEM,
-                       "the all-gather callback did not put this rank's own bytes in place %d",
-                       self->rank);
+    CV_TRY(check_own_place(self, mine, self->hellos, sizeof mine, error));
     return check_sources(self, error);
 }
 
@@ -256,6 +263,8 @@ static covey_status exchange_proofs(agreement *self, cv_error *error)
         self->status = make_proof(self, mine + 1);
     mine[0] = (uint8_t)self->status;
     CV_TRY(gather(self, mine, self->gathered, sizeof mine, error));
+    /* Or proofs that are all blank would agree. */
+    CV_TRY(check_own_place(self, mine, self->gathered, sizeof mine, error));
 
     for (int rank = 0; rank < self->size; rank++) {
         if (proof_of(self, rank)[0] != COVEY_OK)
