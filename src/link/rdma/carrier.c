@@ -110,7 +110,7 @@ static void on_closed(cv_pipe *carrier, cv_close_reason reason, const char *deta
     cv_rdma_pipe *pipe = carrier->rider;
     pipe->carrier = NULL;
     /* The carrier's time limit, or the peer's, may run out just before the pipe's own. */
-    if (pipe->phase < CV_PHASE_OPEN)
+    if (pipe->phase < CV_PHASE_OPEN && reason == CV_CLOSE_BROKEN)
         cv_rdma_fail_setup(pipe, reason, detail);
     else
         cv_rdma_pipe_fail(pipe, reason, "%s", detail);
