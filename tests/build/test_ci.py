@@ -33,7 +33,7 @@ class Ci(unittest.TestCase):
         self.assertIn("output of lint\n", done.stdout)
         rows = [line for line in done.stdout.splitlines() if line.startswith("./dev ")]
         results = {row[6:20].strip(): row.split()[-1] for row in rows}
-        self.assertLessEqual({"test", "test large", "test portable", "lint"}, results.keys())
+        self.assertLessEqual({"test", "test large", "test noquic", "lint"}, results.keys())
         failed = [step for step, result in results.items() if result != "ok"]
         self.assertEqual(failed, [failing] if failing else [])
         self.assertRegex(done.stdout, r"\ntotal +\d+ s\n$")
