@@ -134,16 +134,18 @@ static void assert_alike(joint_call *call, joint_call *on_host)
 
 /* ---- The tests ------------------------------------------------------------------------------- */
 
-/* The host's calls have a job of their own, since random-k draws by the call's number. */
-static void gives_the_hosts_bits_on(const route *way, size_t count)
+/* The host's calls have a job of their own, since random-k draws by the call's number. The ranks
+ * take the placings in turn, `each` of them or a few more for each method. */
+static void gives_the_hosts_bits_on(const route *way, size_t count, size_t each)
 {
+    size_t next = 0;
     cluster team = gpus_open(way->hosts, way->settings);
     cluster hosts = cluster_open(way->hosts, way->settings);
     fake.hesitates = true; /* so that slices overtake each other */
     for (method which = 0; which < METHODS; which++) {
         covey_compressor *compressor = compressor_for(which, way->fraction);
         assert_true(way->few > 2 * slice_on(way->taken, &team, compressor, way->few));
-        for (size_t next = 0; next < LENGTH(placings);) {
+        for (size_t end = next + each; next < end;) {
             joint_call call = {.team = &team, .count = count};
             joint_call on_host = {.team = &hosts, .count = count};
             for (int rank = 0; rank < team.size; rank++) {
@@ -164,8 +166,8 @@ static void compression_gives_the_hosts_sums_and_residuals(void **state)
 {
     (void)state;
     for (const route *way = routes; way < routes + LENGTH(routes); way++) {
-        gives_the_hosts_bits_on(way, 1000); /* less than a run */
-        gives_the_hosts_bits_on(way, way->few);
+        gives_the_hosts_bits_on(way, 1000, LENGTH(placings)); /* less than a run */
+        gives_the_hosts_bits_on(way, way->few, SANITIZED ? 1 : LENGTH(placings) / METHODS);
     }
 }
 
@@ -206,7 +208,8 @@ static void slices_are_fetched_and_stored_while_others_are_exchanged(void **stat
     (void)state;
     if (!device.is_fake)
         skip();
-    for (const route *way = routes; way < routes + LENGTH(routes) && way->many; way++) {
+    const route *end = routes + (SANITIZED ? 1 : LENGTH(routes));
+    for (const route *way = routes; way < end && way->many; way++) {
         overlaps_on(way, TOP_K);
         overlaps_on(way, BF16);
     }

@@ -136,6 +136,25 @@ class OnAGpu(Forks):
             future.wait()
             same(tensor.cpu(), expected)
 
+    def test_the_package_takes_a_tensor_by_dlpack(self):
+        def both_ranks(_):
+            worlds = covey.init_local(2)
+            sources = [values(rank, 1000, 999).cuda() for rank in range(2)]
+            tensors = [torch.zeros_like(source) for source in sources]
+            with torch.cuda.stream(stream := torch.cuda.Stream()):
+                stream.wait_stream(torch.cuda.default_stream())
+                torch.cuda._sleep(200_000_000)
+                covey.set_stream(stream.cuda_stream)
+                requests = [
+                    world.start.allreduce(tensor.copy_(source))
+                    for world, tensor, source in zip(worlds, tensors, sources)
+                ]
+            for request, tensor in zip(requests, tensors):
+                request.wait()
+                same(tensor, sources[0] + sources[1])
+
+        self.run_ranks(1, both_ranks)
+
 
 if __name__ == "__main__":
     unittest.main()
