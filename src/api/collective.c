@@ -79,7 +79,9 @@ bool cv_draft_count(cv_draft *draft, const char *name, size_t count, int times)
 bool cv_draft_buffer(const cv_draft *draft, const char *name, const void *base, size_t count,
                      cv_buffer *buffer)
 {
-    *buffer = cv_buffer_plain(base, count * draft->element);
+    /* By field: a whole struct goes through the stack, and stalls on the way back. */
+    buffer->base = (uint8_t *)base;
+    buffer->bytes = count * draft->element;
     return base || count == 0 ||
            cv_draft_reject(draft, "%s is NULL, but count is %zu", name, count);
 }

@@ -37,7 +37,8 @@ static inline bool cv_draft_begin(cv_draft *draft, covey_comm *comm, cv_collecti
     draft->request = request;
     draft->element = 1;
     draft->signature = (cv_signature){.kind = (uint8_t)kind};
-    draft->send = draft->recv = cv_buffer_plain(NULL, 0);
+    draft->send = (cv_buffer){.memory = CV_MEMORY_PLAIN};
+    draft->recv = (cv_buffer){.memory = CV_MEMORY_PLAIN};
     draft->user_op = NULL;
     draft->in_place = false;
     draft->data = NULL;
@@ -57,7 +58,8 @@ bool cv_draft_root(cv_draft *draft, int root);
 /* The argument `name`, of which the largest buffer holds `times` as many elements. */
 bool cv_draft_count(cv_draft *draft, const char *name, size_t count, int times);
 
-/* Describes the argument `name`, of `count` elements that cv_draft_count has passed. */
+/* Points the draft's `send` or `recv` at the argument `name`, of `count` elements that
+ * cv_draft_count has passed. */
 bool cv_draft_buffer(const cv_draft *draft, const char *name, const void *base, size_t count,
                      cv_buffer *buffer);
 

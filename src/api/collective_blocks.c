@@ -96,7 +96,7 @@ static cv_buffer block_in(const cv_draft *draft, const cv_buffer *all, cv_range 
 {
     if (block.count == 0)
         return cv_buffer_plain(NULL, 0);
-    return cv_buffer_part(all, block.first * draft->element, block.count * draft->element);
+    return cv_buffer_plain(all->base + block.first * draft->element, block.count * draft->element);
 }
 
 /* Whether `other` overlaps a block of `all`; it may lie in a gap between them. */

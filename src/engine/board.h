@@ -116,6 +116,8 @@ static inline void cv_board_post(cv_board *board, cv_channel channel, const cv_s
     slot->signature = *signature;
     atomic_store_explicit(&slot->stamp, cv_board_stamp(board, channel), memory_order_release);
     board->unannounced = true;
+    if (channel == CV_CHANNEL_FEED)
+        cv_feed_prefetch(&board->feed);
 }
 
 /* Wakes whoever sleeps waiting for this rank. It stalls until the posts are visible, so it comes

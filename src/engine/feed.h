@@ -16,6 +16,7 @@
 /* The most rounds by which one seat can be ahead of another. */
 #define CV_FEED_ROUNDS 256
 #define CV_FEED_SLOT 64
+#define CV_FEED_LOOKAHEAD 4
 
 /* How far a seat has come: the round that it is in, and the ring's bytes before that one. */
 typedef struct cv_feed_mark {
@@ -38,10 +39,15 @@ typedef struct cv_feed {
 size_t cv_feed_bytes(size_t segment, int seats);
 void cv_feed_init(cv_feed *feed, uint8_t *zeroed, size_t segment, int seat, int seats);
 
-static inline uint8_t *cv_feed_slot(const cv_feed *feed, int seat)
+static inline uint8_t *cv_feed_slot_of(const cv_feed *feed, int seat, uint64_t round)
 {
     return feed->base + (size_t)seat * feed->stride + CV_CACHE_LINE +
-           feed->at.round % CV_FEED_ROUNDS * CV_FEED_SLOT;
+           round % CV_FEED_ROUNDS * CV_FEED_SLOT;
+}
+
+static inline uint8_t *cv_feed_slot(const cv_feed *feed, int seat)
+{
+    return cv_feed_slot_of(feed, seat, feed->at.round);
 }
 
 static inline uint8_t *cv_feed_ring(const cv_feed *feed, int seat)
@@ -66,6 +72,14 @@ static inline bool cv_feed_has_room(cv_feed *feed)
     if (!cv_feed_within(feed, feed->limit))
         cv_feed_look(feed);
     return cv_feed_within(feed, feed->limit);
+}
+
+/* After a post: takes a later slot's line back from those who read it a lap ago. */
+static inline void cv_feed_prefetch(const cv_feed *feed)
+{
+    uint64_t round = feed->at.round + CV_FEED_LOOKAHEAD;
+    if (round < feed->limit.round)
+        cv_prefetch_to_write(cv_feed_slot_of(feed, feed->seat, round));
 }
 
 /* Goes on to the next round. Returns whether it has moved this seat's mark. */

@@ -42,9 +42,9 @@ typedef struct budget {
 } budget;
 
 /* When a change moves these on purpose, copy the new figures from the test's output. */
-static const budget blocking_8_bytes = {8, true, 1160, 3};
-static const budget blocking_1_kib = {KIB, true, 1494, 3};
-static const budget request_8_bytes = {8, false, 1322, 5};
+static const budget blocking_8_bytes = {8, true, 1140, 3};
+static const budget blocking_1_kib = {KIB, true, 1474, 3};
+static const budget request_8_bytes = {8, false, 1302, 5};
 
 /* ---- Doubles, which the linker puts in place --------------------------------------------------
  */
