@@ -15,7 +15,7 @@
 #define CV_TCP_RECORD (16 * CV_KIB)
 
 /* Records per system call, and the room that they take with their headers, tags and key updates. */
-#define CV_TCP_BATCH_RECORDS 8
+#define CV_TCP_BATCH_RECORDS 16
 #define CV_TCP_BATCH (CV_TCP_BATCH_RECORDS * (CV_TCP_RECORD + 128))
 
 /* The bytes that one pipe may read, or encrypt, before the others get a turn. */
