@@ -249,9 +249,14 @@ static cv_strategy on_many_hosts(const cv_layout *layout, const cv_forced *force
         segments = hosts * (size_t)layout->peers.ways;
     else if (across == CV_ALGORITHM_HALVING)
         segments = 4;
+
+    /* Half a segment goes unannounced, which saves a round trip while one window holds the call. */
+    size_t slice = owners * segments * segment;
+    if (segments > 1 && bytes <= CV_MAX_WINDOW * (slice / 2))
+        slice /= 2;
     return (cv_strategy){.across = algorithms[across].across,
                          .owners = (int)owners,
-                         .slice = cv_min(owners * segments * segment, slot),
+                         .slice = cv_min(slice, slot),
                          .window = CV_MAX_WINDOW,
                          .may_deepen = true};
 }
