@@ -82,28 +82,28 @@ int cv_local_send(int fd, const void *bytes, size_t length, int attached)
     return (size_t)sent == length ? 0 : EMSGSIZE;
 }
 
-static int check_received(ssize_t got, size_t length, const struct msghdr *message)
+static int check_received(ssize_t got, size_t least, const struct msghdr *message)
 {
     if (got == 0)
         return ECONNRESET;
-    if ((size_t)got != length)
+    if ((size_t)got < least)
         return EPROTO;
     return message->msg_flags & MSG_CTRUNC ? EMFILE : 0;
 }
 
-int cv_local_receive(int fd, void *bytes, size_t length, int *attached)
+static int receive(int fd, void *bytes, size_t least, size_t most, int *attached)
 {
     /* Room for exactly as many descriptors as are wanted: the kernel closes any others. */
     attachment control;
     memset(&control, 0, sizeof control);
-    struct iovec piece = {bytes, length};
+    struct iovec piece = {bytes, most};
     struct msghdr message = {.msg_iov = &piece,
                              .msg_iovlen = 1,
                              .msg_control = &control,
                              .msg_controllen = attached ? CMSG_LEN(sizeof(int)) : 0};
     cv_fork_hold();
     ssize_t got = recvmsg(fd, &message, MSG_CMSG_CLOEXEC);
-    int code = got < 0 ? errno : check_received(got, length, &message);
+    int code = got < 0 ? errno : check_received(got, least, &message);
     int passed = CV_NO_FD;
     if (control.header.cmsg_level == SOL_SOCKET && control.header.cmsg_type == SCM_RIGHTS &&
         control.header.cmsg_len == CMSG_LEN(sizeof passed)) {
@@ -120,9 +120,17 @@ int cv_local_receive(int fd, void *bytes, size_t length, int *attached)
     return code;
 }
 
-bool cv_local_discard(int fd)
+int cv_local_receive(int fd, void *bytes, size_t length, int *attached)
+{
+    return receive(fd, bytes, length, length, attached);
+}
+
+bool cv_local_discard(int fd, int *attached)
 {
     char bytes[64];
-    ssize_t got = recv(fd, bytes, sizeof bytes, 0);
-    return got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR));
+    if (attached)
+        *attached = CV_NO_FD;
+    int code = receive(fd, bytes, 1, sizeof bytes, attached);
+    /* A descriptor that there is no room for is EMSGSIZE on macOS. */
+    return code == 0 || code == EAGAIN || code == EINTR || code == EMFILE || code == EMSGSIZE;
 }

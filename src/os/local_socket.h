@@ -30,7 +30,8 @@ int cv_local_send(int fd, const void *bytes, size_t length, int attached);
  */
 CV_MUST_USE int cv_local_receive(int fd, void *bytes, size_t length, int *attached);
 
-/* Throws away some of what has arrived. Returns false once the peer has gone. */
-bool cv_local_discard(int fd);
+/* Throws away some of what has arrived, but for a descriptor if `attached` is not NULL; that is
+ * CV_NO_FD if none came or it could not be taken. Returns false once the peer has gone. */
+bool cv_local_discard(int fd, int *attached);
 
 #endif

@@ -203,6 +203,45 @@ static void an_owner_forgets_a_fetcher_that_goes(void **state)
     assert_false(fetched.came);
 }
 
+static void a_fetch_beside_a_pipe_needs_no_new_proofs(void **state)
+{
+    rig *r = *state;
+    end *accepted, *dialled = rig_connect(r, r->a, r->b, CV_LANE_CONTROL, &accepted);
+    node *const ways[][2] = {{r->a, r->b}, {r->b, r->a}};
+    for (size_t i = 0; i < CV_COUNT_OF(ways); i++) {
+        node *fetcher = ways[i][0], *owner = ways[i][1];
+        start_fetch(fetcher, &owner->link->address, BYTES);
+        assert_int_equal(count_calls(fetcher, CV_CALL_AWAITING_ANSWER), 1);
+        fetcher->frozen = true;
+        RUN_UNTIL(r, count_calls(owner, CV_CALL_HELD) == 1);
+        fetcher->frozen = false;
+        cv_segment *own = publish(owner, LABEL), *copy = await_segment(r);
+        *last_byte(copy) = 7;
+        assert_int_equal(*last_byte(own), 7);
+        release(owner, own);
+        release(fetcher, copy);
+    }
+    assert_false(dialled->closed || accepted->closed);
+}
+
+static void a_fetch_outlives_the_pipe_that_it_went_by(void **state)
+{
+    rig *r = *state;
+    end *accepted;
+    rig_connect(r, r->a, r->b, CV_LANE_CONTROL, &accepted);
+    cv_segment *own = publish(r->b, LABEL);
+    start_fetch(r->a, &r->b->link->address, BYTES);
+    end_close(accepted);
+    release(r->a, await_segment(r));
+    release(r->b, own);
+
+    cv_address owner = r->b->link->address;
+    rig_connect(r, r->a, r->b, CV_LANE_CONTROL, &accepted);
+    start_fetch(r->a, &owner, BYTES);
+    node_destroy_link(r->b);
+    await_failure(r, "nothing listens");
+}
+
 /* Runs the link's timers as if the limit for a handshake had passed. */
 static void skip_past_limit(node *self)
 {
@@ -446,7 +485,7 @@ static void silent_callers_are_bounded_in_number_and_time(void **state)
     assert_int_equal(count_calls(r->b, CV_CALL_AUTHENTICATING), CV_MOST_STRANGERS);
 
     skip_past_limit(r->b);
-    assert_false(cv_local_discard(silent[0]));
+    assert_false(cv_local_discard(silent[0], NULL));
     end *accepted;
     rig_connect(r, r->a, r->b, CV_LANE_CONTROL, &accepted);
     for (size_t i = 0; i < CV_COUNT_OF(silent); i++)
@@ -460,7 +499,7 @@ static void a_caller_that_talks_nonsense_is_dropped(void **state)
     int fd = connect_raw(r->b);
     static const char nonsense[] = "this is not a handshake";
     assert_int_equal(cv_local_send(fd, nonsense, sizeof nonsense, CV_NO_FD), 0);
-    RUN_UNTIL(r, !cv_local_discard(fd));
+    RUN_UNTIL(r, !cv_local_discard(fd, NULL));
     assert_int_equal(r->b->accepts + r->b->wrong_keys, 0);
     close(fd);
 }
@@ -519,6 +558,8 @@ int main(void)
         SHM_TEST(a_fetch_with_the_wrong_key_fails),
         SHM_TEST(a_fetch_fails_when_the_owner_goes_or_is_gone),
         SHM_TEST(an_owner_forgets_a_fetcher_that_goes),
+        SHM_TEST(a_fetch_beside_a_pipe_needs_no_new_proofs),
+        SHM_TEST(a_fetch_outlives_the_pipe_that_it_went_by),
         SHM_TEST(a_retracted_segment_cannot_be_fetched),
         SHM_TEST(bad_segments_are_not_published),
         SHM_TEST(a_nudge_ends_the_next_sleep),

@@ -114,9 +114,9 @@ static void bad_messages_leak_no_descriptor(void **state)
     close(ends[1]);
     assert_int_equal(read(ends[0], text, 1), 0); /* so no copy of the other end is open */
 
-    assert_true(cv_local_discard(callee));
+    assert_true(cv_local_discard(callee, NULL));
     close(caller);
-    assert_false(cv_local_discard(callee));
+    assert_false(cv_local_discard(callee, NULL));
     assert_int_equal(cv_local_receive(callee, text, 3, &passed), ECONNRESET);
     assert_int_equal(cv_local_send(callee, "hi", 3, CV_NO_FD), EPIPE);
     close(ends[0]), close(callee);

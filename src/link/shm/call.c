@@ -14,8 +14,8 @@
 /* Covers these two messages and the layout of a pipe's rings. */
 #define VERSION 1
 
-/* Version, kind, label and bytes. */
-#define REQUEST_BYTES (1 + 1 + 8 + 8)
+/* Version, kind, label, bytes and the caller's address. */
+#define REQUEST_BYTES (1 + 1 + 8 + 8 + 16)
 
 /* The reason for a denial, padded with zeros. A grant has none, and a descriptor. */
 #define ANSWER_BYTES 256
@@ -103,18 +103,16 @@ static void fail_errno(cv_call *call, int code)
 
 /* ---- The request and its answer -------------------------------------------------------------- */
 
-static void send_request(cv_call *call)
+static int send_request(const cv_switchboard *board, int fd, cv_call_request request)
 {
     uint8_t bytes[REQUEST_BYTES];
     cv_writer writer = cv_writer_of(bytes, sizeof bytes);
     cv_put_u8(&writer, VERSION);
-    cv_put_u8(&writer, (uint8_t)call->request.kind);
-    cv_put_u64(&writer, call->request.label);
-    cv_put_u64(&writer, call->request.bytes);
-
-    int code = cv_local_send(call->watch.fd, bytes, sizeof bytes, CV_NO_FD);
-    if (code != 0)
-        fail_errno(call, code);
+    cv_put_u8(&writer, (uint8_t)request.kind);
+    cv_put_u64(&writer, request.label);
+    cv_put_u64(&writer, request.bytes);
+    cv_put_bytes(&writer, board->link->address.bytes, sizeof board->link->address.bytes);
+    return cv_local_send(fd, bytes, sizeof bytes, CV_NO_FD);
 }
 
 static void receive_request(cv_call *call)
@@ -137,6 +135,8 @@ static void receive_request(cv_call *call)
     call->request.kind = (cv_call_kind)kind;
     call->request.label = cv_get_u64(&reader);
     call->request.bytes = cv_get_u64(&reader);
+    call->peer.family = CV_FAMILY_LOCAL;
+    cv_get_bytes(&reader, call->peer.bytes, sizeof call->peer.bytes);
     set_state(call, CV_CALL_HELD);
     call->board->requested(call);
 }
@@ -179,12 +179,27 @@ static void accept_grant(cv_call *call, int memory)
     cv_call_hang_up(call);
 }
 
+/* The older connection may have ended before the callee took this one off it. */
+static void start_afresh(cv_call *call)
+{
+    cv_error error;
+    cv_socket_end(cv_call_take_socket(call));
+    set_state(call, CV_CALL_CONNECTING);
+    call->introduced = false;
+    if (cv_local_open(&call->watch.fd, &error) == COVEY_OK)
+        set_due(call, 0);
+    else
+        fail(call, CV_CLOSE_BROKEN, error.text);
+}
+
 static void receive_answer(cv_call *call)
 {
     uint8_t bytes[ANSWER_BYTES];
     int memory;
     int code = cv_local_receive(call->watch.fd, bytes, sizeof bytes, &memory);
-    if (code != 0) {
+    if (code == ECONNRESET && call->introduced) {
+        start_afresh(call);
+    } else if (code != 0) {
         if (code != EAGAIN)
             fail_errno(call, code);
     } else if (memory != CV_NO_FD) {
@@ -215,8 +230,9 @@ static void authenticate(cv_call *call)
     /* Only the kernel is between the two ends, so the rest needs no records. */
     cv_tls_deinit(&call->tls);
     set_state(call, call->outcome ? CV_CALL_AWAITING_ANSWER : CV_CALL_AWAITING_REQUEST);
-    if (call->outcome)
-        send_request(call);
+    int code = call->outcome ? send_request(call->board, call->watch.fd, call->request) : 0;
+    if (code != 0)
+        fail_errno(call, code);
 }
 
 static void on_ready(cv_watch *watch, unsigned events)
@@ -252,11 +268,11 @@ static void on_connected(cv_call *call)
 
 static void try_to_connect(cv_call *call, cv_time now)
 {
-    if (call->callee.family != CV_FAMILY_LOCAL) {
+    if (call->peer.family != CV_FAMILY_LOCAL) {
         fail(call, CV_CLOSE_UNREACHABLE, "that is not an address within this host");
         return;
     }
-    int code = cv_local_connect(call->watch.fd, &call->callee);
+    int code = cv_local_connect(call->watch.fd, &call->peer);
     if (code == 0)
         on_connected(call);
     else if (code == EAGAIN)
@@ -267,17 +283,60 @@ static void try_to_connect(cv_call *call, cv_time now)
         fail_errno(call, code);
 }
 
-covey_status cv_call_place(cv_switchboard *board, const cv_address *callee, cv_call_request request,
-                           const cv_call_outcome *outcome, cv_call **call, cv_error *error)
+/* Returns this end of a new connection that holds the request, or CV_NO_FD. */
+static int introduce(const cv_switchboard *board, int trusted, cv_call_request request)
 {
-    int fd;
-    CV_TRY(cv_local_open(&fd, error));
+    int ends[2];
+    if (trusted == CV_NO_FD || cv_descriptor_socketpair(ends) != 0)
+        return CV_NO_FD;
+    bool passed =
+        send_request(board, ends[0], request) == 0 && cv_local_send(trusted, "", 1, ends[1]) == 0;
+    cv_descriptor_close(ends[1]);
+    if (!passed)
+        cv_descriptor_close(ends[0]);
+    return passed ? ends[0] : CV_NO_FD;
+}
+
+/* Hangs up on failure. */
+static covey_status skip_proofs(cv_call *call, cv_call_state state, cv_error *error)
+{
+    covey_status status = cv_poller_add(call->board->config.poller, &call->watch, error);
+    if (status != COVEY_OK) {
+        cv_call_hang_up(call);
+        return status;
+    }
+    set_state(call, state);
+    set_due(call, call->deadline);
+    return COVEY_OK;
+}
+
+covey_status cv_call_place(cv_switchboard *board, const cv_address *callee, int trusted,
+                           cv_call_request request, const cv_call_outcome *outcome, cv_call **call,
+                           cv_error *error)
+{
+    int fd = introduce(board, trusted, request);
+    bool introduced = fd != CV_NO_FD;
+    if (!introduced)
+        CV_TRY(cv_local_open(&fd, error));
     CV_TRY(create(board, fd, call, error));
-    (*call)->callee = *callee;
+    (*call)->peer = *callee;
     (*call)->request = request;
     (*call)->outcome = outcome;
+    (*call)->introduced = introduced;
+    if (introduced)
+        return skip_proofs(*call, CV_CALL_AWAITING_ANSWER, error);
     set_due(*call, 0);
     return COVEY_OK;
+}
+
+/* If it is dropped, the caller dials. */
+void cv_call_adopt(cv_switchboard *board, int fd)
+{
+    cv_call *call;
+    cv_error error;
+    if (create(board, fd, &call, &error) != COVEY_OK ||
+        skip_proofs(call, CV_CALL_AWAITING_REQUEST, &error) != COVEY_OK)
+        cv_debug(board->config.log, "dropped a local caller: %s", error.text);
 }
 
 /* ---- The switchboard ------------------------------------------------------------------------- */

@@ -1,8 +1,10 @@
 /*
  * Calls between the shared-memory links of one host. A call is one Unix connection, on which the
  * ends check that they are one user and prove the key to each other; then the caller asks for some
- * shared memory and is passed its descriptor. A switchboard holds a link's listening socket and its
- * unfinished calls, each of which ends within the limit for a handshake. Needs the job's lock.
+ * shared memory and is passed its descriptor. Ends that have done so before can skip the proofs:
+ * the caller passes a new connection over the old one. A switchboard holds a link's listening
+ * socket and its unfinished calls, each of which ends within the limit for a handshake. Needs the
+ * job's lock.
  */
 #ifndef CV_LINK_SHM_CALL_H
 #define CV_LINK_SHM_CALL_H
@@ -54,9 +56,10 @@ struct cv_call {
     cv_time deadline;
     cv_time due; /* the deadline, or the next try at connecting */
     cv_call_request request;
+    cv_address peer; /* a caller's is known from its request */
 
     /* Only if this link placed it. */
-    cv_address callee;
+    bool introduced; /* over an older connection */
     const cv_call_outcome *outcome;
     void *context;
 };
@@ -81,10 +84,14 @@ void cv_switchboard_close(cv_switchboard *board);
 bool cv_switchboard_poll(cv_switchboard *board, cv_time now);
 cv_time cv_switchboard_due(const cv_switchboard *board);
 
-/* Fails only for lack of local resources. The call starts at the next poll. */
-CV_MUST_USE covey_status cv_call_place(cv_switchboard *board, const cv_address *callee,
+/* Fails only for lack of local resources. The outcome comes in a later poll. `trusted` is the
+ * socket of an earlier call with the callee, or CV_NO_FD. */
+CV_MUST_USE covey_status cv_call_place(cv_switchboard *board, const cv_address *callee, int trusted,
                                        cv_call_request request, const cv_call_outcome *outcome,
                                        cv_call **call, cv_error *error);
+
+/* Takes over a connection that was passed over the socket of an earlier call. */
+void cv_call_adopt(cv_switchboard *board, int fd);
 
 /* Answers a request with a copy of the descriptor `memory`. False if it could not be sent. */
 bool cv_call_grant(cv_call *call, int memory);

@@ -85,8 +85,22 @@ static covey_status create(cv_link *link, size_t capacity, cv_shm_pipe **made, c
 /* The work that a wake announces is found by the next poll. */
 static void on_socket_ready(cv_watch *watch, unsigned events)
 {
-    if ((events & CV_FAILED) || !cv_local_discard(watch->fd))
-        disconnect(CV_CONTAINER(watch, cv_shm_pipe, watch), CV_SHM_DRAINING);
+    cv_shm_pipe *pipe = CV_CONTAINER(watch, cv_shm_pipe, watch);
+    int call;
+    if ((events & CV_FAILED) || !cv_local_discard(watch->fd, &call))
+        disconnect(pipe, CV_SHM_DRAINING);
+    else if (call != CV_NO_FD)
+        cv_call_adopt(&cv_shm_of(pipe->pipe.link)->board, call);
+}
+
+int cv_shm_socket_to(cv_shm *shm, const cv_address *peer)
+{
+    CV_LIST_EACH (node, &shm->pipes) {
+        const cv_shm_pipe *pipe = CV_CONTAINER(node, cv_shm_pipe, node);
+        if (pipe->state == CV_SHM_OPEN && cv_address_same_host(&pipe->peer, peer))
+            return pipe->watch.fd;
+    }
+    return CV_NO_FD;
 }
 
 /* The dialler writes to the first ring. */
@@ -97,6 +111,7 @@ static covey_status start(cv_shm_pipe *pipe, cv_call *call, bool dialled, cv_err
     pipe->out.ring = dialled ? first : second;
     pipe->in.ring = dialled ? second : first;
 
+    pipe->peer = call->peer;
     int fd = cv_call_take_socket(call);
     pipe->watch = (cv_watch){.fd = fd, .wanted = CV_READABLE, .ready = on_socket_ready};
     covey_status status = cv_poller_add(poller_of(pipe), &pipe->watch, error);
@@ -140,8 +155,8 @@ covey_status cv_shm_dial(cv_link *link, const cv_address *address, cv_lane lane,
 
     cv_shm_pipe *pipe;
     CV_TRY(create(link, capacities[lane], &pipe, error));
-    covey_status status =
-        cv_call_place(&cv_shm_of(link)->board, address, request, &outcome, &pipe->call, error);
+    covey_status status = cv_call_place(&cv_shm_of(link)->board, address, CV_NO_FD, request,
+                                        &outcome, &pipe->call, error);
     if (status != COVEY_OK) {
         destroy(pipe);
         return status;

@@ -1,7 +1,7 @@
 /*
  * The pipes of the shared-memory link: a ring each way, and the connection of the call that set
- * them up. A byte on that socket wakes a sleeper, and its end says that the peer closed or died.
- * Needs the job's lock.
+ * them up. A byte on that socket wakes a sleeper, and may bring a new call. Its end says that the
+ * peer closed or died. Needs the job's lock.
  */
 #ifndef CV_LINK_SHM_PIPE_H
 #define CV_LINK_SHM_PIPE_H
@@ -22,6 +22,7 @@ typedef struct cv_shm_pipe {
     bool wants_room; /* a write was cut short */
     cv_ring_end in, out;
     cv_pipe pipe;
+    cv_address peer;
     cv_watch watch; /* while open */
     cv_call *call;  /* while dialling */
     void *memory;   /* both rings */
@@ -35,6 +36,9 @@ void cv_shm_close(cv_pipe *visible);
 
 /* Answers a call that asks for a pipe. */
 void cv_shm_accept_pipe(cv_call *call);
+
+/* The socket of an open pipe with that link, whichever dialled it; or CV_NO_FD. */
+int cv_shm_socket_to(cv_shm *shm, const cv_address *peer);
 
 bool cv_shm_poll_pipes(cv_shm *shm);
 

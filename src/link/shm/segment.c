@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "link/shm/pipe.h"
 #include "os/descriptor.h"
 #include "os/shared_memory.h"
 
@@ -151,5 +152,7 @@ covey_status cv_shm_fetch(cv_link *link, const cv_address *owner, uint64_t label
     static const cv_call_outcome outcome = {on_fetch_granted, on_fetch_failed};
     cv_call_request request = {CV_CALL_FETCH, label, bytes};
     cv_call *call;
-    return cv_call_place(&cv_shm_of(link)->board, owner, request, &outcome, &call, error);
+    cv_shm *shm = cv_shm_of(link);
+    return cv_call_place(&shm->board, owner, cv_shm_socket_to(shm, owner), request, &outcome, &call,
+                         error);
 }
