@@ -224,6 +224,17 @@ static void a_fetch_beside_a_pipe_needs_no_new_proofs(void **state)
     assert_false(dialled->closed || accepted->closed);
 }
 
+static void only_a_few_fetches_pass_descriptors_at_once(void **state)
+{
+    rig *r = *state;
+    end *accepted;
+    rig_connect(r, r->a, r->b, CV_LANE_CONTROL, &accepted);
+    for (int i = 0; i < 5; i++)
+        start_fetch(r->a, &r->b->link->address, BYTES);
+    assert_int_equal(count_calls(r->a, CV_CALL_AWAITING_ANSWER), 2);
+    RUN_UNTIL(r, count_calls(r->b, CV_CALL_HELD) == 5);
+}
+
 static void a_fetch_outlives_the_pipe_that_it_went_by(void **state)
 {
     rig *r = *state;
@@ -559,6 +570,7 @@ int main(void)
         SHM_TEST(a_fetch_fails_when_the_owner_goes_or_is_gone),
         SHM_TEST(an_owner_forgets_a_fetcher_that_goes),
         SHM_TEST(a_fetch_beside_a_pipe_needs_no_new_proofs),
+        SHM_TEST(only_a_few_fetches_pass_descriptors_at_once),
         SHM_TEST(a_fetch_outlives_the_pipe_that_it_went_by),
         SHM_TEST(a_retracted_segment_cannot_be_fetched),
         SHM_TEST(bad_segments_are_not_published),

@@ -23,6 +23,9 @@
 /* Nothing announces that a full backlog has room again. */
 #define REDIAL_PAUSE (5 * CV_MILLISECOND)
 
+/* Linux bounds the descriptors that all of a user's processes have in flight, grants among them. */
+#define MOST_INTRODUCED 2
+
 /* ---- A call's life --------------------------------------------------------------------------- */
 
 static void on_ready(cv_watch *watch, unsigned events);
@@ -283,11 +286,19 @@ static void try_to_connect(cv_call *call, cv_time now)
         fail_errno(call, code);
 }
 
+static bool may_introduce(cv_switchboard *board)
+{
+    int introduced = 0;
+    CV_LIST_EACH (node, &board->calls)
+        introduced += CV_CONTAINER(node, cv_call, node)->introduced;
+    return introduced < MOST_INTRODUCED;
+}
+
 /* Returns this end of a new connection that holds the request, or CV_NO_FD. */
-static int introduce(const cv_switchboard *board, int trusted, cv_call_request request)
+static int introduce(cv_switchboard *board, int trusted, cv_call_request request)
 {
     int ends[2];
-    if (trusted == CV_NO_FD || cv_descriptor_socketpair(ends) != 0)
+    if (trusted == CV_NO_FD || !may_introduce(board) || cv_descriptor_socketpair(ends) != 0)
         return CV_NO_FD;
     bool passed =
         send_request(board, ends[0], request) == 0 && cv_local_send(trusted, "", 1, ends[1]) == 0;
