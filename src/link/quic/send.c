@@ -185,6 +185,9 @@ void cv_quic_send(cv_quic_connection *connection)
         fit_window(connection);
         renew_key(connection);
     }
+    /* The timer for these packets is set only afterwards, and a freeze may come before that. */
+    cv_quic_clock(connection);
+    connection->due = cv_min(connection->due, connection->link->now);
     connection->unanswered = 0;
     CV_LIST_EACH (node, &connection->streams)
         cv_quic_stream_at(node)->held_back = false;
