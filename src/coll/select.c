@@ -244,16 +244,15 @@ static cv_strategy on_many_hosts(const cv_layout *layout, const cv_forced *force
 
     cv_algorithm across = pick(rules_across(layout, CV_ALLREDUCE), forced->across, layout->hosts,
                                bytes / owners, segment);
-    size_t segments = 1;
-    if (across == CV_ALGORITHM_RING || across == CV_ALGORITHM_PAIRWISE)
-        segments = hosts * (size_t)layout->peers.ways;
-    else if (across == CV_ALGORITHM_HALVING)
-        segments = 4;
-
-    /* Half a segment goes unannounced, which saves a round trip while one window holds the call. */
-    size_t slice = owners * segments * segment;
-    if (segments > 1 && bytes <= CV_MAX_WINDOW * (slice / 2))
-        slice /= 2;
+    size_t slice = owners * segment;
+    if (across == CV_ALGORITHM_RING || across == CV_ALGORITHM_PAIRWISE) {
+        slice *= hosts * (size_t)layout->peers.ways;
+        /* Half a segment goes unannounced: a round trip less, if one window holds the call. */
+        if (bytes <= CV_MAX_WINDOW * (slice / 2))
+            slice /= 2;
+    } else if (across == CV_ALGORITHM_HALVING) {
+        slice *= 4;
+    }
     return (cv_strategy){.across = algorithms[across].across,
                          .owners = (int)owners,
                          .slice = cv_min(slice, slot),
