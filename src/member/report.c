@@ -59,12 +59,20 @@ static void compare_calls(cv_group *group, int them, const cv_report *said)
         return;
     int me = group->engine->self.rank;
     cv_error mismatch;
-    if (cv_signature_equal(mine, &said->started)) {
+    const cv_signature *before = &group->finished;
+    if (!cv_signature_equal(mine, &said->started)) {
+        cv_signature_mismatch(mine, me, &said->started, them, &mismatch);
+    } else if (before->sequence == said->finished.sequence &&
+               !cv_signature_equal(before, &said->finished)) {
+        /* Both only sent in that call, and so got past it. */
+        cv_error earlier;
+        cv_signature_mismatch(before, me, &said->finished, them, &earlier);
+        cv_error_set(&mismatch, COVEY_ERR_MISMATCH, earlier.rank, "%s failed: %s",
+                     cv_signature_name(mine).text, earlier.text);
+    } else {
         cv_error_set(&mismatch, COVEY_ERR_MISMATCH, them,
                      "%s mismatch: rank %d and rank %d differ in an earlier collective",
                      cv_signature_name(mine).text, them, me);
-    } else {
-        cv_signature_mismatch(mine, me, &said->started, them, &mismatch);
     }
     cv_group_break(group, mine->sequence, &mismatch);
 }

@@ -43,6 +43,18 @@ class WrongCalls(unittest.TestCase):
                     self.assertRegex(result.text, rf"rank 2 \w+ {odd_value}\b")
                     self.assertRegex(result.text, rf"ranks? [013][-,\d ]* \w+ {usual_value}\b")
 
+    def test_a_mismatch_that_only_senders_have_passed(self):
+        """The root, which would find it, makes no call."""
+        with Job(3) as job:
+            _, one, other = job.form()
+            one.tell("reduce u32 sum 0")
+            other.tell("reduce u32 max 0")
+            for rank in one, other:
+                text = rank.result().text
+                self.assertRegex(text, r"barrier #2 .*reduce #1 mismatch")
+                self.assertRegex(text, r"rank 1 \w+ op=sum")
+                self.assertRegex(text, r"rank 2 \w+ op=max")
+
     @on_each_link
     def test_an_abort_from_a_second_thread(self, link):
         """Each rank frees a buffer as soon as its call ends, which a sanitizer checks."""
