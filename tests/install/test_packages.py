@@ -153,8 +153,14 @@ class Deb(Outside):
 
         # That root has no packages; the libraries come from the system's.
         (self.folder / "root/var/lib/dpkg").mkdir(parents=True)
-        forced = "--force-depends,not-root,bad-path", "--no-triggers", "--log=dpkg.log"
-        self.do("dpkg", f"--root={self.folder}/root", *forced, "--install", package)
+        fake_ldconfig = self.folder / "fakes/ldconfig"  # The real one would change this machine.
+        fake_ldconfig.parent.mkdir()
+        fake_ldconfig.write_text('#!/bin/sh\n: >"$0.ran"\n')
+        fake_ldconfig.chmod(0o755)
+        forced = "--force-depends,not-root,bad-path,script-chrootless", "--log=dpkg.log"
+        path = {"PATH": f"{fake_ldconfig.parent}:{os.environ['PATH']}"}
+        self.do("dpkg", f"--root={self.folder}/root", *forced, "--install", package, env=path)
+        self.assertTrue(fake_ldconfig.with_suffix(".ran").exists())
         self.build_with_pkg_config(self.folder / "root/usr")
         self.assert_jobs_run(self.folder / "root/usr")
         self.assertTrue((self.folder / "root/usr/share/man/man1/covey-run.1").is_file())
