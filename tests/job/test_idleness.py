@@ -9,6 +9,8 @@ from support import tool
 from support.ranks import BRIEF, Job, exercise, on_each_link
 
 SECONDS = float(os.environ.get("IDLE_SECONDS", 4 * BRIEF))
+# The promise is 1% of a core with the default `dead_after` of 5 s, and here heartbeats come sooner.
+SHARE = 0.01 * 5 / BRIEF
 
 
 def processor_seconds(rank):
@@ -29,7 +31,7 @@ class Idleness(unittest.TestCase):
             time.sleep(SECONDS)
             used = [processor_seconds(rank) - start for rank, start in zip(ranks, before)]
             exercise(ranks)
-            self.assertLess(max(used), SECONDS / 100)
+            self.assertLess(max(used), SECONDS * SHARE)
 
 
 if __name__ == "__main__":
