@@ -44,14 +44,14 @@ class WrongCalls(unittest.TestCase):
                     self.assertRegex(result.text, rf"ranks? [013][-,\d ]* \w+ {usual_value}\b")
 
     def test_a_mismatch_that_only_senders_have_passed(self):
-        """The root, which would find it, makes no call."""
-        with Job(3) as job:
+        """The root, which would find it, makes no call. So only their own heartbeats show it."""
+        with Job(3, dead_after=BRIEF) as job:
             _, one, other = job.form()
             one.tell("reduce u32 sum 0")
             other.tell("reduce u32 max 0")
             for rank in one, other:
                 text = rank.result().text
-                self.assertRegex(text, r"barrier #2 .*reduce #1 mismatch")
+                self.assertRegex(text, "reduce #1 mismatch")
                 self.assertRegex(text, r"rank 1 \w+ op=sum")
                 self.assertRegex(text, r"rank 2 \w+ op=max")
 
