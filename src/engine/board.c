@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "engine/deathwatch.h"
 #include "engine/loan.h"
 
 _Static_assert(sizeof(cv_slot) + CV_SLOT_INLINE == CV_FEED_SLOT, "a slot of the feed is one line");
@@ -88,6 +89,9 @@ void cv_board_destroy(cv_board *board)
 {
     if (!board)
         return;
+    cv_engine *engine = board->group->engine;
+    if (engine->watched_board == board)
+        cv_deathwatch_move(engine, NULL);
     cv_board_wake(board);
     cv_loans_end(board);
     board->link->ops->sharing->release(board->link, board->segment);

@@ -17,6 +17,7 @@
 #include "reduce/reduce.h"
 
 typedef struct cv_arrival cv_arrival;
+typedef struct cv_board cv_board;
 typedef struct cv_conn cv_conn;
 typedef struct cv_engine cv_engine;
 typedef struct cv_group cv_group;
@@ -115,6 +116,7 @@ struct cv_engine {
     cv_relay *relay;  /* NULL until a pipe has to go through other members */
     cv_heap *heap;    /* NULL until covey_alloc */
     cv_list borrowed; /* other ranks' slabs: see loan.h */
+    cv_board *watched_board; /* see deathwatch.h */
     cv_list flows_to_flush;
     bool links_to_flush;
     cv_list groups;

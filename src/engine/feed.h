@@ -39,6 +39,12 @@ typedef struct cv_feed {
 size_t cv_feed_bytes(size_t segment, int seats);
 void cv_feed_init(cv_feed *feed, uint8_t *zeroed, size_t segment, int seat, int seats);
 
+/* A seat's mark needs only the start of its first line. These 64 bytes are the rest. */
+static inline void *cv_feed_margin(const cv_feed *feed, int seat)
+{
+    return feed->base + (size_t)seat * feed->stride + CV_CACHE_LINE - CV_FEED_SLOT;
+}
+
 static inline uint8_t *cv_feed_slot_of(const cv_feed *feed, int seat, uint64_t round)
 {
     return feed->base + (size_t)seat * feed->stride + CV_CACHE_LINE +

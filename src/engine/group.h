@@ -9,7 +9,6 @@
 /* The most communicators that one rank has open in one job. */
 #define CV_MAX_GROUPS 1024
 
-typedef struct cv_board cv_board;
 typedef struct cv_meeting cv_meeting;
 
 /* A rank that holds a collective up. */

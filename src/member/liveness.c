@@ -1,6 +1,7 @@
 #include "member/liveness.h"
 
 #include "engine/connect.h"
+#include "engine/deathwatch.h"
 #include "engine/peer.h"
 #include "member/chair.h"
 #include "member/leave.h"
@@ -130,6 +131,8 @@ static void watch(cv_job *job, cv_peer *peer, bool awaited)
 void cv_liveness_tick(cv_job *job)
 {
     cv_group *world = cv_job_world(job);
+    if (world && cv_job_has_formed(job))
+        cv_deathwatch_move(&job->engine, world->board);
     bool broke = world && world->break_is_news;
     if (broke)
         world->break_is_news = false;

@@ -34,6 +34,15 @@ static void nudge(cv_link *link, const cv_address *address)
                 cv_address_format(address).text, strerror(code));
 }
 
+static void tie(cv_link *link, _Atomic uint32_t *word)
+{
+    cv_shm *shm = cv_shm_of(link);
+    if (word && !shm->lifeline)
+        shm->lifeline = cv_lifeline_create();
+    if (shm->lifeline)
+        cv_lifeline_tie(shm->lifeline, word);
+}
+
 static bool poll_link(cv_link *link, cv_time now)
 {
     cv_shm *shm = cv_shm_of(link);
@@ -50,6 +59,7 @@ static cv_time prepare_sleep(cv_link *link)
 static void destroy(cv_link *link)
 {
     cv_shm *shm = cv_shm_of(link);
+    cv_lifeline_destroy(shm->lifeline);
     cv_shm_destroy_pipes(shm);
     cv_poller_remove(shm->board.config.poller, &shm->bell_watch);
     cv_doorbell_close(&shm->bell);
@@ -63,6 +73,7 @@ static const cv_sharing_ops sharing_ops = {
     .fetch = cv_shm_fetch,
     .release = cv_shm_release,
     .nudge = nudge,
+    .tie = tie,
 };
 
 static const cv_link_ops ops = {

@@ -1,0 +1,64 @@
+#include "engine/deathwatch.h"
+
+#include "engine/board.h"
+#include "engine/peer.h"
+#include "os/lifeline.h"
+
+/* As many as monitor a rank, so that a look costs the same on any host. */
+#define SEATS_PER_SIDE 2
+
+typedef struct lifeline {
+    _Atomic uint32_t word;
+    _Atomic uint32_t owner; /* its member id, since a joiner may take its place in the roster */
+} lifeline;
+
+static lifeline *lifeline_of(const cv_board *board, int seat)
+{
+    return cv_feed_margin(&board->feed, seat);
+}
+
+void cv_deathwatch_move(cv_engine *engine, cv_board *board)
+{
+    if (board == engine->watched_board)
+        return;
+    engine->watched_board = board;
+    lifeline *own = board ? lifeline_of(board, board->seat) : NULL;
+    if (own)
+        atomic_store(&own->owner, engine->self.member.incarnation);
+    cv_link *link = engine->links[CV_LINK_SHM];
+    link->ops->sharing->tie(link, own ? &own->word : NULL);
+}
+
+static cv_peer *dead_peer_at(const cv_board *board, int seat)
+{
+    const lifeline *theirs = lifeline_of(board, seat);
+    if (atomic_load(&theirs->word) != CV_LIFELINE_CUT)
+        return NULL;
+    const cv_group *group = board->group;
+    cv_peer *peer = group->engine->peer_at[group->members[board->ranks[seat]]];
+    bool counted_on = peer && peer->met && peer->state == CV_PEER_PRESENT &&
+                      peer->card->member.incarnation == atomic_load(&theirs->owner);
+    return counted_on ? peer : NULL;
+}
+
+int cv_deathwatch_look(const cv_engine *engine)
+{
+    const cv_board *board = engine->watched_board;
+    int others = board ? cv_min(board->seats - 1, 2 * SEATS_PER_SIDE) : 0;
+    for (int i = 0; i < others; i++) {
+        int step = i % 2 ? board->seats - 1 - i / 2 : 1 + i / 2;
+        int seat = (board->seat + step) % board->seats;
+        if (dead_peer_at(board, seat))
+            return seat;
+    }
+    return -1;
+}
+
+bool cv_deathwatch_report(cv_engine *engine, int seat)
+{
+    const cv_board *board = engine->watched_board;
+    cv_peer *peer = board && seat < board->seats ? dead_peer_at(board, seat) : NULL;
+    if (peer)
+        cv_peer_doubt(peer, CV_REFUSING, "has exited (the kernel has said so)");
+    return peer && peer->state != CV_PEER_PRESENT;
+}

@@ -1,0 +1,22 @@
+/*
+ * The first news of an exit within a host. Each rank ties a lifeline (os/lifeline.h) to its seat at
+ * one board, and looks at those of the seats beside it. Closing that board unties it, so a cut one
+ * means that the rank has died with no goodbye. Its sockets tell the same, later, to whoever misses
+ * this.
+ */
+#ifndef CV_ENGINE_DEATHWATCH_H
+#define CV_ENGINE_DEATHWATCH_H
+
+#include "engine/group.h"
+
+/* Moves this rank's lifeline and its watch to `board`, which may be NULL. */
+void cv_deathwatch_move(cv_engine *engine, cv_board *board);
+
+/* The seat of a peer that has exited and is still counted on, or -1. All that it wrote can be read
+ * by now, and should be before it is reported. */
+int cv_deathwatch_look(const cv_engine *engine);
+
+/* Returns whether the peer has been given up. */
+bool cv_deathwatch_report(cv_engine *engine, int seat);
+
+#endif
