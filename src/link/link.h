@@ -172,6 +172,9 @@ typedef struct cv_link_ops {
     /* Optional: lists the devices of this host that an open pipe goes through. */
     void (*name_devices)(cv_pipe *pipe, char *text, size_t capacity);
 
+    /* Optional: lists those that are cabled to the rank in that row of the device file. */
+    void (*name_cables)(cv_link *link, int row, char *text, size_t capacity);
+
     /* Does the work that no descriptor announces, and returns whether there was any. It runs in
      * spin loops: when idle it makes no system call. `now` may be a few milliseconds old. */
     bool (*poll)(cv_link *link, cv_time now);

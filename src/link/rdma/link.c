@@ -156,6 +156,11 @@ static void name_devices(cv_pipe *base, char *text, size_t capacity)
     cv_rdma_name_devices(CV_CONTAINER(base, cv_rdma_pipe, base), text, capacity);
 }
 
+static void name_cables(cv_link *base, int row, char *text, size_t capacity)
+{
+    cv_rdma_name_cables(link_of(base), row, text, capacity);
+}
+
 #define COMMON_OPS                                                                                 \
     .dial = dial, .write = cv_rdma_write, .close = close_pipe, .poll = poll_link,                  \
     .prepare_sleep = prepare_sleep, .destroy = destroy, .mount = cv_rdma_mount,                    \
@@ -165,7 +170,7 @@ covey_status cv_rdma_create(const cv_link_config *config, const cv_settings *set
                             cv_link *const carriers[CV_CARRIERS], cv_link **created,
                             cv_error *error)
 {
-    static const cv_link_ops thunderbolt_ops = {COMMON_OPS};
+    static const cv_link_ops thunderbolt_ops = {COMMON_OPS, .name_cables = name_cables};
     static const cv_link_ops reliable_ops = {COMMON_OPS, .direct = &cv_rdma_direct_ops};
     cv_rdma_link *link = calloc(1, sizeof *link);
     if (!link)

@@ -85,6 +85,15 @@ void cv_rdma_name_devices(const cv_rdma_pipe *pipe, char *text, size_t capacity)
     }
 }
 
+void cv_rdma_name_cables(cv_rdma_link *link, int rank, char *text, size_t capacity)
+{
+    cv_port *ports[CV_MAX_CABLES];
+    int count = cv_rdma_ports_to(link, rank, ports);
+    text[0] = '\0';
+    for (int i = 0; i < count; i++)
+        list_port(ports[i], text, capacity);
+}
+
 void cv_rdma_fail_setup(cv_rdma_pipe *pipe, cv_close_reason reason, const char *why)
 {
     char devices[sizeof pipe->detail];

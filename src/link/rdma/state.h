@@ -219,6 +219,7 @@ void cv_rdma_fail_setup(cv_rdma_pipe *pipe, cv_close_reason reason, const char *
 /* Those of its live rails. A dialler has no rails until it learns who has answered, so until then
  * all of the link's. */
 void cv_rdma_name_devices(const cv_rdma_pipe *pipe, char *text, size_t capacity);
+void cv_rdma_name_cables(cv_rdma_link *link, int rank, char *text, size_t capacity);
 
 /* During set-up this costs only the rail; later, the pipe. */
 void cv_rail_fail(cv_rail *rail, const char *format, ...) CV_PRINTF(2, 3);
