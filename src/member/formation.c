@@ -2,6 +2,7 @@
 
 #include "engine/board.h"
 #include "engine/peer.h"
+#include "engine/topology.h"
 #include "link/tls/key.h"
 #include "member/guest.h"
 #include "member/job.h"
@@ -234,7 +235,9 @@ static bool check_monitors(cv_formation *formation)
             pending++;
         } else {
             lost++;
-            gone = peer;
+            /* A neighbour's loss may be all that hides the ranks behind it. */
+            if (!gone || cv_topology_joins(engine, peer->card->member.index))
+                gone = peer;
         }
     }
     if (!gone || (cv_founding_wants_rank(&formation->founding) && 2 * lost <= monitors))
