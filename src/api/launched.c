@@ -87,7 +87,9 @@ static void hold_lifeline(cv_runtime *runtime, int fd)
 covey_status cv_launched_open_world(covey_options *options, covey_comm **world, cv_error *error)
 {
     cv_gatherer *gatherer = NULL;
-    if (!options->allgather)
+    if (options->allgather)
+        CV_TRY(cv_launchers_find_cables(&options->settings, cv_host_environment(), error));
+    else
         CV_TRY(consult_launcher(options, &gatherer, error));
     CV_TRY(cv_gatherer_close(gatherer, cv_comm_open_world(options, world, error), error));
     int lifeline;

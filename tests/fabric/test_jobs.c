@@ -1,6 +1,8 @@
 /* Jobs on the fake fabric: which link they take, and what they do when things break. */
 #include <infiniband/verbs.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "api/comm.h"
 #include "fabric/site.h"
@@ -210,6 +212,28 @@ static void rdma_is_used_only_when_asked_for(void **state)
     }
 }
 
+/* The ranks share one environment, so only rank 0 can take its file from there. */
+static void a_callback_job_finds_jaccls_device_file(void **state)
+{
+    (void)state;
+    char setting[] = "rdma_file=/tmp/covey-devices-XXXXXX", *path = strchr(setting, '/');
+    site_build((site){MESH, 2, 1, ""});
+    FILE *file = fdopen(mkstemp(path), "w");
+    assert_non_null(file);
+    fprintf(file, "[[null, \"%s\"], [\"%s\", null]]", site_device(0, 1, 0).text,
+            site_device(1, 0, 0).text);
+    fclose(file);
+    setenv("JACCL_IBV_DEVICES", path, 1);
+    setenv("JACCL_RANK", "0", 1);
+    job team = job_form(&(recipe){.size = 2, .settings = "links=rdma", .own_settings[1] = setting});
+    unsetenv("JACCL_IBV_DEVICES");
+    unsetenv("JACCL_RANK");
+    unlink(path);
+    check_message(&team, 0, 1, MIB);
+    assert_true(sent_by(0, 1, 0) > MIB);
+    job_close(&team);
+}
+
 static void a_frozen_peer_is_named_with_the_devices(void **state)
 {
     (void)state;
@@ -246,6 +270,7 @@ int main(int argc, char **argv)
         CASE(recoveries_keep_the_pipes_of_those_who_remain),
         CASE(a_ring_that_loses_a_rank_is_bridged_by_tcp),
         CASE(rdma_is_used_only_when_asked_for),
+        CASE(a_callback_job_finds_jaccls_device_file),
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
