@@ -1,4 +1,4 @@
-set(emulated rdma.shapes rdma.faults rdma.economy rdma.coordinator)
+set(emulated rdma.shapes rdma.faults rdma.economy rdma.coordinator rdma.cables_alone)
 if(NOT TARGET fake_fabric)
   set_tests_properties(rdma.soft_roce ${emulated} PROPERTIES DISABLED ON)
   set_target_properties(${emulated} PROPERTIES EXCLUDE_FROM_ALL ON)
@@ -8,7 +8,10 @@ target_link_libraries(rdma.shapes PRIVATE helpers_fabric)
 target_link_libraries(rdma.faults PRIVATE helpers_fabric)
 target_link_libraries(rdma.coordinator PRIVATE helpers_fabric)
 target_link_options(rdma.coordinator PRIVATE LINKER:--wrap=cv_tcp_create)
-set_tests_properties(rdma.coordinator rdma.faults PROPERTIES PROCESSORS 1 COST 50) # they mostly wait
+target_link_libraries(rdma.cables_alone PRIVATE helpers_fabric)
+target_link_options(rdma.cables_alone PRIVATE LINKER:--wrap=covey_init,--wrap=cv_job_leave)
+# They mostly wait.
+set_tests_properties(rdma.coordinator rdma.faults rdma.cables_alone PROPERTIES PROCESSORS 1 COST 50)
 target_link_libraries(rdma.economy PRIVATE helpers_fabric counted_allocations)
 
 # These run under QEMU, on the real libibverbs. That takes longest, so it starts first.
