@@ -397,6 +397,10 @@ typedef struct covey_envelope {
  * Sends `bytes` bytes to `peer`, which may be this rank. Messages from one sender with one tag
  * arrive in order, at most once. A send may wait for its receiver. If it fails, its error says
  * whether the message was certainly not delivered.
+ *
+ * With the setting `max_unread`, every kind of send fails at once with COVEY_ERR_RESOURCE while
+ * `peer` has that many bytes of this rank's messages unread. Such a call starts nothing and gives
+ * no request, and may be made again.
  */
 COVEY_API covey_status covey_send(covey_comm *comm, const void *data, size_t bytes, int peer,
                                   uint64_t tag, covey_request **request);
@@ -423,7 +427,10 @@ COVEY_API covey_status covey_send_priority(covey_comm *comm, const void *data, s
                                            int peer, uint64_t tag, covey_priority priority,
                                            covey_request **request);
 
-/** A send and a receive as one operation, so that a ring of them cannot deadlock. */
+/**
+ * A send and a receive as one operation, so that a ring of them cannot deadlock. If `max_unread`
+ * refuses the send, nothing is received.
+ */
 COVEY_API covey_status covey_sendrecv(covey_comm *comm, const void *send, size_t bytes, int to,
                                       uint64_t send_tag, void *recv, size_t capacity, int from,
                                       uint64_t recv_tag, covey_envelope *received,

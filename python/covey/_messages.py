@@ -22,7 +22,10 @@ class Messages(Caller, Generic[Done, Found, Pooled]):
     __slots__ = ()
 
     def send(self, data: Array, peer: int, tag: int = 0, priority: int = Priority.NORMAL) -> Done:
-        """Sends `data` to `peer`, which may be this rank. It may wait for the receiver."""
+        """Sends `data` to `peer`, which may be this rank. It may wait for the receiver.
+
+        While `peer` has `max_unread` bytes unread, any send to it raises ResourceError at once.
+        """
         return _core.send(self._handle, self._wrap, data, peer, tag, priority)
 
     def recv(self, data: Array, peer: int = ANY_PEER, tag: int = ANY_TAG) -> Found:

@@ -40,6 +40,16 @@ static void clear(covey_request **request)
         *request = NULL;
 }
 
+/* A send is refused before anything starts, so that a sendrecv uses up no message. */
+static inline void *enter(covey_comm *comm, const cv_errand *errand, void *on_stack, size_t bytes,
+                          covey_request **request)
+{
+    if (errand->kind == CV_MESSAGE_SEND && errand->rank != COVEY_NO_PEER &&
+        CV_UNLIKELY(comm->runtime->options.settings.max_unread > 0))
+        return cv_call_enter_to_send(comm, errand->rank, errand->tag, on_stack, bytes, request);
+    return cv_call_enter(comm, on_stack, bytes, request);
+}
+
 /* ---- Device memory --------------------------------------------------------------------------- */
 
 /* A call's halves, once it has been found where their buffers are. */
@@ -83,7 +93,7 @@ CV_APART static bool shipped(covey_comm *comm, const names *const say[], const c
     struct {
         covey_request handle;
         cv_shipment shipment;
-    } on_stack, *operation = cv_call_enter(comm, &on_stack, sizeof on_stack, request);
+    } on_stack, *operation = enter(comm, &goods.out.errand, &on_stack, sizeof on_stack, request);
     if (!operation) {
         free(data);
         cv_mark_forget(device, &goods.stream);
@@ -109,7 +119,7 @@ static inline covey_status run(covey_comm *comm, const names *say, const cv_erra
     struct {
         covey_request handle;
         cv_message message;
-    } on_stack, *operation = cv_call_enter(comm, &on_stack, sizeof on_stack, request);
+    } on_stack, *operation = enter(comm, errand, &on_stack, sizeof on_stack, request);
     if (!operation)
         return cv_call_give_up(comm);
     if (errand->kind == CV_MESSAGE_GLANCE)
@@ -229,7 +239,7 @@ covey_status covey_sendrecv(covey_comm *comm, const void *send, size_t bytes, in
     struct {
         covey_request handle;
         cv_swap swap;
-    } on_stack, *operation = cv_call_enter(comm, &on_stack, sizeof on_stack, request);
+    } on_stack, *operation = enter(comm, &out, &on_stack, sizeof on_stack, request);
     if (!operation)
         return cv_call_give_up(comm);
     cv_swap_start(&operation->swap, comm->group, &out, &in);
@@ -267,7 +277,7 @@ static covey_status run_scattered(covey_comm *comm, const char *call, cv_errand 
     if (minds && shipped(comm, &say, &errand, NULL, pieces, request, &status))
         return status;
 
-    scattered on_stack, *operation = cv_call_enter(comm, &on_stack, sizeof on_stack, request);
+    scattered on_stack, *operation = enter(comm, &errand, &on_stack, sizeof on_stack, request);
     if (!operation) {
         free(pieces);
         return cv_call_give_up(comm);

@@ -1,31 +1,36 @@
 #include "api/request.h"
 
+#include "engine/transfer.h"
 #include "os/clock.h"
 
 static _Thread_local double patience;
 
-void *cv_call_enter(covey_comm *comm, void *on_stack, size_t bytes, covey_request **request)
+/* If not, the thread's error says why. */
+static inline bool may_start(const covey_comm *comm)
 {
-    cv_runtime *runtime = comm->runtime;
-    if (cv_runtime_refuse_inherited(runtime) != COVEY_OK)
-        return NULL;
-    cv_driver_enter(&runtime->driver);
+    const cv_runtime *runtime = comm->runtime;
     /* From a callback, or a thread that was waiting for the lock when the close began. */
     if (CV_UNLIKELY(runtime->closing | comm->closing)) {
         cv_error_set(cv_last_error(), COVEY_ERR_ABORTED, COVEY_NO_PEER,
                      "the communicator was closed");
-        return NULL;
+        return false;
     }
     if (CV_UNLIKELY(comm->group->aborted)) {
         *cv_last_error() = comm->group->abort_cause;
         cv_group_entitle(comm->group, cv_last_error());
-        return NULL;
+        return false;
     }
     if (CV_UNLIKELY(runtime->job.engine.request_count >= CV_MAX_REQUESTS)) {
         cv_error_set(cv_last_error(), COVEY_ERR_RESOURCE, COVEY_NO_PEER,
                      "%d requests are pending, which is the limit", CV_MAX_REQUESTS);
-        return NULL;
+        return false;
     }
+    return true;
+}
+
+static inline void *find_room(cv_runtime *runtime, void *on_stack, size_t bytes,
+                              covey_request **request)
+{
     covey_request *handle = request ? cv_pool_get(&runtime->requests, bytes) : on_stack;
     if (!handle) {
         cv_error_set(cv_last_error(), COVEY_ERR_RESOURCE, COVEY_NO_PEER, "out of memory");
@@ -34,6 +39,40 @@ void *cv_call_enter(covey_comm *comm, void *on_stack, size_t bytes, covey_reques
     handle->runtime = runtime;
     handle->bytes = bytes;
     return handle;
+}
+
+void *cv_call_enter(covey_comm *comm, void *on_stack, size_t bytes, covey_request **request)
+{
+    cv_runtime *runtime = comm->runtime;
+    if (cv_runtime_refuse_inherited(runtime) != COVEY_OK)
+        return NULL;
+    cv_driver_enter(&runtime->driver);
+    return may_start(comm) ? find_room(runtime, on_stack, bytes, request) : NULL;
+}
+
+/* Small sends read nothing, so the news that lifts the bar may be waiting on the link. */
+CV_APART static bool may_send_after_a_turn(covey_comm *comm, int rank, uint64_t tag)
+{
+    cv_driver_turn(&comm->runtime->driver);
+    if (!may_start(comm))
+        return false;
+    if (!cv_send_is_barred(comm->group, rank))
+        return true;
+    cv_send_explain_bar(comm->group, rank, tag, cv_last_error());
+    return false;
+}
+
+void *cv_call_enter_to_send(covey_comm *comm, int rank, uint64_t tag, void *on_stack, size_t bytes,
+                            covey_request **request)
+{
+    cv_runtime *runtime = comm->runtime;
+    if (cv_runtime_refuse_inherited(runtime) != COVEY_OK)
+        return NULL;
+    cv_driver_enter(&runtime->driver);
+    if (!may_start(comm) ||
+        (cv_send_is_barred(comm->group, rank) && !may_send_after_a_turn(comm, rank, tag)))
+        return NULL;
+    return find_room(runtime, on_stack, bytes, request);
 }
 
 covey_status cv_call_give_up(covey_comm *comm)

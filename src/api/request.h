@@ -33,6 +33,10 @@ struct covey_request {
  * inherited by a fork. */
 void *cv_call_enter(covey_comm *comm, void *on_stack, size_t bytes, covey_request **request);
 
+/* The same for a call that sends a user's message to `rank`, which `max_unread` may bar. */
+void *cv_call_enter_to_send(covey_comm *comm, int rank, uint64_t tag, void *on_stack, size_t bytes,
+                            covey_request **request);
+
 /* After that NULL: leaves the driver, and returns the thread's error. */
 covey_status cv_call_give_up(covey_comm *comm);
 

@@ -107,20 +107,44 @@ covey_status cv_parse_duration(cv_span text, cv_time least, cv_time *value, cv_e
     return COVEY_OK;
 }
 
-covey_status cv_parse_size(cv_span text, size_t least, size_t most, size_t *value, cv_error *error)
+static bool read_size(cv_span text, uint64_t *size)
 {
     static const word units[] = {
-        {"", 1},        {"B", 1},        {"K", CV_KIB},
-        {"KB", CV_KIB}, {"KiB", CV_KIB}, {"M", CV_MIB},
-        {"MB", CV_MIB}, {"MiB", CV_MIB}, {0},
+        {"", 1},
+        {"B", 1},
+        {"K", CV_KIB},
+        {"KB", CV_KIB},
+        {"KiB", CV_KIB},
+        {"M", CV_MIB},
+        {"MB", CV_MIB},
+        {"MiB", CV_MIB},
+        {"G", 1024 * CV_MIB},
+        {"GB", 1024 * CV_MIB},
+        {"GiB", 1024 * CV_MIB},
+        {0},
     };
-    uint64_t size;
     bool rounded;
-    if (!read_quantity(text, units, &size, &rounded) || rounded || size < least || size > most ||
-        size % 8 != 0)
+    return read_quantity(text, units, size, &rounded) && !rounded;
+}
+
+covey_status cv_parse_size(cv_span text, size_t least, size_t most, size_t *value, cv_error *error)
+{
+    uint64_t size;
+    if (!read_size(text, &size) || size < least || size > most || size % 8 != 0)
         return expected(error,
                         "a size such as 4096, 64K or 64KiB: a multiple of 8 from %zu to %zu bytes",
                         least, most);
+    *value = size;
+    return COVEY_OK;
+}
+
+covey_status cv_parse_size_limit(cv_span text, size_t least, size_t most, size_t *value,
+                                 cv_error *error)
+{
+    uint64_t size;
+    if (!read_size(text, &size) || (size != 0 && size < least) || size > most)
+        return expected(error, "0, or a size such as 1M or 64MiB from %zu to %zu bytes", least,
+                        most);
     *value = size;
     return COVEY_OK;
 }

@@ -28,6 +28,10 @@ CV_MUST_USE covey_status cv_parse_duration(cv_span text, cv_time least, cv_time 
 CV_MUST_USE covey_status cv_parse_size(cv_span text, size_t least, size_t most, size_t *value,
                                        cv_error *error);
 
+/* Any whole number of bytes within the bounds, or 0 for no limit. */
+CV_MUST_USE covey_status cv_parse_size_limit(cv_span text, size_t least, size_t most, size_t *value,
+                                             cv_error *error);
+
 CV_MUST_USE covey_status cv_parse_host_port(cv_span text, bool needs_port, cv_host_port *value,
                                             cv_error *error);
 CV_MUST_USE covey_status cv_parse_host_list(cv_span text, cv_host_list *value, cv_error *error);

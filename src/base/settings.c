@@ -11,6 +11,7 @@ typedef enum format {
     FORMAT_BOOLEAN,
     FORMAT_DURATION,
     FORMAT_SIZE,
+    FORMAT_SIZE_LIMIT,
     FORMAT_RANGE, /* of `size` */
     FORMAT_HOST,
     FORMAT_HOST_LIST,
@@ -127,6 +128,10 @@ static const setting table[CV_SETTINGS] = {
         DEFAULT("256KiB"),
         MEANING("The largest piece in which data is sent and reduced: a multiple of 8 bytes, "
                 "from 64 to 1MiB.")),
+    ROW(MAX_UNREAD, max_unread, KIND(SIZE_LIMIT, "size"), .least = CV_MAX_UNREAD_LEAST,
+        .most = CV_MAX_UNREAD_MOST, DEFAULT("0"),
+        MEANING("A send is refused while this much of this rank's messages to its peer is unread: "
+                "from 512KiB to 1024GiB. 0 means that senders wait instead.")),
     ROW(NCCL, nccl, KIND(BOOLEAN, "boolean"), DEFAULT("off"),
         MEANING("Large collectives on devices use NCCL within each host, where every rank can. "
                 "It must be the same on all ranks. The key does not guard NCCL's own sockets.")),
@@ -157,6 +162,8 @@ static covey_status parse(const setting *row, cv_span text, cv_settings *setting
         return cv_parse_duration(text, row->least, field, error);
     case FORMAT_SIZE:
         return cv_parse_size(text, row->least, row->most, field, error);
+    case FORMAT_SIZE_LIMIT:
+        return cv_parse_size_limit(text, row->least, row->most, field, error);
     case FORMAT_RANGE:
         return cv_parse_range(text, (int)row->least, (int)row->most, &settings->size_from, field,
                               error);

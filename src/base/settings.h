@@ -18,6 +18,10 @@
 #define CV_SEGMENT_MIN ((size_t)64)
 #define CV_SEGMENT_MAX CV_MIB
 
+/* The least is twice the credit that a peer may keep back, which the sender counts as unread. */
+#define CV_MAX_UNREAD_LEAST (512 * CV_KIB)
+#define CV_MAX_UNREAD_MOST (CV_MIB * CV_MIB)
+
 typedef enum cv_link_kind {
     CV_LINK_SHM,
     CV_LINK_TCP,
@@ -67,6 +71,7 @@ typedef enum cv_setting_id {
     CV_SETTING_REPRODUCIBLE,
     CV_SETTING_ALGORITHM,
     CV_SETTING_SEGMENT,
+    CV_SETTING_MAX_UNREAD,
     CV_SETTING_NCCL,
     CV_SETTING_TRACE,
     CV_SETTING_LOG,
@@ -145,6 +150,7 @@ typedef struct cv_settings {
     bool reproducible;
     char algorithm[CV_ALGORITHM_CAPACITY]; /* interpreted by coll/ */
     size_t segment;
+    size_t max_unread; /* 0: none */
     bool nccl;
     char trace[CV_PATH_CAPACITY];
     covey_log_level log;

@@ -22,6 +22,7 @@ typedef enum cv_traffic {
 typedef struct cv_exchange {
     uint64_t spent, refunded; /* by this rank's sends, and by the peer's CREDIT frames */
     cv_list waiting;          /* sends without credit, in order */
+    uint64_t unmatched;       /* what waiting and announced sends add to the credit that is out */
 
     uint64_t held, freed, freed_reported; /* the same sums, for the peer's sends */
     cv_list posted;                       /* receives without a message, in order */

@@ -96,7 +96,8 @@ static inline void refund(cv_peer *peer, const cv_frame *frame)
     cv_traffic traffic = cv_frame_traffic(frame);
     cv_exchange *exchange = &peer->exchanges[traffic];
     exchange->freed += CV_MESSAGE_COST + frame->length;
-    if (exchange->freed - exchange->freed_reported >= cv_credit_window(traffic) / 8)
+    if (exchange->freed - exchange->freed_reported >=
+        cv_credit_window(traffic) / CV_REFUNDS_PER_WINDOW)
         send_credit(peer, traffic);
 }
 

@@ -1,3 +1,5 @@
+#include <inttypes.h>
+
 #include "engine/direct.h"
 
 static cv_exchange *exchange_of(const cv_transfer *send)
@@ -9,6 +11,47 @@ static size_t credit_for(const cv_transfer *send)
 {
     const cv_exchange *exchange = exchange_of(send);
     return cv_credit_window(send->traffic) - (exchange->spent - exchange->refunded);
+}
+
+/* Its part of `unmatched`. One that waits is charged ahead for the credit that it will spend. */
+static uint64_t unmatched_by(const cv_transfer *send)
+{
+    if (send->state == CV_TRANSFER_WAITING)
+        return CV_MESSAGE_COST + send->length;
+    return send->state == CV_TRANSFER_ANNOUNCED ? send->length : 0;
+}
+
+static inline uint64_t unread_by(const cv_peer *peer)
+{
+    const cv_exchange *messages = &peer->exchanges[CV_TRAFFIC_MESSAGES];
+    return messages->spent - messages->refunded + messages->unmatched;
+}
+
+static inline bool is_at_max_unread(const cv_peer *peer)
+{
+    size_t limit = peer->engine->settings->max_unread;
+    return CV_UNLIKELY(limit > 0) && unread_by(peer) >= limit;
+}
+
+bool cv_send_is_barred(const cv_group *group, int rank)
+{
+    /* A peer that is gone will never read, and the send must fail with that news instead. */
+    uint32_t index = group->members[rank];
+    const cv_peer *peer = group->engine->peer_at[index];
+    return peer && is_at_max_unread(peer) && !cv_peer_given_up(peer) &&
+           !cv_group_departed(group, index);
+}
+
+void cv_send_explain_bar(const cv_group *group, int rank, uint64_t tag, cv_error *error)
+{
+    const cv_peer *peer = group->engine->peer_at[group->members[rank]];
+    cv_error_set(error, COVEY_ERR_RESOURCE, peer->card->rank,
+                 "send to rank %d with tag %" PRIu64 " failed: %s has %" PRIu64
+                 " bytes of this rank's messages unread, and max_unread is %zu; the message was "
+                 "not delivered",
+                 rank, tag, cv_card_name(peer->card).text, unread_by(peer),
+                 group->engine->settings->max_unread);
+    cv_group_entitle(group, error);
 }
 
 /* The last quarter of the window is kept for announcements, so that a pile of unread messages on
@@ -70,8 +113,15 @@ static void launch(cv_transfer *send)
         cv_transfer_end(send, NULL);
     } else {
         send->state = CV_TRANSFER_ANNOUNCED;
+        exchange_of(send)->unmatched += unmatched_by(send);
         cv_list_append(&send->peer->sending, &send->node);
     }
+}
+
+static void wait_for_credit(cv_transfer *send)
+{
+    exchange_of(send)->unmatched += unmatched_by(send);
+    cv_list_append(&exchange_of(send)->waiting, &send->node);
 }
 
 bool cv_send_at_once(cv_group *group, int rank, uint64_t tag, const void *data, size_t bytes)
@@ -85,7 +135,8 @@ bool cv_send_at_once(cv_group *group, int rank, uint64_t tag, const void *data, 
     send.buffer = cv_buffer_plain(data, bytes);
     cv_journal *journal = &group->engine->journal;
     if (!send.peer || cv_peer_given_up(send.peer) || group->aborted || group->departures > 0 ||
-        journal->tracer || must_wait(&send) || !goes_eagerly(&send) || emit(&send, true) == 0)
+        journal->tracer || is_at_max_unread(send.peer) || must_wait(&send) ||
+        !goes_eagerly(&send) || emit(&send, true) == 0)
         return false;
     *cv_journal_next(journal) = (cv_operation){.group = group->title,
                                                .number = tag,
@@ -98,7 +149,6 @@ bool cv_send_at_once(cv_group *group, int rank, uint64_t tag, const void *data, 
 
 void cv_send_start(cv_transfer *send)
 {
-    cv_exchange *exchange = exchange_of(send);
     cv_transfer_begin(send);
     send->length = send->buffer.bytes;
     /* A remote call to a peer that is cut off is failed by its tick, and an answer may wait. */
@@ -108,7 +158,7 @@ void cv_send_start(cv_transfer *send)
     else if (cv_transfer_deserted(send, send->peer))
         cv_transfer_end_deserted(send, send->peer);
     else if (must_wait(send))
-        cv_list_append(&exchange->waiting, &send->node);
+        wait_for_credit(send);
     else
         launch(send);
 }
@@ -120,8 +170,11 @@ bool cv_send_on_credit(cv_peer *peer, const cv_frame *frame)
         return false;
     exchange->refunded = frame->offset;
     while (!cv_list_empty(&exchange->waiting) &&
-           credit_for(cv_transfer_at(exchange->waiting.next)) >= CV_MESSAGE_COST)
-        launch(cv_transfer_at(cv_list_pop(&exchange->waiting)));
+           credit_for(cv_transfer_at(exchange->waiting.next)) >= CV_MESSAGE_COST) {
+        cv_transfer *send = cv_transfer_at(cv_list_pop(&exchange->waiting));
+        exchange->unmatched -= unmatched_by(send);
+        launch(send);
+    }
     return true;
 }
 
@@ -134,6 +187,7 @@ bool cv_send_on_accept(cv_peer *peer, const cv_arrival *accept)
     if (send->state != CV_TRANSFER_ANNOUNCED || frame->offset > send->length)
         return false;
 
+    exchange_of(send)->unmatched -= unmatched_by(send);
     send->state = CV_TRANSFER_MOVING;
     send->wanted = frame->offset;
     if (send->wanted == 0)
@@ -153,6 +207,7 @@ void cv_send_withdraw(cv_transfer *send, cv_withdrawal why)
     cv_transfer_state state = send->state;
     if (state == CV_TRANSFER_IDLE)
         return;
+    exchange_of(send)->unmatched -= unmatched_by(send);
     cv_list_remove(&send->node);
     send->state = CV_TRANSFER_IDLE;
     if (state == CV_TRANSFER_WAITING)
@@ -179,5 +234,6 @@ void cv_sends_fail(cv_peer *peer)
     for (int traffic = 0; traffic < CV_TRAFFICS; traffic++) {
         for (cv_list *node; (node = cv_list_pop(&peer->exchanges[traffic].waiting));)
             cv_transfer_end(cv_transfer_at(node), &peer->fate);
+        peer->exchanges[traffic].unmatched = 0;
     }
 }

@@ -16,6 +16,14 @@
 /* The credit that any message costs, besides the bytes of an eager one. */
 #define CV_MESSAGE_COST 256
 
+/* Refunds go in batches of this part of a window, so a receiver keeps back less than one. */
+#define CV_REFUNDS_PER_WINDOW 8
+
+#define CV_CREDIT_WINDOW (2 * CV_MIB)
+
+_Static_assert(CV_MAX_UNREAD_LEAST >= 2 * CV_CREDIT_WINDOW / CV_REFUNDS_PER_WINDOW,
+               "credit that is kept back must not bar a sender whose peer has read everything");
+
 /* The longest frame on the urgent lane. Users' messages all start there, which keeps them in
  * order; a collective's have tags of their own, and can take either lane. */
 #define CV_URGENT_LIMIT (16 * CV_KIB)
@@ -70,6 +78,10 @@ void cv_receive_start(cv_transfer *receive);
  * nothing, and returns false. */
 bool cv_send_at_once(cv_group *group, int rank, uint64_t tag, const void *data, size_t bytes);
 
+/* Whether `max_unread` bars a user's send to `rank`. The caller asks before it starts one. */
+bool cv_send_is_barred(const cv_group *group, int rank);
+void cv_send_explain_bar(const cv_group *group, int rank, uint64_t tag, cv_error *error);
+
 /* As a user's receive, and cancelled as one, but it only learns the sender, tag and length. */
 void cv_probe_start(cv_transfer *probe);
 
@@ -116,7 +128,7 @@ void cv_transfer_end_deserted(cv_transfer *transfer, const cv_peer *peer);
 
 static inline size_t cv_credit_window(cv_traffic traffic)
 {
-    return traffic == CV_TRAFFIC_COLLECTIVES ? 4 * CV_MIB : 2 * CV_MIB;
+    return traffic == CV_TRAFFIC_COLLECTIVES ? 2 * CV_CREDIT_WINDOW : CV_CREDIT_WINDOW;
 }
 
 static inline cv_traffic cv_frame_traffic(const cv_frame *frame)

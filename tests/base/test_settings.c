@@ -49,6 +49,7 @@ static void defaults(void **state)
     assert_int_equal(settings.dead_after, 5 * CV_SECOND);
     assert_string_equal(settings.algorithm, "");
     assert_int_equal(settings.segment, 256 * CV_KIB);
+    assert_int_equal(settings.max_unread, 0);
     assert_int_equal(settings.log, COVEY_LOG_WARN);
     for (cv_setting_id id = 0; id < CV_SETTINGS; id++)
         assert_false(cv_settings_has(&settings, id));

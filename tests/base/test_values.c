@@ -87,6 +87,14 @@ static void sizes(void **state)
     assert_int_equal(with("segment", "1M")->segment, CV_SEGMENT_MAX);
     assert_refused("segment", "a multiple of 8 from 64 to 1048576", "56", "100", "1048584", "64M",
                    "1G", "-64", "64.5", "64x", "18014398509481985K");
+
+    assert_int_equal(with("max_unread", "0")->max_unread, 0);
+    assert_int_equal(with("max_unread", "512K")->max_unread, 524288);
+    assert_int_equal(with("max_unread", "1000001")->max_unread, 1000001);
+    assert_int_equal(with("max_unread", "1024GiB")->max_unread, CV_MAX_UNREAD_MOST);
+    assert_refused("max_unread", "0, or a size such as 1M or 64MiB from 524288 to 1099511627776",
+                   "", "1", "0.5", "524287", "1099511627777", "-1M", "1T", "off",
+                   "18014398509481984K");
 }
 
 static void words(void **state)

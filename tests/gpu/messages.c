@@ -68,6 +68,23 @@ static void a_host_message_does_not_overtake_one_that_waits_for_its_stream(void 
     gpus_close(&team);
 }
 
+static void max_unread_refuses_a_send_from_a_device(void **state)
+{
+    (void)state;
+    cluster team = gpus_open("aa", "max_unread=512K");
+    uint8_t *data = noise(MIB, 1), *source = put(0, data, MIB);
+    covey_request *request;
+    assert_ok(covey_send(team.ranks[0], source, MIB, 1, 0, &request));
+    assert_fails(covey_send(team.ranks[0], source, 1, 1, 0, NULL), COVEY_ERR_RESOURCE,
+                 "max_unread");
+    assert_ok(covey_recv(team.ranks[1], data, MIB, 0, 0, NULL, NULL));
+    assert_ok(covey_wait(request));
+    send_one(&team, 1, 1, true, true);
+    device.release(0, source);
+    free(data);
+    gpus_close(&team);
+}
+
 static void a_truncated_message_fills_the_buffer(void **state)
 {
     (void)state;
@@ -143,6 +160,7 @@ int run_messages(void)
         cmocka_unit_test(every_length_arrives_whichever_end_is_on_a_device),
         cmocka_unit_test(long_messages_pass_through_pinned_memory),
         cmocka_unit_test(a_host_message_does_not_overtake_one_that_waits_for_its_stream),
+        cmocka_unit_test(max_unread_refuses_a_send_from_a_device),
         cmocka_unit_test(a_truncated_message_fills_the_buffer),
         cmocka_unit_test(pieces_may_differ_at_the_two_ends),
         cmocka_unit_test(a_ring_of_swaps_passes_each_buffer_on),

@@ -152,6 +152,31 @@ class Requests(LocalJob):
         self.assertRaisesRegex(covey.AbortedError, "closed", self.worlds[0].barrier)
 
 
+class Unread(unittest.TestCase):
+    def test_every_send_is_refused_until_the_peer_reads(self):
+        first, second = covey.init_local(2, timeout=DEADLINE, max_unread="1M")
+        self.addCleanup(first.close)
+        self.addCleanup(second.close)
+        sending = first.start.send(values(0, LARGE), 1)
+        for send in (
+            lambda: first.send(b"x", 1),
+            lambda: first.send(b"x", 1, priority=covey.Priority.HIGH),
+            lambda: first.start.send(b"x", 1),
+            lambda: first.sendv([b"x"], 1),
+            lambda: first.sendrecv(b"x", 1, bytearray(1), 1),
+        ):
+            with self.assertRaisesRegex(covey.ResourceError, "max_unread.*not delivered") as caught:
+                send()
+            self.assertEqual(caught.exception.rank, 1)
+        same(numpy.frombuffer(second.recv_message().data, "float32"), values(0, LARGE))
+        sending.wait()
+        first.send(b"y", 1)
+        self.assertEqual(second.recv_message().data, b"y")
+
+    def test_a_limit_that_is_too_low(self):
+        self.assertRaisesRegex(covey.ConfigError, "max_unread", covey.init_local, 2, max_unread=64)
+
+
 class Groups(LocalJob):
     @on_every_rank
     def test_each_way_to_derive_one(self, world):
