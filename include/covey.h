@@ -289,7 +289,10 @@ COVEY_API const char *covey_op_name(covey_op op);
 COVEY_API covey_status covey_allreduce(covey_comm *comm, const void *send, void *recv, size_t count,
                                        covey_dtype dtype, covey_op op, covey_request **request);
 
-/** Ends on no rank before every rank has started it. */
+/**
+ * Ends on no rank before every rank has started it. With `nccl=on`, the devices of each host also
+ * exchange a byte through their fabric, if every rank can; the first such barrier sets that up.
+ */
 COVEY_API covey_status covey_barrier(covey_comm *comm, covey_request **request);
 
 COVEY_API covey_status covey_broadcast(covey_comm *comm, void *data, size_t count,

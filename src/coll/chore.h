@@ -28,7 +28,8 @@ void cv_plan_line_up(cv_plan *plan);
 uint8_t *cv_plan_take_room(cv_plan *plan, cv_device_call *call, cv_range part, size_t bytes);
 void cv_plan_vacate(cv_plan *plan);
 
-/* These wait until the fabric has done it. Every slice has both exchanges, even if empty. */
+/* These wait until the fabric has done it. Of several slices, each has both exchanges, even if
+ * empty. */
 void cv_plan_prepare_fabric(cv_plan *plan);
 void cv_plan_open_fabric(cv_plan *plan);
 void cv_plan_exchange(cv_plan *plan, cv_way way, cv_order *order);

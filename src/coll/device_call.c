@@ -10,6 +10,11 @@ static bool is_compressed(const cv_collective *call)
     return call->signature.kind == CV_ALLREDUCE_COMPRESSED;
 }
 
+static bool is_barrier(const cv_collective *call)
+{
+    return call->signature.kind == CV_BARRIER;
+}
+
 static bool wholly_on_device(const cv_device_call *own, const cv_collective *call)
 {
     return (own->send_on_device || call->send.bytes == 0) &&
@@ -42,7 +47,7 @@ static cv_phase after_stream(cv_device_call *own, const cv_collective *call)
     return CV_PHASE_VOTE;
 }
 
-static cv_phase after_vote(cv_device_call *own)
+static cv_phase after_vote(cv_device_call *own, const cv_collective *call)
 {
     cv_pipeline *pipeline = own->pipeline;
     if (!own->objection && own->phase == CV_PHASE_COMPARE)
@@ -55,7 +60,8 @@ static cv_phase after_vote(cv_device_call *own)
                 "a communicator does without NCCL, because two of its ranks share a device");
     }
     release_fabric(own);
-    return CV_PHASE_HOST;
+    /* The vote has heard from every rank, which is all that the host's barrier would do. */
+    return is_barrier(call) ? CV_PHASE_ENDED : CV_PHASE_HOST;
 }
 
 static cv_phase next_phase(cv_device_call *own, const cv_collective *call)
@@ -65,7 +71,7 @@ static cv_phase next_phase(cv_device_call *own, const cv_collective *call)
         return after_stream(own, call);
     case CV_PHASE_VOTE:
     case CV_PHASE_COMPARE:
-        return after_vote(own);
+        return after_vote(own, call);
     case CV_PHASE_JOIN:
         return CV_PHASE_FABRIC;
     case CV_PHASE_FABRIC: /* so that no rank closes a fabric from which another still reads */
@@ -96,7 +102,10 @@ static const cv_schedule *schedule_of_phase(cv_device_call *own, cv_collective *
         cv_fabric_schedule_joining(own);
         break;
     case CV_PHASE_FABRIC:
-        return cv_fabric_schedule_shards(own) ? &own->schedule : NULL;
+        if (!is_barrier(call))
+            return cv_fabric_schedule_shards(own) ? &own->schedule : NULL;
+        cv_fabric_schedule_greeting(own);
+        break;
     default:
         if (is_compressed(call))
             return cv_shadows_schedule(own) ? &own->schedule : NULL;

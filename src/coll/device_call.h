@@ -8,6 +8,7 @@
  *                                    the fabric's schedule, and a barrier
  *                                    the host's compressed schedule, after any survey
  *
+ * With nccl=on a barrier votes too, and its schedule on the fabric is a greeting within each host.
  * Without a vote, other ranks cannot tell where this rank's buffers are.
  */
 #ifndef CV_COLL_DEVICE_CALL_H
@@ -100,6 +101,7 @@ bool cv_fabric_may_serve(const cv_site *site, const cv_signature *signature);
 void cv_fabric_schedule_vote(cv_device_call *call);
 void cv_fabric_schedule_comparison(cv_device_call *call);
 void cv_fabric_schedule_joining(cv_device_call *call);
+void cv_fabric_schedule_greeting(cv_device_call *call);
 
 /* fabric_shards.c */
 size_t cv_fabric_slice_bytes(const cv_layout *layout);

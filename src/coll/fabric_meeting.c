@@ -1,7 +1,8 @@
 /*
  * How ranks come to use their fabric. They vote before each call that could, since any of them may
  * have its buffers on the host this time. After the first vote with no objection, those of each
- * host compare their devices; and if none is shared, they join.
+ * host compare their devices; and if none is shared, they join. A barrier then only has them greet
+ * each other.
  */
 #include "coll/chore.h"
 #include "coll/select.h"
@@ -16,6 +17,10 @@ bool cv_fabric_may_serve(const cv_site *site, const cv_signature *signature)
 {
     const cv_layout *layout = &site->layout;
     unsigned kind = signature->kind;
+    if (layout->most_seats == 1 || layout->most_seats > CV_FABRIC_SEATS)
+        return false;
+    if (kind == CV_BARRIER)
+        return true;
     bool blocks = kind == CV_REDUCE_SCATTER || kind == CV_ALLGATHER;
     if ((!blocks && kind != CV_ALLREDUCE && kind != CV_REDUCE && kind != CV_BROADCAST) ||
         signature->op >= COVEY_FIRST_USER_OP ||
@@ -24,9 +29,7 @@ bool cv_fabric_may_serve(const cv_site *site, const cv_signature *signature)
     size_t element = cv_dtype_size(signature->dtype);
     size_t bytes = signature->count * element * (blocks ? (size_t)layout->size : 1);
     size_t parts = (size_t)layout->most_seats * (size_t)layout->hosts;
-    return bytes >= layout->segment && layout->most_seats > 1 &&
-           layout->most_seats <= CV_FABRIC_SEATS &&
-           parts * element <= cv_fabric_slice_bytes(layout);
+    return bytes >= layout->segment && parts * element <= cv_fabric_slice_bytes(layout);
 }
 
 static void schedule(cv_device_call *call, const cv_recipe *recipe)
@@ -144,5 +147,33 @@ static void plan_joining(cv_plan *plan, const cv_strategy *strategy, const cv_co
 void cv_fabric_schedule_joining(cv_device_call *call)
 {
     static const cv_recipe recipe = {.plan = plan_joining};
+    schedule(call, &recipe);
+}
+
+/* ---- Greeting -------------------------------------------------------------------------------- */
+
+/* A byte each way between every two seats, since NCCL connects a pair only when it is first used.
+ * Nobody reads the bytes. */
+static void plan_greeting(cv_plan *plan, const cv_strategy *strategy, const cv_collective *call,
+                          cv_range part)
+{
+    (void)part;
+    const cv_layout *layout = strategy->layout;
+    cv_fabric *fabric = call->device->pipeline->fabric;
+    uint8_t *by_seat = cv_fabric_memory(fabric);
+    cv_order *order = cv_fabric_order(fabric, 0);
+    order->count = 0;
+    for (int seat = 0; seat < layout->seats; seat++) {
+        if (seat == layout->seat)
+            continue;
+        order->moves[order->count++] = (covey_move){by_seat + layout->seat, 1, seat, .sends = true};
+        order->moves[order->count++] = (covey_move){by_seat + seat, 1, seat, .sends = false};
+    }
+    cv_plan_exchange(plan, CV_INWARD, order);
+}
+
+void cv_fabric_schedule_greeting(cv_device_call *call)
+{
+    static const cv_recipe recipe = {.plan = plan_greeting};
     schedule(call, &recipe);
 }

@@ -133,6 +133,10 @@ static void agrees_with_the_reference(void **state)
         assert_int_equal(fake.exchanges > 0, how->fabric);
         assert_int_equal(fake.pageable_copies, 0);
     }
+    covey_request *barriers[MOST_MEMBERS]; /* last, so as not to count as the calls' exchanges */
+    for (int rank = 0; rank < team.size; rank++)
+        assert_ok(covey_barrier(team.ranks[rank], &barriers[rank]));
+    assert_ok(covey_wait_all(barriers, (size_t)team.size));
     gpus_close(&team);
 }
 

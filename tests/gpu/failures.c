@@ -211,5 +211,6 @@ int run_failures(void)
         cmocka_unit_test(calls_for_host_memory_refuse_the_devices),
         cmocka_unit_test(pinned_memory_is_bounded_whatever_must_be_kept),
     };
-    return cmocka_run_group_tests_name("failures", tests, NULL, NULL) + run_fabric();
+    return cmocka_run_group_tests_name("failures", tests, NULL, NULL) + run_fabric() +
+           run_barriers();
 }

@@ -26,5 +26,6 @@ void await_above(const atomic_long *counter, long floor);
 
 /* For the tests of the fabric, which has failures of its own. */
 int run_fabric(void);
+int run_barriers(void);
 
 #endif

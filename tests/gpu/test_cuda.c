@@ -114,6 +114,9 @@ static void assert_staged_with_warning(const char *part)
     sums call = sums_prepare("01", KIB);
     sums_start(&call, team.ranks);
     assert_summed(&call);
+    for (int rank = 0; rank < team.size; rank++)
+        assert_ok(covey_barrier(team.ranks[rank], &call.requests[rank]));
+    assert_ok(covey_wait_all(call.requests, 2));
     assert_int_equal(fake.fabrics_opened, 0);
     job_close(&team);
 }

@@ -100,9 +100,10 @@ static bool outlive_the_last(covey_comm *comm, const void *context, char *fault,
         return false;
     printf("rank %d: %s\n", covey_rank(comm), covey_last_error());
     long before = exchanges;
-    snprintf(fault, capacity, "the survivors did not sum through a new NCCL communicator");
+    snprintf(fault, capacity, "the survivors did not meet and sum through a new NCCL communicator");
     return covey_recover(comm, &next) == COVEY_OK && covey_size(next) == covey_size(comm) - 1 &&
-           sum_ramps(next, &right) == COVEY_OK && right && exchanges > before &&
+           covey_barrier(next, NULL) == COVEY_OK && exchanges == before + 1 &&
+           sum_ramps(next, &right) == COVEY_OK && right && exchanges > before + 1 &&
            covey_close(next) == COVEY_OK;
 }
 

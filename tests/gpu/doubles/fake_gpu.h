@@ -40,6 +40,7 @@ typedef struct fake_world {
     atomic_long stored[FAKE_GPUS];  /* and from it */
     atomic_long unfinished;         /* work on Covey's streams */
     atomic_long fabrics_opened, fabrics_closed, exchanges;
+    atomic_uint heard_from[FAKE_GPUS]; /* through a fabric: a bit for each GPU */
 } fake_world;
 
 extern fake_world fake;

@@ -98,9 +98,13 @@ static bool is_done(void *context)
     fake_seat *own = context;
     bool done = true;
     for (covey_move *move = own->moves; move < own->moves + own->count; move++) {
-        covey_move *theirs = first_with(own->table->at[move->seat], own->seat, !move->sends);
-        if (move->data && theirs && !fake.fabric_stalls)
+        fake_seat *other = own->table->at[move->seat];
+        covey_move *theirs = first_with(other, own->seat, !move->sends);
+        if (move->data && theirs && !fake.fabric_stalls) {
             match(move->sends ? move : theirs, move->sends ? theirs : move);
+            const fake_seat *from = move->sends ? own : other, *to = move->sends ? other : own;
+            fake.heard_from[to->gpu] |= 1U << from->gpu;
+        }
         done = done && !move->data;
     }
     return done;
