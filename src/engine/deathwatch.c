@@ -2,17 +2,17 @@
 
 #include "engine/board.h"
 #include "engine/peer.h"
-#include "os/lifeline.h"
+#include "os/tripwire.h"
 
 /* As many as monitor a rank, so that a look costs the same on any host. */
 #define SEATS_PER_SIDE 2
 
-typedef struct lifeline {
+typedef struct tripwire {
     _Atomic uint32_t word;
     _Atomic uint32_t owner; /* its member id, since a joiner may take its place in the roster */
-} lifeline;
+} tripwire;
 
-static lifeline *lifeline_of(const cv_board *board, int seat)
+static tripwire *tripwire_of(const cv_board *board, int seat)
 {
     return cv_feed_margin(&board->feed, seat);
 }
@@ -22,7 +22,7 @@ void cv_deathwatch_move(cv_engine *engine, cv_board *board)
     if (board == engine->watched_board)
         return;
     engine->watched_board = board;
-    lifeline *own = board ? lifeline_of(board, board->seat) : NULL;
+    tripwire *own = board ? tripwire_of(board, board->seat) : NULL;
     if (own)
         atomic_store(&own->owner, engine->self.member.incarnation);
     cv_link *link = engine->links[CV_LINK_SHM];
@@ -31,8 +31,8 @@ void cv_deathwatch_move(cv_engine *engine, cv_board *board)
 
 static cv_peer *dead_peer_at(const cv_board *board, int seat)
 {
-    const lifeline *theirs = lifeline_of(board, seat);
-    if (atomic_load(&theirs->word) != CV_LIFELINE_CUT)
+    const tripwire *theirs = tripwire_of(board, seat);
+    if (atomic_load(&theirs->word) != CV_TRIPPED)
         return NULL;
     const cv_group *group = board->group;
     cv_peer *peer = group->engine->peer_at[group->members[board->ranks[seat]]];

@@ -1,6 +1,6 @@
 /*
- * The first news of an exit within a host. Each rank ties a lifeline (os/lifeline.h) to its seat at
- * one board, and looks at those of the seats beside it. Closing that board unties it, so a cut one
+ * The first news of an exit within a host. Each rank ties a tripwire (os/tripwire.h) to its seat at
+ * one board, and looks at those of the seats beside it. Closing that board unties it, so a tripped one
  * means that the rank has died with no goodbye. Its sockets tell the same, later, to whoever misses
  * this.
  */
@@ -9,7 +9,7 @@
 
 #include "engine/group.h"
 
-/* Moves this rank's lifeline and its watch to `board`, which may be NULL. */
+/* Moves this rank's tripwire and its watch to `board`, which may be NULL. */
 void cv_deathwatch_move(cv_engine *engine, cv_board *board);
 
 /* The seat of a peer that has exited and is still counted on, or -1. All that it wrote can be read

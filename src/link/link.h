@@ -100,7 +100,7 @@ typedef struct cv_sharing_ops {
     /* Ends the current or next sleep of the process at `address`. Needs no pipe. */
     void (*nudge)(cv_link *link, const cv_address *address);
 
-    /* Ties this process's lifeline (os/lifeline.h) to a word of a segment, or with NULL to none. */
+    /* Ties this process's tripwire (os/tripwire.h) to a word of a segment, or with NULL to none. */
     void (*tie)(cv_link *link, _Atomic uint32_t *word);
 } cv_sharing_ops;
 

@@ -24,7 +24,7 @@ typedef struct fake_link {
         cv_time ends_at;
     } fetch;
     cv_time nudge_at;
-    _Atomic uint32_t *lifeline;
+    _Atomic uint32_t *tripwire;
 } fake_link;
 
 cv_link *fake_link_create(sim_process *process, cv_link_kind kind);

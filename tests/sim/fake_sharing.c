@@ -1,7 +1,7 @@
 /* The fake shared-memory link's segments and nudges. */
 #include <stdlib.h>
 
-#include "os/lifeline.h"
+#include "os/tripwire.h"
 #include "sim/fake_link.h"
 
 #define LONGEST_DELAY (200 * CV_MICROSECOND)
@@ -132,17 +132,17 @@ static void nudge(cv_link *link, const cv_address *address)
     sim_wake(process, sleeper->nudge_at);
 }
 
-/* A process that has gone unties only because the simulator tidies up after it. Its lifeline is
- * cut, unless its system has none. */
+/* A process that has gone unties only because the simulator tidies up after it. Its tripwire is
+ * tripped, unless its system has none. */
 static void tie(cv_link *visible, _Atomic uint32_t *word)
 {
     fake_link *link = fake_link_of(visible);
     sim_world *world = link->process->world;
-    if (link->lifeline && link->process->life == SIM_GONE && !sim_one_in(world, 3)) {
-        *link->lifeline = CV_LIFELINE_CUT;
-        world->counters[SIM_CUT_LIFELINES]++;
+    if (link->tripwire && link->process->life == SIM_GONE && !sim_one_in(world, 3)) {
+        *link->tripwire = CV_TRIPPED;
+        world->counters[SIM_TRIPPED_WIRES]++;
     }
-    link->lifeline = word;
+    link->tripwire = word;
 }
 
 const cv_sharing_ops fake_sharing_ops = {.publish = publish,

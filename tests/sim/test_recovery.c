@@ -58,7 +58,7 @@ int main(void)
                           SIM_REACHES(EVICTIONS);
     const sim_terms small = {5, NULL}, doomed = {5, "differ on the members of an epoch"};
     const sim_scenario scenarios[] = {
-        {"crashes", write_crashes, 400, life | calls | SIM_REACHES(CUT_LIFELINES), 2, &small},
+        {"crashes", write_crashes, 400, life | calls | SIM_REACHES(TRIPPED_WIRES), 2, &small},
         {"freezes", write_freezes, 400, life | SIM_REACHES(EVICTIONS), 2, &small},
         {"partitions", write_partitions, 400, life | cuts, 2, &small},
         {"starvation", write_starvation, 400, life | SIM_REACHES(STARVED), 2, &small},

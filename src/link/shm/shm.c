@@ -37,10 +37,10 @@ static void nudge(cv_link *link, const cv_address *address)
 static void tie(cv_link *link, _Atomic uint32_t *word)
 {
     cv_shm *shm = cv_shm_of(link);
-    if (word && !shm->lifeline)
-        shm->lifeline = cv_lifeline_create();
-    if (shm->lifeline)
-        cv_lifeline_tie(shm->lifeline, word);
+    if (word && !shm->tripwire)
+        shm->tripwire = cv_tripwire_create();
+    if (shm->tripwire)
+        cv_tripwire_tie(shm->tripwire, word);
 }
 
 static bool poll_link(cv_link *link, cv_time now)
@@ -59,7 +59,7 @@ static cv_time prepare_sleep(cv_link *link)
 static void destroy(cv_link *link)
 {
     cv_shm *shm = cv_shm_of(link);
-    cv_lifeline_destroy(shm->lifeline);
+    cv_tripwire_destroy(shm->tripwire);
     cv_shm_destroy_pipes(shm);
     cv_poller_remove(shm->board.config.poller, &shm->bell_watch);
     cv_doorbell_close(&shm->bell);

@@ -4,7 +4,7 @@
 
 #include "link/shm/call.h"
 #include "os/doorbell.h"
-#include "os/lifeline.h"
+#include "os/tripwire.h"
 #include "reduce/reduce.h"
 
 typedef struct cv_shm {
@@ -19,7 +19,7 @@ typedef struct cv_shm {
     cv_switchboard board;
     cv_doorbell bell;
     cv_watch bell_watch;
-    cv_lifeline *lifeline; /* NULL until it is needed, or if there can be none */
+    cv_tripwire *tripwire; /* NULL until it is needed, or if there can be none */
 } cv_shm;
 
 static inline cv_shm *cv_shm_of(cv_link *link)

@@ -3,23 +3,23 @@
  * the process's memory, which for a large one takes seconds, and only after that do sockets close.
  * Where the system cannot, or no thread can be started, the word is simply never marked.
  */
-#ifndef CV_OS_LIFELINE_H
-#define CV_OS_LIFELINE_H
+#ifndef CV_OS_TRIPWIRE_H
+#define CV_OS_TRIPWIRE_H
 
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-typedef struct cv_lifeline cv_lifeline;
+typedef struct cv_tripwire cv_tripwire;
 
 /* NULL if there can be none. */
-cv_lifeline *cv_lifeline_create(void);
-void cv_lifeline_destroy(cv_lifeline *line);
+cv_tripwire *cv_tripwire_create(void);
+void cv_tripwire_destroy(cv_tripwire *wire);
 
 /* Lets go of the last word, and takes this one unless it is NULL. */
-void cv_lifeline_tie(cv_lifeline *line, _Atomic uint32_t *word);
+void cv_tripwire_tie(cv_tripwire *wire, _Atomic uint32_t *word);
 
 /* What the kernel leaves in the word. */
-#define CV_LIFELINE_CUT 0x40000000U
+#define CV_TRIPPED 0x40000000U
 
 #endif

@@ -13,19 +13,19 @@ from support.ranks import SMALL, Job, all_do
 SYS_PIDFD_GETFD = 438
 
 
-def holds_lifeline(rank):
+def holds_tripwire(rank):
     for task in Path(f"/proc/{rank.process.pid}/task").iterdir():
         with contextlib.suppress(OSError):
-            if "(covey-lifeline) S" in (task / "stat").read_text():
+            if "(covey-tripwire) S" in (task / "stat").read_text():
                 return True
     return False
 
 
 @unittest.skipIf(
     "COVEY_PORTABLE:BOOL=ON" in (tool.BUILD / "CMakeCache.txt").read_text(),
-    "only Linux's own calls have a lifeline",
+    "only Linux's own calls have a tripwire",
 )
-class Lifeline(unittest.TestCase):
+class Tripwire(unittest.TestCase):
     def keep_sockets_open(self, rank):
         process = os.pidfd_open(rank.process.pid)
         self.addCleanup(os.close, process)
@@ -43,8 +43,8 @@ class Lifeline(unittest.TestCase):
 
     def settle(self, ranks):
         deadline = time.monotonic() + tool.DEADLINE
-        while not all(map(holds_lifeline, ranks)):
-            self.assertLess(time.monotonic(), deadline, "a rank has no lifeline")
+        while not all(map(holds_tripwire, ranks)):
+            self.assertLess(time.monotonic(), deadline, "a rank has no tripwire")
             all_do(ranks, "barrier")
         all_do(ranks, "barrier")
 
