@@ -1,6 +1,7 @@
 /*
- * recovery VICTIM FILE: the time from a rank's SIGKILL to the first good allreduce, on the slowest
- * survivor, for any library with a survivor.h. The victim leaves the time of its death in FILE.
+ * recovery VICTIM FILE [MIB]: the time from a rank's SIGKILL to the first good allreduce, on the
+ * slowest survivor, for any library with a survivor.h. The victim leaves the time of its death in
+ * FILE, and MIB of memory for the kernel to free.
  * The first survivor prints "result recovery SECONDS". A wrong sum is a failure.
  */
 #include <fcntl.h>
@@ -14,6 +15,8 @@
 
 /* The job has settled by then. In its first second, Covey has yet to open some connections. */
 #define SECONDS_TO_LIVE 1.2
+
+#define SMALLEST_PAGE 4096
 
 static double now(void)
 {
@@ -40,14 +43,24 @@ static bool sum(int rank, unsigned expected)
     return true;
 }
 
+static void fill_memory(size_t bytes)
+{
+    static volatile char *memory;
+    require(bytes == 0 || (memory = malloc(bytes)), "out of memory");
+    for (size_t at = 0; at < bytes; at += SMALLEST_PAGE)
+        memory[at] = 1;
+}
+
 int main(int argc, char **argv)
 {
-    require(argc == 3, "usage: recovery VICTIM FILE");
+    require(argc == 3 || argc == 4, "usage: recovery VICTIM FILE [MIB]");
     int victim = (int)strtol(argv[1], NULL, 10), file = open(argv[2], O_RDWR), rank, size;
     require(file >= 0, "FILE cannot be opened");
     survivor_start(&rank, &size);
     require(size > 2 && size < 32 && victim >= 0 && victim < size,
             "it takes 3 to 31 ranks, and VICTIM is one of them");
+    if (rank == victim && argc == 4)
+        fill_memory((size_t)strtoul(argv[3], NULL, 10) << 20);
 
     unsigned everyone = (1U << size) - 1;
     double killed_at, doomed_at = now() + SECONDS_TO_LIVE;

@@ -17,14 +17,15 @@ if TYPE_CHECKING:
 RANKS = 4
 ELASTIC = ("--elastic", f"{RANKS - 1}:{RANKS}")
 PAUSE_LIMIT_MS = 50
+LARGE_VICTIM_MIB = 1024
 
 # Without the second, MPI_Finalize waits for the dead rank.
 ULFM = "--with-ft ulfm --mca async_mpi_finalize 1"
 
 
-def _killing(victim: int, job: Callable[[list[str]], Figures]) -> Figures:
+def _killing(victim: int, mib: int, job: Callable[[list[str]], Figures]) -> Figures:
     with tempfile.NamedTemporaryFile(prefix="covey-bench-") as time_of_death:
-        return job([str(victim), time_of_death.name])
+        return job([str(victim), time_of_death.name, str(mib)])
 
 
 def death(bench: Bench) -> Table:
@@ -41,12 +42,13 @@ def death(bench: Bench) -> Table:
         options = f"{ULFM} {contenders.open_mpi_placement(RANKS, pinned=False)}"
         return mpi.run_program(options, RANKS, program)
 
-    for victim in (0, RANKS - 1):
+    for victim, mib in ((0, 0), (RANKS - 1, 0), (RANKS - 1, LARGE_VICTIM_MIB)):
         jobs = {"Covey": covey, "Open MPI": open_mpi}
-        runners = {name: partial(_killing, victim, job) for name, job in jobs.items()}
+        runners = {name: partial(_killing, victim, mib, job) for name, job in jobs.items()}
         results = bench.take_turns(table, runners, bench.rounds)
         samples = {name: [run["recovery"] * 1e3 for run in runs] for name, runs in results.items()}
-        table.rows.append(Row(f"rank {victim} dies", samples, Target("Covey", ["Open MPI"], 5)))
+        label = f"rank {victim} dies" + (f" with {mib} MiB" if mib else "")
+        table.rows.append(Row(label, samples, Target("Covey", ["Open MPI"], 5)))
     table.notes.append("Open MPI runs with ULFM: it revokes the communicator, and shrinks it.")
     table.notes.append("The job is 1.2 s old. In its first second, Covey takes longer.")
     return table

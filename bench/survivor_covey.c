@@ -6,7 +6,8 @@
 
 #include <covey.h>
 
-static covey_comm *world;
+/* As with MPI, the broken communicator is kept until the end. */
+static covey_comm *world, *broken;
 
 static void check(covey_status status)
 {
@@ -25,6 +26,8 @@ void survivor_start(int *rank, int *size)
 
 void survivor_finish(void)
 {
+    if (broken)
+        check(covey_close(broken));
     check(covey_close(world));
 }
 
@@ -45,8 +48,6 @@ bool survivor_max(double *value)
 
 void survivor_recover(void)
 {
-    covey_comm *next;
-    check(covey_recover(world, &next));
-    check(covey_close(world));
-    world = next;
+    broken = world;
+    check(covey_recover(broken, &world));
 }
