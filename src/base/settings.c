@@ -133,8 +133,9 @@ static const setting table[CV_SETTINGS] = {
         MEANING("A send is refused while this much of this rank's messages to its peer is unread: "
                 "from 512KiB to 1024GiB. 0 means that senders wait instead.")),
     ROW(NCCL, nccl, KIND(BOOLEAN, "boolean"), DEFAULT("off"),
-        MEANING("Large collectives on devices use NCCL within each host, where every rank can. "
-                "It must be the same on all ranks. The key does not guard NCCL's own sockets.")),
+        MEANING("Barriers and large collectives on devices use NCCL within each host, where every "
+                "rank can. It must be the same on all ranks. The key does not guard NCCL's own "
+                "sockets.")),
     ROW(TRACE, trace, KIND(PATH, "path"), DEFAULT_IN_WORDS("none"),
         MEANING("A folder for a trace of every operation, which Perfetto opens. Set it on every "
                 "rank.")),

@@ -1,8 +1,8 @@
 /*
  * The first news of an exit within a host. Each rank ties a tripwire (os/tripwire.h) to its seat at
- * one board, and looks at those of the seats beside it. Closing that board unties it, so a tripped one
- * means that the rank has died with no goodbye. Its sockets tell the same, later, to whoever misses
- * this.
+ * one board, and looks at those of the seats beside it. Closing that board unties it, so a tripped
+ * one means that the rank has died with no goodbye. Its sockets tell the same, later, to whoever
+ * misses this.
  */
 #ifndef CV_ENGINE_DEATHWATCH_H
 #define CV_ENGINE_DEATHWATCH_H

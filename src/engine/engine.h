@@ -113,9 +113,9 @@ struct cv_engine {
     cv_list peers;
     cv_list conns, closed_conns;
     cv_list dials;
-    cv_relay *relay;  /* NULL until a pipe has to go through other members */
-    cv_heap *heap;    /* NULL until covey_alloc */
-    cv_list borrowed; /* other ranks' slabs: see loan.h */
+    cv_relay *relay;         /* NULL until a pipe has to go through other members */
+    cv_heap *heap;           /* NULL until covey_alloc */
+    cv_list borrowed;        /* other ranks' slabs: see loan.h */
     cv_board *watched_board; /* see deathwatch.h */
     cv_list flows_to_flush;
     bool links_to_flush;
