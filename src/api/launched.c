@@ -84,11 +84,31 @@ static void hold_lifeline(cv_runtime *runtime, int fd)
     cv_driver_leave(&runtime->driver);
 }
 
+/* They are not simply taken: the callback's ranks may be numbered in another way, which no one
+ * rank can tell, and RDMA is never encrypted. */
+static void warn_of_unused_cables(const covey_options *options)
+{
+    static const char *const variables[] = {"JACCL_IBV_DEVICES", "MLX_IBV_DEVICES"};
+    const cv_settings *settings = &options->settings;
+    bool rules_out_rdma = cv_settings_has(settings, CV_SETTING_LINKS) &&
+                          !(settings->links & CV_LINK_BIT(CV_LINK_RDMA));
+    if (settings->size == 1 || rules_out_rdma || cv_settings_has(settings, CV_SETTING_RDMA_FILE))
+        return;
+    for (size_t i = 0; i < CV_COUNT_OF(variables); i++) {
+        if (!cv_variable(cv_host_environment(), variables[i]))
+            continue;
+        cv_warn(&options->log,
+                "a job that forms by callback does not read %s; to use those cables, set rdma_file",
+                variables[i]);
+        return;
+    }
+}
+
 covey_status cv_launched_open_world(covey_options *options, covey_comm **world, cv_error *error)
 {
     cv_gatherer *gatherer = NULL;
     if (options->allgather)
-        CV_TRY(cv_launchers_find_cables(&options->settings, cv_host_environment(), error));
+        warn_of_unused_cables(options);
     else
         CV_TRY(consult_launcher(options, &gatherer, error));
     CV_TRY(cv_gatherer_close(gatherer, cv_comm_open_world(options, world, error), error));

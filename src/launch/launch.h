@@ -47,11 +47,6 @@ CV_MUST_USE covey_status cv_slurm_read(cv_environment environment, cv_launch *pl
                                        cv_error *error);
 CV_MUST_USE covey_status cv_mlx_read(cv_environment environment, cv_launch *place, cv_error *error);
 
-/* JACCL's variables, all but the coordinator: whether they are set, and what they say. */
-bool cv_mlx_has_cables(cv_environment environment);
-CV_MUST_USE covey_status cv_mlx_read_cables(cv_environment environment, cv_launch *place,
-                                            cv_error *error);
-
 /* A port for a job that its launcher knows by `number`, below the ephemeral ones and PyTorch's. */
 static inline int cv_port_for_job(uint64_t number)
 {

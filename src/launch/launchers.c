@@ -171,15 +171,6 @@ static covey_status choose_venue(cv_settings *settings, cv_launch *place, cv_err
     return COVEY_OK;
 }
 
-static covey_status adopt_cables(cv_settings *settings, const cv_launch *place, cv_error *error)
-{
-    if (place->rdma_ring && claim(settings, CV_SETTING_RDMA_RING))
-        settings->rdma_ring = true;
-    if (!place->rdma_file || cv_settings_has(settings, CV_SETTING_RDMA_FILE))
-        return COVEY_OK;
-    return cv_settings_set(settings, "rdma_file", place->rdma_file, error);
-}
-
 static covey_status adopt(cv_settings *settings, cv_launch *place, cv_error *error)
 {
     if (place->size == 0 && !cv_settings_has(settings, CV_SETTING_SIZE)) {
@@ -198,7 +189,10 @@ static covey_status adopt(cv_settings *settings, cv_launch *place, cv_error *err
         settings->rank = place->rank;
     if (place->job[0] && claim(settings, CV_SETTING_JOB))
         memcpy(settings->job, place->job, sizeof settings->job);
-    CV_TRY(adopt_cables(settings, place, error));
+    if (place->rdma_ring && claim(settings, CV_SETTING_RDMA_RING))
+        settings->rdma_ring = true;
+    if (place->rdma_file && !cv_settings_has(settings, CV_SETTING_RDMA_FILE))
+        CV_TRY(cv_settings_set(settings, "rdma_file", place->rdma_file, error));
     return choose_venue(settings, place, error);
 }
 
@@ -214,18 +208,4 @@ covey_status cv_launchers_place(cv_settings *settings, cv_environment environmen
         adopt(settings, place, error) == COVEY_OK)
         return COVEY_OK;
     return cv_fail(error, COVEY_ERR_CONFIG, "under %s: %s", found->name, error->text);
-}
-
-covey_status cv_launchers_find_cables(cv_settings *settings, cv_environment environment,
-                                      cv_error *error)
-{
-    if (settings->size == 1 || cv_settings_has(settings, CV_SETTING_RDMA_FILE) ||
-        cv_settings_has(settings, CV_SETTING_RDMA_DEVICES) || !cv_mlx_has_cables(environment))
-        return COVEY_OK;
-    cv_launch place = {0};
-    CV_TRY(cv_mlx_read_cables(environment, &place, error));
-    /* The file's rows would be wrong for a job that is numbered in another way. */
-    if (place.size != settings->size || place.rank != settings->rank)
-        return COVEY_OK;
-    return adopt_cables(settings, &place, error);
 }

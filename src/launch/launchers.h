@@ -11,8 +11,4 @@
 CV_MUST_USE covey_status cv_launchers_place(cv_settings *settings, cv_environment environment,
                                             cv_launch *place, cv_error *error);
 
-/* For a job that forms by callback: gives only `rdma_file` and `rdma_ring` JACCL's values. */
-CV_MUST_USE covey_status cv_launchers_find_cables(cv_settings *settings, cv_environment environment,
-                                                  cv_error *error);
-
 #endif

@@ -95,64 +95,36 @@ static covey_status read_ring(const json_t *ring, const char *path, cv_launch *p
     return set_seed(place, first_address(ring, 0), path, error);
 }
 
-static covey_status read_list(cv_environment environment, const char *variable, json_t **list,
-                              cv_launch *place, cv_error *error)
+static covey_status read_list(cv_environment environment, const char *variable, bool is_ring,
+                              json_t **list, cv_launch *place, cv_error *error)
 {
     CV_TRY(load_list(environment, variable, list, error));
     place->size = *list ? (int)json_array_size(*list) : 1;
-    return cv_variable_integer(environment, either(environment, "JACCL_RANK", "MLX_RANK"), 0,
-                               place->size - 1, &place->rank, error);
-}
-
-static const char *device_variable(cv_environment environment)
-{
-    return either(environment, "JACCL_IBV_DEVICES", "MLX_IBV_DEVICES");
-}
-
-bool cv_mlx_has_cables(cv_environment environment)
-{
-    return cv_variable(environment, device_variable(environment)) &&
-           cv_variable(environment, either(environment, "JACCL_RANK", "MLX_RANK"));
-}
-
-covey_status cv_mlx_read_cables(cv_environment environment, cv_launch *place, cv_error *error)
-{
-    const char *variable = device_variable(environment);
-    json_t *rows = NULL;
-    covey_status status = read_list(environment, variable, &rows, place, error);
-    json_decref(rows);
-    if (status != COVEY_OK || place->size == 1)
-        return status;
+    CV_TRY(cv_variable_integer(environment, either(environment, "JACCL_RANK", "MLX_RANK"), 0,
+                               place->size - 1, &place->rank, error));
+    if (place->size == 1)
+        return COVEY_OK;
+    if (is_ring)
+        return read_ring(*list, cv_variable(environment, variable), place, error);
     place->rdma_file = cv_variable(environment, variable);
     place->rdma_ring =
         is_present(environment, "JACCL_RING=") || is_present(environment, "MLX_JACCL_RING=");
-    return COVEY_OK;
-}
-
-static covey_status read_jaccl(cv_environment environment, cv_launch *place, cv_error *error)
-{
-    CV_TRY(cv_mlx_read_cables(environment, place, error));
-    if (place->size == 1)
-        return COVEY_OK;
     const char *coordinator = either(environment, "JACCL_COORDINATOR", "MLX_JACCL_COORDINATOR");
     return set_seed(place, cv_variable(environment, coordinator), coordinator, error);
 }
 
 covey_status cv_mlx_read(cv_environment environment, cv_launch *place, cv_error *error)
 {
-    if (cv_mlx_has_cables(environment))
-        return read_jaccl(environment, place, error);
-    const char *path = cv_variable(environment, "MLX_HOSTFILE");
-    if (!path) {
+    const char *variable = either(environment, "JACCL_IBV_DEVICES", "MLX_IBV_DEVICES");
+    bool is_ring = !cv_variable(environment, variable);
+    if (is_ring && !cv_variable(environment, variable = "MLX_HOSTFILE")) {
         place->venue = CV_MEET_NOWHERE;
         place->why_no_seed = "neither MLX_HOSTFILE nor MLX_IBV_DEVICES is set";
         return cv_variable_integer(environment, either(environment, "JACCL_RANK", "MLX_RANK"), 0,
                                    CV_MAX_RANKS - 1, &place->rank, error);
     }
-    json_t *ring = NULL;
-    covey_status status = read_list(environment, "MLX_HOSTFILE", &ring, place, error);
-    if (status == COVEY_OK && place->size > 1)
-        status = read_ring(ring, path, place, error);
-    json_decref(ring);
+    json_t *list = NULL;
+    covey_status status = read_list(environment, variable, is_ring, &list, place, error);
+    json_decref(list);
     return status;
 }

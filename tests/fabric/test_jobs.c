@@ -1,8 +1,6 @@
 /* Jobs on the fake fabric: which link they take, and what they do when things break. */
 #include <infiniband/verbs.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "api/comm.h"
 #include "fabric/site.h"
@@ -212,26 +210,18 @@ static void rdma_is_used_only_when_asked_for(void **state)
     }
 }
 
-/* The ranks share one environment, so only rank 0 can take its file from there. */
-static void a_callback_job_finds_jaccls_device_file(void **state)
+static void a_callback_job_says_that_jaccls_file_goes_unused(void **state)
 {
     (void)state;
-    char setting[] = "rdma_file=/tmp/covey-devices-XXXXXX", *path = strchr(setting, '/');
-    site_build((site){MESH, 2, 1, ""});
-    FILE *file = fdopen(mkstemp(path), "w");
-    assert_non_null(file);
-    fprintf(file, "[[null, \"%s\"], [\"%s\", null]]", site_device(0, 1, 0).text,
-            site_device(1, 0, 0).text);
-    fclose(file);
-    setenv("JACCL_IBV_DEVICES", path, 1);
-    setenv("JACCL_RANK", "0", 1);
-    job team = job_form(&(recipe){.size = 2, .settings = "links=rdma", .own_settings[1] = setting});
-    unsetenv("JACCL_IBV_DEVICES");
-    unsetenv("JACCL_RANK");
-    unlink(path);
-    check_message(&team, 0, 1, MIB);
-    assert_true(sent_by(0, 1, 0) > MIB);
-    job_close(&team);
+    static const shape profiles[] = {ROCE, MESH}; /* only the second sets rdma_file */
+    for (size_t i = 0; i < LENGTH(profiles); i++) {
+        site_build((site){profiles[i], 2, 1, ""});
+        setenv("JACCL_IBV_DEVICES", "devices.json", 1);
+        job team = site_job("");
+        unsetenv("JACCL_IBV_DEVICES");
+        assert_int_equal(strstr(site_log(), "does not read JACCL_IBV_DEVICES") != NULL, i == 0);
+        job_close(&team);
+    }
 }
 
 static void a_frozen_peer_is_named_with_the_devices(void **state)
@@ -270,7 +260,7 @@ int main(int argc, char **argv)
         CASE(recoveries_keep_the_pipes_of_those_who_remain),
         CASE(a_ring_that_loses_a_rank_is_bridged_by_tcp),
         CASE(rdma_is_used_only_when_asked_for),
-        CASE(a_callback_job_finds_jaccls_device_file),
+        CASE(a_callback_job_says_that_jaccls_file_goes_unused),
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);

@@ -164,40 +164,6 @@ static void jaccl_names_stand_alone_and_come_first(void **state)
     unlink(path);
 }
 
-static const char *cables_found(cv_environment environment)
-{
-    static cv_error error;
-    cv_settings_init(&settings);
-    assert_int_equal(cv_settings_load(&settings, environment, &(cv_log){0}, &error), COVEY_OK);
-    covey_status status = cv_launchers_find_cables(&settings, environment, &error);
-    return status == COVEY_OK ? settings.rdma_file : error.text;
-}
-
-#define CABLES(...) cables_found((char *[]){__VA_ARGS__, "COVEY_RANK=1", "COVEY_SIZE=2", NULL})
-
-static void a_callback_takes_only_the_cables_of_its_own_job(void **state)
-{
-    (void)state;
-    char devices[] = "MLX_IBV_DEVICES=/tmp/covey-test-XXXXXX", *path = strchr(devices, '/');
-    FILE *file = fdopen(mkstemp(path), "w");
-    assert_non_null(file);
-    fputs("[[null, \"rdma_en2\"], [\"rdma_en2\", null]]", file);
-    fclose(file);
-
-    assert_string_equal(CABLES(devices, "MLX_RANK=1", "MLX_JACCL_RING=1"), path);
-    assert_true(settings.rdma_ring);
-    assert_string_equal(CABLES(devices, "JACCL_RANK=1", "JACCL_COORDINATOR=a:1"), path);
-    assert_int_equal(settings.seed.count, 0);
-    assert_string_equal(CABLES(devices, "MLX_RANK=1", "COVEY_RDMA_FILE=mine"), "mine");
-    assert_string_equal(CABLES(devices, "MLX_RANK=1", "COVEY_RDMA_DEVICES=mlx5_0"), "");
-    assert_string_equal(CABLES(devices, "MLX_RANK=0"), "");
-    assert_string_equal(CABLES(devices), "");
-    assert_string_equal(
-        cables_found((char *[]){devices, "MLX_RANK=1", "COVEY_RANK=1", "COVEY_SIZE=3", NULL}), "");
-    unlink(path);
-    assert_contains(CABLES(devices, "MLX_RANK=1"), "which MLX_IBV_DEVICES names");
-}
-
 static void errors_say_what_to_set(void **state)
 {
     (void)state;
@@ -219,7 +185,6 @@ int main(void)
         cmocka_unit_test(slurm_node_lists),
         cmocka_unit_test(mlx_files),
         cmocka_unit_test(jaccl_names_stand_alone_and_come_first),
-        cmocka_unit_test(a_callback_takes_only_the_cables_of_its_own_job),
         cmocka_unit_test(errors_say_what_to_set),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
