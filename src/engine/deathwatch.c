@@ -7,6 +7,9 @@
 /* As many as monitor a rank, so that a look costs the same on any host. */
 #define SEATS_PER_SIDE 2
 
+/* More than it takes to read the longest ring. Other peers could keep the link busy for ever. */
+#define DRAINING_POLLS 8
+
 typedef struct tripwire {
     _Atomic uint32_t word;
     _Atomic uint32_t owner; /* its member id, since a joiner may take its place in the roster */
@@ -41,24 +44,28 @@ static cv_peer *dead_peer_at(const cv_board *board, int seat)
     return counted_on ? peer : NULL;
 }
 
-int cv_deathwatch_look(const cv_engine *engine)
+static cv_peer *find_dead_peer(const cv_board *board)
 {
-    const cv_board *board = engine->watched_board;
     int others = board ? cv_min(board->seats - 1, 2 * SEATS_PER_SIDE) : 0;
     for (int i = 0; i < others; i++) {
         int step = i % 2 ? board->seats - 1 - i / 2 : 1 + i / 2;
-        int seat = (board->seat + step) % board->seats;
-        if (dead_peer_at(board, seat))
-            return seat;
+        cv_peer *peer = dead_peer_at(board, (board->seat + step) % board->seats);
+        if (peer)
+            return peer;
     }
-    return -1;
+    return NULL;
 }
 
-bool cv_deathwatch_report(cv_engine *engine, int seat)
+bool cv_deathwatch_poll(cv_engine *engine)
 {
-    const cv_board *board = engine->watched_board;
-    cv_peer *peer = board && seat < board->seats ? dead_peer_at(board, seat) : NULL;
-    if (peer)
-        cv_peer_doubt(peer, CV_REFUSING, "has exited (the kernel has said so)");
-    return peer && peer->state != CV_PEER_PRESENT;
+    const cv_peer *dead = find_dead_peer(engine->watched_board);
+    if (!dead)
+        return false;
+    for (int i = 0; i < DRAINING_POLLS && cv_engine_poll_shared(engine); i++)
+        continue;
+    /* What was read may have closed the board, or settled the peer's fate. */
+    cv_peer *still_dead = find_dead_peer(engine->watched_board);
+    if (still_dead == dead)
+        cv_peer_doubt(still_dead, CV_REFUSING, "has exited (the kernel has said so)");
+    return true;
 }

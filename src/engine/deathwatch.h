@@ -12,11 +12,8 @@
 /* Moves this rank's tripwire and its watch to `board`, which may be NULL. */
 void cv_deathwatch_move(cv_engine *engine, cv_board *board);
 
-/* The seat of a peer that has exited and is still counted on, or -1. All that it wrote can be read
- * by now, and should be before it is reported. */
-int cv_deathwatch_look(const cv_engine *engine);
-
-/* Returns whether the peer has been given up. */
-bool cv_deathwatch_report(cv_engine *engine, int seat);
+/* Gives up a peer that has exited, after reading all that it wrote. Returns whether there was one.
+ */
+bool cv_deathwatch_poll(cv_engine *engine);
 
 #endif

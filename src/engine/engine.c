@@ -169,8 +169,6 @@ bool cv_engine_flush(cv_engine *engine)
 
 bool cv_engine_poll(cv_engine *engine)
 {
-    /* Its last words are read between this look and the verdict. */
-    int dead_seat = cv_deathwatch_look(engine);
     bool moved = false;
     for (int kind = 0; kind < CV_LINK_KINDS; kind++) {
         cv_link *link = engine->links[kind];
@@ -178,8 +176,8 @@ bool cv_engine_poll(cv_engine *engine)
             moved |= link->ops->poll(link, engine->now + engine->frozen_for);
     }
     moved |= cv_engine_advance(engine);
-    if (CV_UNLIKELY(dead_seat >= 0))
-        moved |= cv_deathwatch_report(engine, dead_seat);
+    if (engine->watched_board)
+        moved |= cv_deathwatch_poll(engine);
     if (CV_UNLIKELY(!cv_list_empty(&engine->closed_conns)))
         cv_conns_sweep(engine);
     return moved;

@@ -8,9 +8,12 @@ import unittest
 from pathlib import Path
 
 from support import losses, tool
-from support.ranks import SMALL, Job, all_do
+from support.ranks import LARGE, SMALL, Job, all_do, exercise
 
 SYS_PIDFD_GETFD = 438
+
+# Elements that fit a pipe's ring, but take two polls to read.
+MIDDLING = 60_000
 
 
 def holds_tripwire(rank):
@@ -68,6 +71,27 @@ class Tripwire(unittest.TestCase):
             receiver.tell(f"recv 0 2 {SMALL}")
             receiver.fails("PEER_LOST", losses.EXITED, 0)
             receiver.do(f"recv 0 1 {SMALL} 5")
+
+    def test_a_large_message_that_it_had_written_still_arrives(self):
+        with Job(3) as job:
+            sender, receiver, bystander = ranks = job.form()
+            self.settle(ranks)
+            exercise(ranks)
+            sender.do(f"start send 1 1 {MIDDLING}")
+            sender.do(f"send 1 8 {SMALL}")  # behind its announcement
+            receiver.do(f"recv 0 8 {SMALL}")
+            sender.freeze()
+            receiver.do(f"start recv 0 1 {MIDDLING}")
+            receiver.do(f"send 0 8 {SMALL}")  # behind its acceptance
+            receiver.freeze()
+            sender.thaw()
+            sender.do(f"recv 1 8 {SMALL}")
+            bystander.do(f"start recv 0 1 {LARGE}")
+            sender.do(f"send 2 1 {LARGE}")  # takes many turns, in which it writes the other too
+            bystander.do("wait")
+            self.kill_quietly(sender)
+            receiver.thaw()
+            receiver.do("wait")
 
 
 if __name__ == "__main__":
