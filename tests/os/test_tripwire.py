@@ -12,8 +12,8 @@ from support.ranks import LARGE, SMALL, Job, all_do, exercise
 
 SYS_PIDFD_GETFD = 438
 
-# Elements that fit a pipe's ring, but take two polls to read.
-MIDDLING = 60_000
+# Elements that fit a pipe's ring, but take several polls to read.
+MIDDLING = 90_000
 
 
 def holds_tripwire(rank):
