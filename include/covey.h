@@ -82,7 +82,8 @@ COVEY_API covey_status covey_options_set(covey_options *options, const char *nam
 
 /**
  * A blocking all-gather among the ranks: each gives `bytes` bytes at `mine`, and receives those of
- * every rank, in rank order, at `all`. Returns 0 on success. It must keep its own deadline.
+ * every rank, in rank order, at `all`. Returns 0 on success. It must keep its own deadline: Covey
+ * cannot cut it short, and only warns of a call that outlasts `timeout`.
  */
 typedef int (*covey_allgather_fn)(void *context, const void *mine, void *all, size_t bytes);
 

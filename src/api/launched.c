@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 
 #include "api/comm.h"
+#include "api/network_rdma.h"
+#include "api/watchdog.h"
 #include "launch/gatherer.h"
 #include "launch/launchers.h"
 #include "member/suspicion.h"
@@ -104,14 +106,34 @@ static void warn_of_unused_cables(const covey_options *options)
     }
 }
 
-covey_status cv_launched_open_world(covey_options *options, covey_comm **world, cv_error *error)
+static covey_status open_by_callback(covey_options *options, covey_comm **world, cv_error *error)
+{
+    cv_watchdog watchdog;
+    warn_of_unused_cables(options);
+    cv_watchdog_start(&watchdog, options);
+    covey_status status = cv_comm_open_world(options, world, error);
+    cv_watchdog_stop(&watchdog);
+    if (status != COVEY_OK && watchdog.failed)
+        cv_network_name_cables(&options->settings, error);
+    return status;
+}
+
+static covey_status open_as_launched(covey_options *options, covey_comm **world, cv_error *error)
 {
     cv_gatherer *gatherer = NULL;
+    CV_TRY(consult_launcher(options, &gatherer, error));
+    return cv_gatherer_close(gatherer, cv_comm_open_world(options, world, error), error);
+}
+
+covey_status cv_launched_open_world(covey_options *options, covey_comm **world, cv_error *error)
+{
     if (options->allgather)
-        warn_of_unused_cables(options);
-    else
-        CV_TRY(consult_launcher(options, &gatherer, error));
-    CV_TRY(cv_gatherer_close(gatherer, cv_comm_open_world(options, world, error), error));
+        return open_by_callback(options, world, error);
+    covey_status status = open_as_launched(options, world, error);
+    /* A launcher's all-gather knows nothing of cables. */
+    if (options->allgather && (status == COVEY_ERR_TIMEOUT || status == COVEY_ERR_PEER_LOST))
+        cv_network_name_cables(&options->settings, error);
+    CV_TRY(status);
     int lifeline;
     if (find_lifeline(options, &lifeline))
         hold_lifeline((*world)->runtime, lifeline);

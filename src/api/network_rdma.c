@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "engine/cables.h"
 #include "link/rdma/cabling.h"
 
 #define RDMA CV_LINK_BIT(CV_LINK_RDMA)
@@ -49,4 +50,17 @@ covey_status cv_network_open_rdma(const cv_link_config *config, const cv_setting
     cv_log_write(config->log, asked_for ? COVEY_LOG_WARN : COVEY_LOG_INFO, "doing without RDMA: %s",
                  error->text);
     return COVEY_OK;
+}
+
+void cv_network_name_cables(const cv_settings *settings, cv_error *error)
+{
+    cv_cabling cabling;
+    cv_error ignored;
+    if (!settings->rdma_file[0] || cv_cabling_read(settings, &cabling, &ignored) != COVEY_OK)
+        return;
+    cv_cables cables;
+    cv_cabling_name(&cabling, error->rank, cables.to_peer, sizeof cables.to_peer);
+    cv_cabling_name(&cabling, -1, cables.all, sizeof cables.all);
+    cv_cables_name(&cables, settings->rank, error);
+    free(cabling.row);
 }

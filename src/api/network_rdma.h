@@ -16,4 +16,7 @@ CV_MUST_USE covey_status cv_network_open_rdma(const cv_link_config *config,
                                               cv_link *const carriers[CV_CARRIERS], cv_link **link,
                                               cv_error *error);
 
+/* As cv_cables_name, from the device file alone: for waits that come before the links. */
+void cv_network_name_cables(const cv_settings *settings, cv_error *error);
+
 #endif

@@ -49,6 +49,18 @@ static inline void cv_get_bytes(cv_reader *reader, void *out, size_t length)
     }
 }
 
+/* A reader of the next `length` bytes alone; empty if there are not so many. */
+static inline cv_reader cv_get_part(cv_reader *reader, size_t length)
+{
+    reader->failed |= length > reader->left;
+    if (reader->failed || length == 0)
+        return cv_reader_of(NULL, 0);
+    cv_reader part = cv_reader_of(reader->at, length);
+    reader->at += length;
+    reader->left -= length;
+    return part;
+}
+
 static inline void cv_put_bytes(cv_writer *writer, const void *bytes, size_t length)
 {
     if (writer->failed || length > writer->capacity - writer->used) {

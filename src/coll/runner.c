@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "coll/device_call.h"
+#include "engine/cables.h"
 #include "engine/history.h"
 
 #define FIRST_WARNING (30 * CV_SECOND)
@@ -171,6 +172,7 @@ static void describe_lateness(const cv_collective *call, const cv_peer *awaited,
                  "%s has waited %.3g s for %s, %s%s", cv_signature_name(&call->signature).text,
                  cv_request_seconds_waited(&call->request),
                  cv_card_name(cv_group_card(group, rank)).text, health, progress);
+    cv_cables_name_to(group->engine, cv_group_card(group, rank), late);
 }
 
 static void keep_waiting(cv_collective *call, cv_peer *awaited, bool overdue)

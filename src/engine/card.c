@@ -53,6 +53,7 @@ void cv_card_encode(const cv_card *card, uint8_t bytes[CV_CARD_BYTES])
     for (int i = 0; i < card->address_count; i++)
         put_address(&writer, &card->addresses[i]);
     cv_put_u8(&writer, card->clear);
+    cv_put_u16(&writer, card->booking_bytes);
 }
 
 bool cv_card_decode(const uint8_t bytes[CV_CARD_BYTES], cv_card *card)
@@ -100,6 +101,7 @@ bool cv_card_decode(const uint8_t bytes[CV_CARD_BYTES], cv_card *card)
             return false;
     }
     card->clear = cv_get_u8(&reader) != 0;
+    card->booking_bytes = cv_get_u16(&reader);
     return !reader.failed && card->member.index < card->terms.size;
 }
 

@@ -41,6 +41,7 @@ typedef struct cv_card {
     cv_address local; /* its shared-memory link */
     uint8_t address_count;
     cv_address addresses[CV_CARD_ADDRESSES]; /* best first */
+    uint16_t booking_bytes;                  /* see member/booking.h */
 
     /* The rest is what the job has settled about it, and is not part of its encoding. */
     uint32_t leader; /* below the roster's size; equal for those who share memory, and only those */

@@ -56,6 +56,13 @@ static void settle_dial(cv_flow *flow)
         end_dial(flow);
 }
 
+/* To start again would spoil the booking, and to give up could leave the flow on a worse link. */
+static void see_claim_through(cv_flow *flow)
+{
+    if (flow->failover.purpose == CV_DIAL_TO_CLAIM)
+        flow->failover.purpose = CV_DIAL_TO_CONNECT;
+}
+
 static void adopt(cv_flow *flow, cv_conn *conn, uint64_t ack)
 {
     cv_peer *peer = flow->peer;
@@ -73,6 +80,8 @@ static void adopt(cv_flow *flow, cv_conn *conn, uint64_t ack)
     if (direct)
         failover->rest_until = failover->rests = 0;
     failover->outgrown = failover->told_to_move = false;
+    failover->claim_due = 0;
+    see_claim_through(flow);
     failover->redials = direct && flow->number < CV_LANES;
     failover->by_choice = conn->pipe->link->kind != CV_LINK_RELAY &&
                           cv_topology_joins(peer->engine, peer->card->member.index);
@@ -177,6 +186,8 @@ static void on_failure(cv_attempt *attempt)
 {
     cv_flow *flow = attempt->dial->owner;
     cv_dial_purpose purpose = flow->failover.purpose;
+    if (purpose == CV_DIAL_TO_CLAIM)
+        return;
     if (flow->conn) {
         if (flow->dial->paused)
             settle_dial(flow);
@@ -244,6 +255,9 @@ void cv_connect_dial(cv_flow *flow)
         (peer->bidden_farewell && cv_flow_drained(flow)))
         return;
     cv_engine_tick_soon(peer->engine);
+    if (peer->engine->now < flow->failover.claim_due)
+        return;
+    see_claim_through(flow);
     if (flow->dial && flow->failover.purpose == CV_DIAL_TO_CONNECT)
         flow->dial->paused = false;
     else if (!cv_connect_is_greeting(flow)) /* which may be why the last connection was closed */

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "engine/cables.h"
 #include "engine/relay.h"
 #include "engine/transfer.h"
 
@@ -82,20 +83,6 @@ static bool take_the_blame(cv_peer *peer)
     return false;
 }
 
-/* Even a fault in IP may be the cable's. Other ranks repeat the text, so it says whose they are. */
-static void add_cables(const cv_peer *peer, char *text, size_t capacity)
-{
-    const cv_engine *engine = peer->engine;
-    cv_link *rdma = engine->links[CV_LINK_RDMA];
-    char devices[128] = "";
-    if (rdma && rdma->ops->name_cables)
-        rdma->ops->name_cables(rdma, (int)peer->card->position, devices, sizeof devices);
-    size_t used = strlen(text);
-    if (devices[0] && !strstr(text, devices))
-        snprintf(text + used, capacity - used, "; rank %d is cabled to it by %s", engine->self.rank,
-                 devices);
-}
-
 void cv_peer_doubt(cv_peer *peer, cv_doubt doubt, const char *format, ...)
 {
     if (peer->state != CV_PEER_PRESENT || take_the_blame(peer))
@@ -105,11 +92,11 @@ void cv_peer_doubt(cv_peer *peer, cv_doubt doubt, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    add_cables(peer, text, sizeof text);
 
     cv_error why;
     cv_error_set(&why, COVEY_ERR_PEER_LOST, peer->card->rank, "%s %s",
                  cv_card_name(peer->card).text, text);
+    cv_cables_name_to(peer->engine, peer->card, &why);
     peer->engine->hooks->unreachable(peer->engine, peer, doubt, &why);
 }
 

@@ -56,6 +56,7 @@ struct cv_peer {
 
     /* The membership layer's own. */
     bool monitored;
+    bool booked;          /* see member/booking.h */
     bool summoned;        /* watched until it is next heard */
     uint8_t testimony;    /* CV_TESTIMONY bits */
     cv_time absent_since; /* 0 until a tick has found it suspect or gone */

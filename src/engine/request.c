@@ -1,7 +1,16 @@
 #include "engine/request.h"
 
+#include "engine/cables.h"
+
 #define SOONEST_LOOK (50 * CV_MICROSECOND)
 #define LATEST_LOOK (500 * CV_MICROSECOND)
+
+void cv_request_explain(cv_request *request)
+{
+    cv_cables_explain(request->engine, &request->error);
+    if (request->group)
+        cv_group_entitle(request->group, &request->error);
+}
 
 void cv_request_look_again(cv_request *request)
 {

@@ -58,12 +58,15 @@ static inline void cv_request_start(cv_request *request, cv_engine *engine,
     cv_engine_tick_soon(engine);
 }
 
+/* Adds to its error the devices and the communicator. */
+void cv_request_explain(cv_request *request);
+
 /* With whatever `error` holds by now. */
 static inline void cv_request_end(cv_request *request)
 {
     cv_list_remove(&request->node);
-    if (CV_UNLIKELY(request->error.status != COVEY_OK) && request->group)
-        cv_group_entitle(request->group, &request->error);
+    if (CV_UNLIKELY(request->error.status != COVEY_OK))
+        cv_request_explain(request);
     request->engine->request_count--;
     request->engine->signals++;
     request->done = true;

@@ -16,6 +16,7 @@
 #include <stdbool.h>
 #include <sys/uio.h>
 
+#include "base/cursor.h"
 #include "base/error.h"
 #include "base/list.h"
 #include "base/settings.h"
@@ -151,6 +152,21 @@ typedef struct cv_direct_ops {
     void (*cancel)(cv_link *link, cv_put *put);
 } cv_direct_ops;
 
+/* What only a link can do that knows its cables beforehand. It *books* a pair's first pipes while
+ * the job forms, and formation carries their details. The rank in the later row of the device file
+ * then *claims* each by dialling as usual. What is not claimed within a handshake's time lapses. */
+typedef struct cv_booking_ops {
+    /* How much `book` writes at most; 0 if no cable leads to that row. */
+    size_t (*bytes)(cv_link *link, int row);
+
+    /* Makes this end of a pipe for each data lane, and describes them. */
+    void (*book)(cv_link *link, int row, cv_writer *details);
+
+    /* Connects them to what that rank has described, and returns whether it could. If not, as when
+     * `details` is empty, it cancels them. Harmless if nothing is booked. */
+    bool (*confirm)(cv_link *link, int row, cv_reader *details);
+} cv_booking_ops;
+
 typedef struct cv_link_ops {
     /* Fails only for lack of local resources. Otherwise `opened` or `closed` follows, within the
      * link's time limit for a handshake. */
@@ -172,7 +188,8 @@ typedef struct cv_link_ops {
     /* Optional: lists the devices of this host that an open pipe goes through. */
     void (*name_devices)(cv_pipe *pipe, char *text, size_t capacity);
 
-    /* Optional: lists those that are cabled to the rank in that row of the device file. */
+    /* Optional: lists those that lead straight to the rank in that row of the device file, which
+     * on a switch is all of them; or all, if `row` is negative. */
     void (*name_cables)(cv_link *link, int row, char *text, size_t capacity);
 
     /* Does the work that no descriptor announces, and returns whether there was any. It runs in
@@ -199,6 +216,7 @@ typedef struct cv_link_ops {
 
     const cv_sharing_ops *sharing; /* NULL between hosts */
     const cv_direct_ops *direct;   /* NULL if it can only copy */
+    const cv_booking_ops *booking; /* NULL without a device file */
 } cv_link_ops;
 
 struct cv_link {

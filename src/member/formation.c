@@ -91,9 +91,10 @@ static void gather_placement(cv_formation *formation)
 {
     if (!formation->segment)
         formation->leader = formation->request.engine->self.member.index;
-    cv_writer writer = cv_writer_of(formation->part, sizeof formation->part);
+    memset(formation->part, 0, formation->part_bytes);
+    cv_writer writer = cv_writer_of(formation->part, formation->part_bytes);
     cv_put_u32(&writer, formation->leader);
-    formation->part_bytes = writer.used;
+    cv_booking_make(formation->request.engine, &writer);
     gather(formation, CV_STAGE_PLACEMENT);
 }
 
@@ -154,6 +155,7 @@ static covey_status take_cards(cv_formation *formation, const uint8_t *cards, cv
 {
     cv_engine *engine = formation->request.engine;
     CV_TRY(cv_roster_install(engine, cards, error));
+    formation->part_bytes = sizeof formation->leader + cv_booking_room(engine);
     if (formation->guest)
         cv_card_offer_first(&engine->roster[0], cv_guest_seed_address(formation->guest));
     CV_TRY(cv_group_init_world(formation->world, engine, error));
@@ -171,10 +173,20 @@ static bool has_company(const cv_engine *engine, uint32_t leader)
     return false;
 }
 
-static covey_status take_placement(cv_formation *formation, const uint8_t *leaders, cv_error *error)
+static void confirm_bookings(const cv_formation *formation, const uint8_t *parts)
 {
     cv_engine *engine = formation->request.engine;
-    CV_TRY(cv_roster_place(engine, leaders, error));
+    size_t room = formation->part_bytes - sizeof formation->leader;
+    for (uint32_t index = 0; room > 0 && index < engine->size; index++) {
+        const uint8_t *entries = parts + index * formation->part_bytes + sizeof formation->leader;
+        cv_booking_confirm(engine, index, cv_reader_of(entries, room));
+    }
+}
+
+static covey_status take_placement(cv_formation *formation, const uint8_t *parts, cv_error *error)
+{
+    cv_engine *engine = formation->request.engine;
+    CV_TRY(cv_roster_place(engine, parts, formation->part_bytes, error));
     if (engine->roster[engine->self.member.index].leader != formation->leader)
         return cv_fail(error, COVEY_ERR_SYSTEM, "this rank's placement came back changed");
 
@@ -186,6 +198,7 @@ static covey_status take_placement(cv_formation *formation, const uint8_t *leade
         formation->segment = NULL;
     }
     release_segment(formation);
+    confirm_bookings(formation, parts);
     if (formation->guest)
         cv_guest_take_leave(formation->guest);
     if (formation->founding.founder)
@@ -261,6 +274,8 @@ static bool advance(cv_task *task)
     if ((formation->seed && cv_seed_has_guests(formation->seed)) ||
         (stage == CV_STAGE_FAILING && cv_conns_refusing(formation->request.engine)))
         return false;
+    if (stage == CV_STAGE_CONNECTING)
+        cv_booking_claim(formation->request.engine);
     end(formation);
     return true;
 }

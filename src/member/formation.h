@@ -4,6 +4,7 @@
  *   1. They gather their cards.
  *   2. Each tries to map the segment of the lowest rank that looks to be on its host, and they
  *      gather who succeeded. So all agree on the placement, and on any fallback from shared memory.
+ *      The same round carries the details of their cables' queue pairs: see booking.h.
  *   3. Each connects to its monitors.
  *
  * The gathering is done by the seed (seed.c on rank 0, guest.c on the others), or by the driver
@@ -14,10 +15,14 @@
 
 #include "engine/group.h"
 #include "engine/request.h"
+#include "member/booking.h"
 #include "member/founding.h"
 
 /* The seed repeats who is missing, so that its guests can tell when it has itself gone silent. */
 #define CV_SEED_WORDS_PER_TIMEOUT 8
+
+/* A card, or a placement and bookings. */
+#define CV_MOST_PART_BYTES (sizeof(uint32_t) + CV_MOST_BOOKING_BYTES)
 
 typedef struct cv_guest cv_guest;
 typedef struct cv_job_config cv_job_config;
@@ -46,7 +51,7 @@ struct cv_formation {
     unsigned wrong_keys;
 
     /* This rank's part in the current all-gather. */
-    uint8_t part[CV_CARD_BYTES];
+    uint8_t part[CV_MOST_PART_BYTES];
     size_t part_bytes;
 
     /* Without a seed: the driver must gather `part` and call cv_formation_gathered, or else the

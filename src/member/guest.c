@@ -166,6 +166,11 @@ static void on_closed(cv_conn *conn, cv_close_reason reason, const char *detail)
         cv_guest_contribute(guest);
 }
 
+static size_t most_part_bytes(const cv_engine *engine)
+{
+    return engine->self.booking_bytes ? CV_MOST_PART_BYTES : CV_CARD_BYTES;
+}
+
 static void on_opened(cv_attempt *attempt)
 {
     static const cv_conn_ops ops = {.arrived = on_arrived, .closed = on_closed};
@@ -176,7 +181,7 @@ static void on_opened(cv_attempt *attempt)
     cv_guest_hang_up(guest);
     guest->conn = conn;
     cv_conn_assign(conn, &ops, guest);
-    conn->payload_limit += (size_t)engine->self.terms.size * CV_CARD_BYTES;
+    conn->payload_limit += (size_t)engine->self.terms.size * most_part_bytes(engine);
 
     uint8_t card[CV_CARD_BYTES], payload[CV_CARD_BYTES + 2 + CV_JOB_CAPACITY + 2];
     cv_writer writer = cv_writer_of(payload, sizeof payload);

@@ -70,6 +70,7 @@ void cv_job_write_card(cv_card *card, const cv_job_config *config)
         .host = config->host,
         .leader = (uint32_t)settings->rank,
         .clear = !settings->encrypt,
+        .booking_bytes = cv_booking_bytes(settings, config->links[CV_LINK_RDMA]),
         .rank = settings->rank,
         .position = (uint32_t)settings->rank};
     for (int kind = 0; kind < CV_LINK_KINDS; kind++) {

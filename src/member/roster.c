@@ -138,12 +138,13 @@ static covey_status check_links(const cv_engine *engine, const cv_card *elsewher
     return COVEY_OK;
 }
 
-covey_status cv_roster_place(cv_engine *engine, const uint8_t *leaders, cv_error *error)
+covey_status cv_roster_place(cv_engine *engine, const uint8_t *parts, size_t part_bytes,
+                             cv_error *error)
 {
     cv_card *roster = engine->roster;
     const cv_card *elsewhere = NULL;
-    cv_reader reader = cv_reader_of(leaders, engine->size * sizeof(uint32_t));
     for (uint32_t index = 0; index < engine->size; index++) {
+        cv_reader reader = cv_reader_of(parts + index * part_bytes, part_bytes);
         uint32_t leader = cv_get_u32(&reader);
         bool sound = leader == index || (leader < index && roster[leader].leader == leader &&
                                          cv_roster_could_share(&roster[leader], &roster[index]));

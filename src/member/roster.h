@@ -23,8 +23,9 @@ bool cv_roster_could_share(const cv_card *a, const cv_card *b);
  * and how many there are. */
 uint32_t cv_roster_neighbourhood(const cv_engine *engine, int *count);
 
-/* Records whose segment each rank has mapped (32 bits each), and checks that all can reach all. */
-CV_MUST_USE covey_status cv_roster_place(cv_engine *engine, const uint8_t *leaders,
+/* Records whose segment each rank has mapped, which is the first 32 bits of its part, and checks
+ * that all can reach all. */
+CV_MUST_USE covey_status cv_roster_place(cv_engine *engine, const uint8_t *parts, size_t part_bytes,
                                          cv_error *error);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "member/seating.h"
 
-#define PLACEMENT_BYTES sizeof(uint32_t)
+_Static_assert(CV_MOST_PART_BYTES <= CV_GREETING_LIMIT, "a guest's connection takes any part");
 
 cv_seed *cv_seed_create(cv_formation *formation, bool assigns_ranks)
 {
@@ -87,14 +87,20 @@ static uint8_t *parts_of(const cv_seed *seed, unsigned round)
     return seed->results[round].frame + CV_FRAME_HEADER;
 }
 
-static bool prepare_result(cv_seed *seed, unsigned round, size_t part_bytes)
+/* For the current round, unless it has one. Returns false if formation has failed instead. */
+static bool prepare_result(cv_seed *seed)
 {
-    cv_frame frame = {.type = CV_FRAME_GATHERED, .length = (uint32_t)(seed->size * part_bytes)};
-    cv_result *result = &seed->results[round];
+    cv_result *result = &seed->results[seed->round];
+    if (result->frame)
+        return true;
+    cv_frame frame = {.type = CV_FRAME_GATHERED,
+                      .length = (uint32_t)(seed->size * seed->formation->part_bytes)};
     result->bytes = CV_FRAME_HEADER + frame.length;
     result->frame = malloc(result->bytes);
     if (result->frame)
         cv_frame_encode(&frame, result->frame);
+    else
+        cv_formation_out_of_memory(seed->formation);
     return result->frame != NULL;
 }
 
@@ -145,11 +151,8 @@ static void deal(cv_seed *seed)
 {
     if (seed->assigns)
         assign_ranks(seed);
-    if (!prepare_result(seed, CV_ROUND_CARDS, CV_CARD_BYTES) ||
-        !prepare_result(seed, CV_ROUND_PLACEMENT, PLACEMENT_BYTES)) {
-        cv_formation_out_of_memory(seed->formation);
+    if (!prepare_result(seed))
         return;
-    }
     for (uint32_t rank = 0; rank < seed->size; rank++) {
         cv_card_encode(&seed->places[rank].card,
                        parts_of(seed, CV_ROUND_CARDS) + (size_t)rank * CV_CARD_BYTES);
@@ -193,8 +196,10 @@ void cv_place_occupy(cv_place *at, const cv_card *card)
 static void take_placement(cv_place *at, const uint8_t *part)
 {
     cv_seed *seed = at->seed;
-    memcpy(parts_of(seed, CV_ROUND_PLACEMENT) + cv_place_rank(at) * PLACEMENT_BYTES, part,
-           PLACEMENT_BYTES);
+    size_t bytes = seed->formation->part_bytes;
+    if (!prepare_result(seed))
+        return;
+    memcpy(parts_of(seed, CV_ROUND_PLACEMENT) + cv_place_rank(at) * bytes, part, bytes);
     count_in(at);
     if (cv_seed_awaits_commit(seed) && seed->assigns)
         cv_engine_tick_at(seed->engine, seed->engine->now);
@@ -266,7 +271,7 @@ static void on_arrived(cv_conn *conn, cv_arrival *arrival)
         return;
     if (frame->type == CV_FRAME_PLACED && at->results == CV_ROUNDS) {
         settle(at);
-    } else if (frame->type != CV_FRAME_SHARE || frame->length != PLACEMENT_BYTES ||
+    } else if (frame->type != CV_FRAME_SHARE || frame->length != at->seed->formation->part_bytes ||
                at->results == 0 || at->contributed) {
         cv_conn_break(conn, "it sent an unexpected frame");
     } else if (at->seed->round == CV_ROUND_PLACEMENT) {

@@ -161,6 +161,8 @@ static int gather_in_memory(void *context, const void *mine, void *all, size_t b
         }
     }
     pthread_mutex_unlock(&room->lock);
+    if (room->how->on_gathered)
+        room->how->on_gathered((int)(self - room->founders), round, all, bytes);
     return round == room->how->failing_round ? 42 : 0;
 }
 

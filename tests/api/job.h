@@ -60,6 +60,10 @@ typedef struct job {
     covey_comm *ranks[MOST_RANKS];
 } job;
 
+/* Gets what a rank's callback is about to return, on that rank's thread. It may edit or delay it.
+ */
+typedef void gather_hook(int rank, int round, uint8_t *all, size_t bytes);
+
 /* How to form a job through an all-gather callback. Only `size` is needed. */
 typedef struct recipe {
     const placement *place;
@@ -68,6 +72,7 @@ typedef struct recipe {
     const char *own_settings[MOST_RANKS];
     bool at_seed;      /* which the settings name, in place of the callback */
     int failing_round; /* from 1: that call of the callback returns 42 on every rank */
+    gather_hook *on_gathered;
     covey_log_fn log;
     void *log_context;
     const covey_link *links[MOST_RANKS];

@@ -122,6 +122,7 @@ static void fill_card(cv_card *card)
     card->links = 5;
     card->clear = true;
     card->port = 7420;
+    card->booking_bytes = UINT16_MAX;
     set_address(&card->local, CV_FAMILY_LOCAL, 99);
     card->address_count = CV_CARD_ADDRESSES;
     for (int i = 0; i < CV_CARD_ADDRESSES; i++)

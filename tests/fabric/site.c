@@ -1,8 +1,10 @@
 #include "fabric/site.h"
 
+#include <netinet/in.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 static site current;
@@ -125,9 +127,31 @@ const char *site_log(void)
     return copy;
 }
 
-void site_try_job(const char *settings, job *team, outcome outcomes[MOST_RANKS])
+/* Only a listener can take the port besides. */
+const char *site_seed(uint16_t *port)
 {
-    char common[256], own[MOST_RANKS][160], value[128];
+    static char settings[96];
+    static int fd = -1;
+    struct sockaddr_in name = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    socklen_t length = sizeof name;
+    int on = 1;
+    if (fd >= 0)
+        close(fd);
+    fd = socket(AF_INET, SOCK_STREAM, 0);
+    assert_int_equal(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on), 0);
+    assert_int_equal(bind(fd, (struct sockaddr *)&name, length), 0);
+    assert_int_equal(getsockname(fd, (struct sockaddr *)&name, &length), 0);
+    if (port)
+        *port = ntohs(name.sin_port);
+    snprintf(settings, sizeof settings, "seed=127.0.0.1:%u key=sixteen-bytes-or-more",
+             ntohs(name.sin_port));
+    return settings;
+}
+
+recipe site_recipe(const char *settings)
+{
+    static char common[256], own[MOST_RANKS][160];
+    char value[128];
     snprintf(common, sizeof common, "links=rdma log=info %s", settings ? settings : "");
     recipe how = {.size = current.size, .settings = common, .log = keep_line};
     how.at_seed = strstr(common, "seed=") != NULL;
@@ -137,6 +161,12 @@ void site_try_job(const char *settings, job *team, outcome outcomes[MOST_RANKS])
         how.own_settings[rank] = own[rank];
     }
     log_text[0] = '\0';
+    return how;
+}
+
+void site_try_job(const char *settings, job *team, outcome outcomes[MOST_RANKS])
+{
+    recipe how = site_recipe(settings);
     job_try_form(&how, team, outcomes);
 }
 

@@ -37,6 +37,12 @@ bool site_joins(int rank, int peer);
 job site_job(const char *settings);
 void site_try_job(const char *settings, job *team, outcome outcomes[MOST_RANKS]);
 
+/* For a test that changes the recipe, or forms only some ranks. It lasts until the next. */
+recipe site_recipe(const char *settings);
+
+/* The settings of a coordinator on a free loopback port, which stays reserved until the next. */
+const char *site_seed(uint16_t *port);
+
 /* What the last job's ranks have logged. */
 const char *site_log(void);
 

@@ -25,3 +25,7 @@ target_link_options(counted_allocations INTERFACE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=posix_memalign)
 target_link_libraries(fabric.rules PRIVATE counted_allocations)
 target_link_options(fabric.rules PRIVATE LINKER:--wrap=uname)
+target_link_options(fabric.booking PRIVATE
+  LINKER:--wrap=cv_rdma_say,--wrap=cv_rdma_is_early,--wrap=cv_booking_bytes,--wrap=cv_booking_claim)
+# They mostly wait.
+set_tests_properties(fabric.booking fabric.waits PROPERTIES PROCESSORS 1)

@@ -18,13 +18,15 @@ typedef struct plan {
     cv_lane lane;
     size_t bytes;
     unsigned drop_one_in;
+    bool booked;
 } plan;
 
-/* The last two lose packets, so that there are queries and reports to edit. */
-static const plan plans[] = {{FAKE_ROCE, CV_LANE_URGENT, 20 * CV_KIB, 0},
-                             {FAKE_INFINIBAND, CV_LANE_BULK, 20 * CV_KIB, 0},
-                             {FAKE_THUNDERBOLT, CV_LANE_URGENT, 20 * CV_KIB, 8},
-                             {FAKE_THUNDERBOLT, CV_LANE_BULK, 140 * CV_KIB, 8}};
+/* Two lose packets, so that there are queries and reports to edit. */
+static const plan plans[] = {{FAKE_ROCE, CV_LANE_URGENT, 20 * CV_KIB, 0, false},
+                             {FAKE_INFINIBAND, CV_LANE_BULK, 20 * CV_KIB, 0, false},
+                             {FAKE_THUNDERBOLT, CV_LANE_URGENT, 20 * CV_KIB, 8, false},
+                             {FAKE_THUNDERBOLT, CV_LANE_BULK, 140 * CV_KIB, 8, false},
+                             {FAKE_THUNDERBOLT, CV_LANE_BULK, 20 * CV_KIB, 0, true}};
 
 /* Covey knows a Thunderbolt device by its name. */
 static const char *const adapters[SPEAKERS][CABLES] = {{"a0", "a1"}, {"b0", "b1"}};
@@ -121,6 +123,31 @@ static void check_within_slot(cv_pipe *base, const void *bytes, size_t length)
 
 /* ---- Runs ------------------------------------------------------------------------------------ */
 
+/* The dialler has the later row, so that it may claim a booking. */
+static int row_of(int who)
+{
+    return who == DIALLER;
+}
+
+static void book(dialogue *talk)
+{
+    parcel told[SPEAKERS];
+    for (int who = 0; who < SPEAKERS; who++) {
+        cv_link *link = talk->speakers[who].link;
+        uint8_t details[CV_NOTE_BYTES];
+        cv_writer writer = cv_writer_of(details, link->ops->booking->bytes(link, !row_of(who)));
+        link->ops->booking->book(link, !row_of(who), &writer);
+        REQUIRE(!writer.failed && writer.used == writer.capacity);
+        told[SPEAKERS - 1 - who] = meddle(SET_UP, details, writer.used);
+    }
+    for (int who = 0; who < SPEAKERS; who++) {
+        cv_link *link = talk->speakers[who].link;
+        cv_reader details = cv_reader_of(told[who].bytes, told[who].length);
+        REQUIRE(link->ops->booking->confirm(link, !row_of(who), &details) || has_meddled());
+        free(told[who].bytes);
+    }
+}
+
 static bool create(dialogue *talk, fake_wire *wire, int who, const char *name, const char *value)
 {
     speaker *one = &talk->speakers[who];
@@ -128,7 +155,7 @@ static bool create(dialogue *talk, fake_wire *wire, int who, const char *name, c
     cv_settings settings;
     cv_error error;
     cv_settings_init(&settings);
-    REQUIRE(cv_settings_set(&settings, "rank", who == DIALLER ? "0" : "1", &error) == COVEY_OK);
+    REQUIRE(cv_settings_set(&settings, "rank", row_of(who) ? "1" : "0", &error) == COVEY_OK);
     settings.size = SPEAKERS;
     return fuzz_succeeded(cv_settings_set(&settings, name, value, &error), &error) &&
            fuzz_succeeded(cv_rdma_create(&talk->config, &settings, carriers, &one->link, &error),
@@ -138,7 +165,7 @@ static bool create(dialogue *talk, fake_wire *wire, int who, const char *name, c
 static void converse(dialogue *talk, fake_wire *wire, const plan *how)
 {
     static const char cabling[] =
-        "[[null, [\"rdma_en0\", \"rdma_en1\"]], [[\"rdma_en2\", \"rdma_en3\"], null]]";
+        "[[null, [\"rdma_en2\", \"rdma_en3\"]], [[\"rdma_en0\", \"rdma_en1\"], null]]";
     for (int who = 0; who < SPEAKERS; who++) {
         if (how->fabric == FAKE_THUNDERBOLT)
             REQUIRE(create(talk, wire, who, "rdma_file",
@@ -147,6 +174,8 @@ static void converse(dialogue *talk, fake_wire *wire, const plan *how)
             REQUIRE(create(talk, wire, who, "rdma_devices", who == DIALLER ? "a0,a1" : "b0,b1"));
         intercept_packets(talk->speakers[who].link);
     }
+    if (how->booked)
+        book(talk);
     talk->check_delivery = check_within_slot;
     cv_address acceptor = cv_address_loopback(CV_FAMILY_IPV4, WIRE_PORT + ACCEPTOR);
     bool went_well = dialogue_hold(talk, &acceptor, how->lane, how->bytes);

@@ -1,7 +1,5 @@
 /* Jobs whose ranks can reach only the first by IP, as MLX's need not reach each other. */
-#include <netinet/in.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -54,19 +52,6 @@ covey_status __wrap_cv_tcp_create(const cv_link_config *config, cv_link **link, 
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
-/* A loopback port that only a listener can take besides. */
-static int reserve_port(cv_address *address)
-{
-    struct sockaddr_in name = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    socklen_t length = sizeof name;
-    int fd = socket(AF_INET, SOCK_STREAM, 0), on = 1;
-    assert_int_equal(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on), 0);
-    assert_int_equal(bind(fd, (struct sockaddr *)&name, length), 0);
-    assert_int_equal(getsockname(fd, (struct sockaddr *)&name, &length), 0);
-    *address = cv_address_loopback(CV_FAMILY_IPV4, ntohs(name.sin_port));
-    return fd;
-}
-
 static uint64_t sent_by(int rank, int peer)
 {
     return fake_fabric_counts(site_device(rank, peer, 0).text).wire_bytes;
@@ -101,15 +86,11 @@ static void a_job_forms_at_the_coordinator(void **state)
 {
     (void)state;
     for (shape each = MESH; each <= RING; each++) {
-        cv_address seed;
-        int reserved = reserve_port(&seed);
-        char settings[96];
-        snprintf(settings, sizeof settings, "seed=127.0.0.1:%u key=sixteen-bytes-or-more",
-                 seed.port);
-        network.coordinator = seed.port;
+        uint16_t port;
+        const char *settings = site_seed(&port);
+        network.coordinator = port;
         network.astray = (cv_address){0}; /* no route leads there */
         check_job((site){each, each == RING ? 6 : 4, 1, ""}, settings);
-        close(reserved);
     }
 }
 

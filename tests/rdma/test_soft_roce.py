@@ -142,6 +142,11 @@ class SoftRoce(unittest.TestCase):
             # A receive holds at most 64 KiB, so fewer of them cannot have carried the message.
             self.assertEqual(step.receives < 128, profile == "reliable", step)
 
+    def test_cabled_ranks_use_the_queue_pairs_that_they_booked(self):
+        for profile, step in self.each("message"):
+            ends = step.output.count("takes its booked queue pairs")
+            self.assertEqual(ends, 4 if profile == "thunderbolt" else 0, step.output)
+
     def test_a_killed_peer_is_named(self):
         for _, step in self.each("death"):
             self.assertEqual(len(re.findall(r"COVEY_ERR_PEER_LOST: .*rank 2 ", step.output)), 2)

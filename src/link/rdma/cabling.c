@@ -191,3 +191,23 @@ covey_status cv_cabling_read(const cv_settings *settings, cv_cabling *cabling, c
     cabling->row = NULL;
     return refuse(error, "bad device file %.160s: %s", settings->rdma_file, error->text);
 }
+
+void cv_device_name_list(const cv_device_name *name, char *text, size_t capacity)
+{
+    for (cv_span rest = cv_span_of(text); rest.length > 0; cv_span_take(&rest, ",")) {
+        if (cv_span_is(cv_span_trim(cv_span_take_until(&rest, ",")), name->text))
+            return;
+    }
+    size_t used = strlen(text);
+    snprintf(text + used, capacity - used, "%s%s", used ? ", " : "", name->text);
+}
+
+void cv_cabling_name(const cv_cabling *cabling, int row, char *text, size_t capacity)
+{
+    text[0] = '\0';
+    for (int peer = 0; peer < cabling->size; peer++) {
+        const cv_cell *cell = &cabling->row[peer];
+        for (int i = 0; (row < 0 || peer == row) && i < cell->count; i++)
+            cv_device_name_list(&cell->devices[i], text, capacity);
+    }
+}

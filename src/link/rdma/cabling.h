@@ -27,4 +27,10 @@ typedef struct cv_cabling {
 CV_MUST_USE covey_status cv_cabling_read(const cv_settings *settings, cv_cabling *cabling,
                                          cv_error *error);
 
+/* Lists the devices toward the rank in that row; toward any, if it is negative. */
+void cv_cabling_name(const cv_cabling *cabling, int row, char *text, size_t capacity);
+
+/* Adds a name to such a list, unless it is there. */
+void cv_device_name_list(const cv_device_name *name, char *text, size_t capacity);
+
 #endif

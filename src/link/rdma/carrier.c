@@ -58,8 +58,9 @@ static bool act_on_note(cv_rdma_pipe *pipe)
     pipe->inbox_used = 0;
     if (pipe->phase == CV_PHASE_REFUSING)
         return true;
-    return (type >= CV_NOTE_QUERY ? cv_rdma_on_mending_note : cv_rdma_on_setup_note)(pipe, type,
-                                                                                     &body);
+    if (type == CV_NOTE_QUERY || type == CV_NOTE_REPORT)
+        return cv_rdma_on_mending_note(pipe, type, &body);
+    return cv_rdma_on_setup_note(pipe, type, &body);
 }
 
 static void take_notes(cv_rdma_pipe *pipe, const uint8_t *bytes, size_t length)

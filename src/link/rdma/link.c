@@ -104,6 +104,8 @@ static bool has_work(const cv_rdma_pipe *pipe)
         return pipe->report_due || is_unblocked(pipe) ||
                pipe->waiting[pipe->next_in % CV_RDMA_REORDER];
     }
+    if (pipe->phase == CV_PHASE_EARLY)
+        return !cv_rdma_is_early(pipe);
     return pipe->phase >= CV_PHASE_FAILED ||
            (pipe->phase == CV_PHASE_HEARD && pipe->peer_heard >= 0);
 }
@@ -164,13 +166,13 @@ static void name_cables(cv_link *base, int row, char *text, size_t capacity)
 #define COMMON_OPS                                                                                 \
     .dial = dial, .write = cv_rdma_write, .close = close_pipe, .poll = poll_link,                  \
     .prepare_sleep = prepare_sleep, .destroy = destroy, .mount = cv_rdma_mount,                    \
-    .mount_detour = cv_rdma_mount_detour, .name_devices = name_devices
+    .mount_detour = cv_rdma_mount_detour, .name_devices = name_devices, .name_cables = name_cables
 
 covey_status cv_rdma_create(const cv_link_config *config, const cv_settings *settings,
                             cv_link *const carriers[CV_CARRIERS], cv_link **created,
                             cv_error *error)
 {
-    static const cv_link_ops thunderbolt_ops = {COMMON_OPS, .name_cables = name_cables};
+    static const cv_link_ops thunderbolt_ops = {COMMON_OPS, .booking = &cv_rdma_booking_ops};
     static const cv_link_ops reliable_ops = {COMMON_OPS, .direct = &cv_rdma_direct_ops};
     cv_rdma_link *link = calloc(1, sizeof *link);
     if (!link)

@@ -13,17 +13,21 @@ cv_rdma_pipe *cv_rdma_pipe_create(cv_rdma_link *link, cv_pipe *carrier, cv_phase
 {
     cv_rdma_pipe *pipe = calloc(1, sizeof *pipe);
     if (!pipe) {
-        carrier->link->ops->close(carrier);
+        if (carrier)
+            carrier->link->ops->close(carrier);
         return NULL;
     }
-    pipe->base = (cv_pipe){.link = &link->base, .remote = carrier->remote};
+    pipe->base.link = &link->base;
     pipe->link = link;
     pipe->phase = phase;
     pipe->carrier = carrier;
     pipe->peer_heard = -1;
     pipe->made_at = cv_clock_now();
     pipe->deadline = cv_deadline(pipe->made_at, link->config.handshake_limit);
-    carrier->rider = pipe;
+    if (carrier) {
+        pipe->base.remote = carrier->remote;
+        carrier->rider = pipe;
+    }
     cv_list_init(&pipe->puts);
     cv_list_append(&link->pipes, &pipe->node);
     return pipe;
@@ -68,30 +72,24 @@ void cv_rdma_pipe_fail(cv_rdma_pipe *pipe, cv_close_reason reason, const char *f
         pipe->phase = CV_PHASE_FAILED;
 }
 
-static void list_port(const cv_port *port, char *text, size_t capacity)
+void cv_rdma_name_cables(const cv_rdma_link *link, int rank, char *text, size_t capacity)
 {
-    size_t used = strlen(text);
-    snprintf(text + used, capacity - used, "%s%s", used ? ", " : "", port->name.text);
+    text[0] = '\0';
+    if (link->thunderbolt)
+        cv_cabling_name(&link->cabling, rank, text, capacity);
+    for (int i = 0; !link->thunderbolt && i < link->port_count; i++)
+        cv_device_name_list(&link->ports[i].name, text, capacity);
 }
 
 void cv_rdma_name_devices(const cv_rdma_pipe *pipe, char *text, size_t capacity)
 {
     text[0] = '\0';
-    for (int i = 0; !pipe->rails && i < pipe->link->port_count; i++)
-        list_port(&pipe->link->ports[i], text, capacity);
+    if (!pipe->rails)
+        cv_rdma_name_cables(pipe->link, -1, text, capacity);
     CV_EACH_RAIL (rail, pipe) {
         if (rail->live)
-            list_port(rail->port, text, capacity);
+            cv_device_name_list(&rail->port->name, text, capacity);
     }
-}
-
-void cv_rdma_name_cables(cv_rdma_link *link, int rank, char *text, size_t capacity)
-{
-    cv_port *ports[CV_MAX_CABLES];
-    int count = cv_rdma_ports_to(link, rank, ports);
-    text[0] = '\0';
-    for (int i = 0; i < count; i++)
-        list_port(ports[i], text, capacity);
 }
 
 void cv_rdma_fail_setup(cv_rdma_pipe *pipe, cv_close_reason reason, const char *why)

@@ -179,6 +179,11 @@ void cv_rail_describe(const cv_rail *rail, cv_writer *writer)
     }
 }
 
+size_t cv_endpoint_bytes(const cv_port *port)
+{
+    return 2 + strlen(port->name.text) + sizeof port->gid.raw + 3 + 6 * (size_t)CV_QUEUES;
+}
+
 void cv_endpoint_read(cv_reader *reader, cv_endpoint *far)
 {
     cv_get_text(reader, far->name.text, sizeof far->name.text);

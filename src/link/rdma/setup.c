@@ -2,9 +2,9 @@
  * Sets a pipe up. The dialler makes an offer; each end builds its rails and describes them; each
  * connects, and sends probes down every cable; each says which it heard. The pipe opens on the
  * rails that worked both ways, so a dead or misplaced cable is found before it can lose data.
+ *
+ * Where the two have a booking, its rails are connected already, and the probes follow the offer.
  */
-#include <stdlib.h>
-
 #include "link/rdma/state.h"
 #include "os/clock.h"
 
@@ -34,20 +34,6 @@ static void refuse(cv_rdma_pipe *pipe, const char *why)
         cv_rdma_say(pipe, CV_NOTE_REFUSAL, body, writer.used);
 }
 
-static void put_identity(cv_writer *writer, const cv_rdma_link *link)
-{
-    cv_put_u64(writer, link->id);
-    /* Without a device file it is only for messages, and may have been assigned since. */
-    int logged = link->config.log->rank;
-    cv_put_u32(writer, (uint32_t)(link->thunderbolt || logged < 0 ? link->rank : logged));
-}
-
-static void get_identity(cv_reader *reader, cv_rdma_pipe *pipe)
-{
-    pipe->peer_id = cv_get_u64(reader);
-    pipe->peer_rank = (int)(cv_get_u32(reader) & INT32_MAX);
-}
-
 void cv_rdma_offer(cv_rdma_pipe *pipe)
 {
     uint8_t body[32];
@@ -56,7 +42,7 @@ void cv_rdma_offer(cv_rdma_pipe *pipe)
     cv_put_u8(&writer, pipe->link->thunderbolt);
     cv_put_u8(&writer, (uint8_t)pipe->lane);
     cv_put_u64(&writer, pipe->token);
-    put_identity(&writer, pipe->link);
+    cv_rdma_put_identity(pipe->link, &writer);
     pipe->phase = CV_PHASE_OFFERED;
     cv_rdma_say(pipe, CV_NOTE_OFFER, body, writer.used);
 }
@@ -72,19 +58,10 @@ static bool build_rails(cv_rdma_pipe *pipe, int most)
         refuse(pipe, count ? grudge.text : "the device file has no cable between the two");
         return false;
     }
-    pipe->rails = calloc((size_t)count, sizeof *pipe->rails);
-    pipe->waiting = calloc(CV_RDMA_REORDER, sizeof(cv_slot *));
-    if (!pipe->rails || !pipe->waiting) {
-        refuse(pipe, "out of memory");
-        return false;
-    }
-    pipe->rail_count = count;
-    for (int i = 0; i < count; i++) {
-        pipe->rails[i].pipe = pipe;
-        pipe->rails[i].port = ports[i];
-        cv_rail_build(&pipe->rails[i]);
-    }
-    return true;
+    if (cv_rdma_build_rails(pipe, ports, count))
+        return true;
+    refuse(pipe, "out of memory");
+    return false;
 }
 
 static int live_rails(const cv_rdma_pipe *pipe)
@@ -122,32 +99,8 @@ static void describe_rails(cv_rdma_pipe *pipe)
 {
     uint8_t body[CV_NOTE_BYTES - 8];
     cv_writer writer = cv_writer_of(body, sizeof body);
-    put_identity(&writer, pipe->link);
-    cv_put_u8(&writer, (uint8_t)pipe->rail_count);
-    CV_EACH_RAIL (rail, pipe)
-        cv_rail_describe(rail, &writer);
+    cv_rdma_put_endpoints(pipe, &writer);
     cv_rdma_say(pipe, CV_NOTE_ENDPOINTS, body, writer.used);
-}
-
-static bool on_offer(cv_rdma_pipe *pipe, cv_reader *body)
-{
-    if (cv_get_u8(body) != VERSION) {
-        refuse(pipe, "it runs another version of Covey");
-        return true;
-    }
-    bool thunderbolt = cv_get_u8(body);
-    pipe->lane = cv_get_u8(body);
-    pipe->token = cv_get_u64(body);
-    get_identity(body, pipe);
-    if (body->failed || pipe->lane >= CV_LANES || pipe->token == 0)
-        return false;
-    if (thunderbolt != pipe->link->thunderbolt) {
-        refuse(pipe, "only one of the two has a device file");
-    } else if (build_rails(pipe, CV_MAX_CABLES) && check_live(pipe)) {
-        pipe->phase = CV_PHASE_ANSWERED;
-        describe_rails(pipe);
-    }
-    return true;
 }
 
 /* A probe fills a frame, so that it also finds a path whose MTU is too small. */
@@ -160,24 +113,76 @@ static void probe(cv_rdma_pipe *pipe)
     cv_rdma_say(pipe, CV_NOTE_PROBED, NULL, 0);
 }
 
+static void grant_claim(cv_rdma_pipe *pipe, cv_rdma_pipe *booking)
+{
+    cv_rdma_claim(pipe, booking);
+    if (!check_live(pipe))
+        return;
+    uint8_t body[CV_IDENTITY_BYTES];
+    cv_writer writer = cv_writer_of(body, sizeof body);
+    cv_rdma_put_identity(pipe->link, &writer);
+    pipe->phase = CV_PHASE_PAIRED;
+    cv_rdma_say(pipe, CV_NOTE_BOOKED, body, writer.used);
+    probe(pipe);
+}
+
+static void answer_offer(cv_rdma_pipe *pipe)
+{
+    cv_rdma_pipe *booking = cv_rdma_find_booking(pipe);
+    if (cv_rdma_is_early(pipe)) {
+        pipe->phase = CV_PHASE_EARLY;
+    } else if (booking) {
+        grant_claim(pipe, booking);
+    } else if (build_rails(pipe, CV_MAX_CABLES) && check_live(pipe)) {
+        pipe->phase = CV_PHASE_ANSWERED;
+        describe_rails(pipe);
+    }
+}
+
+static bool on_offer(cv_rdma_pipe *pipe, cv_reader *body)
+{
+    if (cv_get_u8(body) != VERSION) {
+        refuse(pipe, "it runs another version of Covey");
+        return true;
+    }
+    bool thunderbolt = cv_get_u8(body);
+    pipe->lane = cv_get_u8(body);
+    pipe->token = cv_get_u64(body);
+    cv_rdma_get_identity(pipe, body);
+    if (body->failed || pipe->lane >= CV_LANES || pipe->token == 0)
+        return false;
+    if (thunderbolt != pipe->link->thunderbolt)
+        refuse(pipe, "only one of the two has a device file");
+    else
+        answer_offer(pipe);
+    return true;
+}
+
+static bool on_booked(cv_rdma_pipe *pipe, cv_reader *body)
+{
+    cv_rdma_get_identity(pipe, body);
+    if (body->failed)
+        return false;
+    cv_rdma_pipe *booking = cv_rdma_find_booking(pipe);
+    if (!booking || booking->phase != CV_PHASE_CONFIRMED) {
+        cv_rdma_fail_setup(pipe, CV_CLOSE_BROKEN, "this rank's booking lapsed");
+        return true;
+    }
+    cv_rdma_claim(pipe, booking);
+    if (check_live(pipe))
+        pipe->phase = CV_PHASE_PAIRED;
+    return true;
+}
+
 static bool on_endpoints(cv_rdma_pipe *pipe, cv_reader *body)
 {
     cv_endpoint far[CV_MAX_CABLES];
-    get_identity(body, pipe);
-    int count = cv_get_u8(body);
-    if (count == 0 || count > (pipe->dialled ? CV_MAX_CABLES : pipe->rail_count))
+    int count = cv_rdma_get_endpoints(pipe, body, far);
+    if (count == 0 || (!pipe->dialled && count > pipe->rail_count))
         return false;
-    for (int i = 0; i < count; i++)
-        cv_endpoint_read(body, &far[i]);
-    if (body->failed)
-        return false;
-
     if (pipe->dialled && !build_rails(pipe, count))
         return true;
-    while (pipe->rail_count > count)
-        cv_rail_free(&pipe->rails[--pipe->rail_count]);
-    for (int i = 0; i < pipe->rail_count; i++)
-        cv_rail_connect(&pipe->rails[i], &far[i]);
+    cv_rdma_connect_rails(pipe, far, count);
     if (!check_live(pipe))
         return true;
     pipe->phase = CV_PHASE_PAIRED;
@@ -198,6 +203,8 @@ bool cv_rdma_on_setup_note(cv_rdma_pipe *pipe, cv_note type, cv_reader *body)
     case CV_NOTE_ENDPOINTS:
         return (phase == CV_PHASE_OFFERED || phase == CV_PHASE_ANSWERED) &&
                on_endpoints(pipe, body);
+    case CV_NOTE_BOOKED:
+        return phase == CV_PHASE_OFFERED && on_booked(pipe, body);
     case CV_NOTE_PROBED:
         if (phase != CV_PHASE_PAIRED)
             return false;
@@ -258,6 +265,10 @@ static void open_pipe(cv_rdma_pipe *pipe)
 
 bool cv_rdma_advance_setup(cv_rdma_pipe *pipe)
 {
+    if (pipe->phase == CV_PHASE_EARLY && !cv_rdma_is_early(pipe)) {
+        answer_offer(pipe);
+        return true;
+    }
     if (pipe->phase == CV_PHASE_HARKING && stop_harking(pipe))
         return true;
     if (pipe->phase == CV_PHASE_HEARD && pipe->peer_heard >= 0) {

@@ -1,7 +1,7 @@
 /*
  * What the files of the RDMA link share.
  *
- * A pipe is a *carrier*, an authenticated network pipe over which it is set up and mended, and one
+ * A pipe is a *carrier*, an authenticated network pipe over which it is opened and mended, and one
  * *rail* for each cable. A rail has one or two *queues*: queue pairs, each with registered *slots*
  * of one size. A write is cut into numbered *packets*, which spread over the rails and are put back
  * in order. A packet is sent only when the peer has a receive posted for it.
@@ -96,10 +96,24 @@ struct cv_rail {
     cv_slot *fresh[CV_QUEUES * (CV_RDMA_WINDOW + CV_RDMA_SPARES)]; /* arrived, not yet checked */
 };
 
+/* The peer's description of its end of a rail. */
+typedef struct cv_endpoint {
+    cv_device_name name;
+    union ibv_gid gid;
+    uint16_t lid;
+    uint8_t mtu;
+    uint8_t windows[CV_QUEUES]; /* 0: it has no such queue */
+    uint8_t frames[CV_QUEUES];  /* of a slot */
+    uint32_t pairs[CV_QUEUES];
+} cv_endpoint;
+
 /* Set-up goes through these in order, each end skipping the other's. */
 typedef enum cv_phase {
+    CV_PHASE_BOOKED,    /* has rails but no carrier, and awaits the peer's details */
+    CV_PHASE_CONFIRMED, /* awaits the pipe that will take those rails over */
     CV_PHASE_LISTENING, /* acceptor: the carrier may yet turn out to be someone else's */
     CV_PHASE_DIALLING,
+    CV_PHASE_EARLY,    /* acceptor: the offer has overtaken the confirmation of its booking */
     CV_PHASE_OFFERED,  /* dialler: awaits the endpoints */
     CV_PHASE_ANSWERED, /* acceptor: awaits the endpoints */
     CV_PHASE_PAIRED,   /* awaits word that the peer has sent its probes */
@@ -119,7 +133,8 @@ typedef enum cv_note {
     CV_NOTE_PROBED,
     CV_NOTE_HEARD,
     CV_NOTE_QUERY,
-    CV_NOTE_REPORT
+    CV_NOTE_REPORT,
+    CV_NOTE_BOOKED /* in place of both ends' endpoints */
 } cv_note;
 
 #define CV_NOTE_BYTES 1024
@@ -202,7 +217,7 @@ int cv_rdma_ports_to(cv_rdma_link *link, int rank, cv_port *ports[CV_MAX_CABLES]
 
 /* ---- pipe.c ---------------------------------------------------------------------------------- */
 
-/* NULL if memory has run out. */
+/* NULL if memory has run out. Only a booking has no carrier. */
 cv_rdma_pipe *cv_rdma_pipe_create(cv_rdma_link *link, cv_pipe *carrier, cv_phase phase);
 
 /* Stops it at once. Its memory lasts, because a handler may be reading from it. */
@@ -219,7 +234,7 @@ void cv_rdma_fail_setup(cv_rdma_pipe *pipe, cv_close_reason reason, const char *
 /* Those of its live rails. A dialler has no rails until it learns who has answered, so until then
  * all of the link's. */
 void cv_rdma_name_devices(const cv_rdma_pipe *pipe, char *text, size_t capacity);
-void cv_rdma_name_cables(cv_rdma_link *link, int rank, char *text, size_t capacity);
+void cv_rdma_name_cables(const cv_rdma_link *link, int rank, char *text, size_t capacity);
 
 /* During set-up this costs only the rail; later, the pipe. */
 void cv_rail_fail(cv_rail *rail, const char *format, ...) CV_PRINTF(2, 3);
@@ -251,6 +266,38 @@ void cv_rdma_mount_detour(cv_link *base, cv_link *detour);
 void cv_rdma_say(cv_rdma_pipe *pipe, cv_note type, const void *body, size_t length);
 void cv_rdma_flush_carriers(cv_rdma_link *link);
 
+/* ---- endpoints.c ----------------------------------------------------------------------------- */
+
+/* Builds a rail on each port. Returns false if memory has run out. */
+CV_MUST_USE bool cv_rdma_build_rails(cv_rdma_pipe *pipe, cv_port *const *ports, int count);
+
+/* Who this end is. */
+#define CV_IDENTITY_BYTES 12
+void cv_rdma_put_identity(const cv_rdma_link *link, cv_writer *writer);
+void cv_rdma_get_identity(cv_rdma_pipe *pipe, cv_reader *reader);
+
+/* That, and each of its rails. */
+void cv_rdma_put_endpoints(const cv_rdma_pipe *pipe, cv_writer *writer);
+
+/* Returns how many there are; 0 if they are malformed. */
+int cv_rdma_get_endpoints(cv_rdma_pipe *pipe, cv_reader *reader, cv_endpoint far[CV_MAX_CABLES]);
+
+/* Frees the rails for which the peer has none. */
+void cv_rdma_connect_rails(cv_rdma_pipe *pipe, const cv_endpoint *far, int count);
+
+/* ---- booking.c ------------------------------------------------------------------------------- */
+
+extern const cv_booking_ops cv_rdma_booking_ops;
+
+/* The one that this pipe may claim, confirmed or not. NULL if there is none. */
+cv_rdma_pipe *cv_rdma_find_booking(const cv_rdma_pipe *pipe);
+
+/* Whether it has one that is yet to be confirmed. */
+bool cv_rdma_is_early(const cv_rdma_pipe *pipe);
+
+/* Moves a confirmed booking's rails to `pipe`. */
+void cv_rdma_claim(cv_rdma_pipe *pipe, cv_rdma_pipe *booking);
+
 /* ---- setup.c --------------------------------------------------------------------------------- */
 
 void cv_rdma_offer(cv_rdma_pipe *pipe);
@@ -267,17 +314,8 @@ bool cv_rdma_advance_setup(cv_rdma_pipe *pipe);
 void cv_rail_build(cv_rail *rail);
 void cv_rail_describe(const cv_rail *rail, cv_writer *writer);
 
-/* The peer's description of its end. */
-typedef struct cv_endpoint {
-    cv_device_name name;
-    union ibv_gid gid;
-    uint16_t lid;
-    uint8_t mtu;
-    uint8_t windows[CV_QUEUES]; /* 0: it has no such queue */
-    uint8_t frames[CV_QUEUES];  /* of a slot */
-    uint32_t pairs[CV_QUEUES];
-} cv_endpoint;
-
+/* How much that writes for a rail on this port. */
+size_t cv_endpoint_bytes(const cv_port *port);
 void cv_endpoint_read(cv_reader *reader, cv_endpoint *far);
 void cv_rail_connect(cv_rail *rail, const cv_endpoint *far);
 

@@ -50,7 +50,7 @@ collectives() {
 profile() {
     step "$1 collectives" collectives
     step "$1 others" covey run -n 3 guest_rank others
-    step "$1 message" covey run -n 2 guest_rank message
+    step "$1 message" env COVEY_LOG=debug covey run -n 2 guest_rank message
     step "$1 death" outlive
     step "$1 conformance" guest_conformance
 }

@@ -1,0 +1,118 @@
+#include "member/booking.h"
+
+#include "engine/connect.h"
+#include "engine/peer.h"
+#include "engine/topology.h"
+#include "member/roster.h"
+
+#define ENTRY_HEADER 6
+
+static const cv_booking_ops *ops_of(const cv_link *rdma)
+{
+    return rdma ? rdma->ops->booking : NULL;
+}
+
+uint16_t cv_booking_bytes(const cv_settings *settings, cv_link *rdma)
+{
+    /* A rank whose devices have failed must not keep the others from booking. */
+    size_t bytes = settings->rdma_file[0] ? 1 : 0;
+    for (int row = 0; ops_of(rdma) && row < settings->size; row++) {
+        size_t details = ops_of(rdma)->bytes(rdma, row);
+        bytes += details ? ENTRY_HEADER + details : 0;
+    }
+    return (uint16_t)cv_min(bytes, CV_MOST_BOOKING_BYTES);
+}
+
+size_t cv_booking_room(const cv_engine *engine)
+{
+    size_t room = 0;
+    for (uint32_t index = 0; index < engine->size; index++) {
+        if (engine->roster[index].booking_bytes == 0)
+            return 0;
+        room = cv_max(room, engine->roster[index].booking_bytes);
+    }
+    return cv_min(room, CV_MOST_BOOKING_BYTES);
+}
+
+static bool will_use_cables(const cv_engine *engine, uint32_t index)
+{
+    const cv_card *card = &engine->roster[index];
+    return (card->links & CV_LINK_BIT(CV_LINK_RDMA)) && cv_topology_joins(engine, index) &&
+           !cv_roster_could_share(&engine->self, card);
+}
+
+void cv_booking_make(cv_engine *engine, cv_writer *entries)
+{
+    cv_link *rdma = engine->links[CV_LINK_RDMA];
+    for (uint32_t index = 0; ops_of(rdma) && index < engine->size; index++) {
+        size_t bytes = ops_of(rdma)->bytes(rdma, (int)index);
+        if (bytes == 0 || entries->used + ENTRY_HEADER + bytes > entries->capacity ||
+            !will_use_cables(engine, index))
+            continue;
+        uint8_t details[CV_MOST_BOOKING_BYTES];
+        cv_writer writer = cv_writer_of(details, bytes);
+        ops_of(rdma)->book(rdma, (int)index, &writer);
+        cv_put_u32(entries, index);
+        cv_put_u16(entries, (uint16_t)writer.used);
+        cv_put_bytes(entries, details, writer.used);
+    }
+}
+
+/* Empty if there is none for `index`. */
+static cv_reader find_entry(cv_reader entries, uint32_t index)
+{
+    for (;;) {
+        uint32_t addressee = cv_get_u32(&entries);
+        cv_reader details = cv_get_part(&entries, cv_get_u16(&entries));
+        if (addressee == index || entries.failed)
+            return details;
+    }
+}
+
+/* The later rank claims, since ranks behind a firewall can still call their coordinator. */
+static bool claims(const cv_peer *peer)
+{
+    return peer->engine->self.member.index > peer->card->member.index;
+}
+
+/* A dial of this rank's own would make new queue pairs, and beat the claim. */
+static void await_claim(cv_peer *peer)
+{
+    const cv_engine *engine = peer->engine;
+    cv_time due = cv_min(engine->now + 2 * cv_route_patience(engine),
+                         cv_deadline(engine->now, engine->settings->timeout / 4));
+    for (cv_lane lane = CV_LANE_URGENT; lane < CV_LANES; lane++)
+        peer->flows[lane].failover.claim_due = peer->flows[lane].conn ? 0 : due;
+}
+
+void cv_booking_confirm(cv_engine *engine, uint32_t index, cv_reader entries)
+{
+    cv_link *rdma = engine->links[CV_LINK_RDMA];
+    if (!ops_of(rdma))
+        return;
+    cv_reader details = find_entry(entries, engine->self.member.index);
+    cv_peer *peer =
+        ops_of(rdma)->confirm(rdma, (int)index, &details) ? cv_peer_get(engine, index) : NULL;
+    if (!peer)
+        return;
+    peer->booked = true;
+    if (!claims(peer))
+        await_claim(peer);
+}
+
+static void claim(cv_peer *peer)
+{
+    for (cv_flow *flow = &peer->flows[CV_LANE_URGENT]; flow < peer->flows + CV_LANES; flow++) {
+        if (!flow->conn && !flow->dial)
+            cv_connect_run(flow, CV_DIAL_TO_CLAIM, NULL);
+    }
+}
+
+void cv_booking_claim(cv_engine *engine)
+{
+    CV_LIST_EACH (node, &engine->peers) {
+        cv_peer *peer = CV_CONTAINER(node, cv_peer, node);
+        if (peer->booked && peer->state == CV_PEER_PRESENT)
+            (claims(peer) ? claim : await_claim)(peer);
+    }
+}
