@@ -30,7 +30,7 @@ def handshakes():
 
 def rdma():
     """Each plan with no edits, and then values of rdma_devices."""
-    return [b"\0", b"\1", b"\2", b"\3", b"\4a0:1:3, b1", b"\5a0:1,a1,b0:2"]
+    return [b"\0", b"\1", b"\2", b"\3", b"\4", b"\5a0:1:3, b1", b"\6a0:1,a1,b0:2"]
 
 
 def settings():

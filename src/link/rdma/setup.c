@@ -244,6 +244,9 @@ static bool stop_harking(cv_rdma_pipe *pipe)
             drop_silent(rail);
     }
     uint8_t heard = (uint8_t)live_rails(pipe);
+    /* Already now, since a dialler that learns of it hangs up at once. */
+    if (!heard)
+        warn_of_dead_rails(pipe, "cannot be set up");
     pipe->phase = CV_PHASE_HEARD;
     cv_rdma_say(pipe, CV_NOTE_HEARD, &heard, sizeof heard);
     return true;
