@@ -92,9 +92,8 @@ static void warn_of_unused_cables(const covey_options *options)
 {
     static const char *const variables[] = {"JACCL_IBV_DEVICES", "MLX_IBV_DEVICES"};
     const cv_settings *settings = &options->settings;
-    bool rules_out_rdma = cv_settings_has(settings, CV_SETTING_LINKS) &&
-                          !(settings->links & CV_LINK_BIT(CV_LINK_RDMA));
-    if (settings->size == 1 || rules_out_rdma || cv_settings_has(settings, CV_SETTING_RDMA_FILE))
+    if (settings->size == 1 || cv_network_rules_out_rdma(settings) ||
+        cv_settings_has(settings, CV_SETTING_RDMA_FILE))
         return;
     for (size_t i = 0; i < CV_COUNT_OF(variables); i++) {
         if (!cv_variable(cv_host_environment(), variables[i]))
@@ -121,19 +120,21 @@ static covey_status open_by_callback(covey_options *options, covey_comm **world,
 static covey_status open_as_launched(covey_options *options, covey_comm **world, cv_error *error)
 {
     cv_gatherer *gatherer = NULL;
-    CV_TRY(consult_launcher(options, &gatherer, error));
-    return cv_gatherer_close(gatherer, cv_comm_open_world(options, world, error), error);
+    covey_status status = consult_launcher(options, &gatherer, error);
+    bool gathers = status != COVEY_OK || gatherer;
+    if (status == COVEY_OK)
+        status = cv_gatherer_close(gatherer, cv_comm_open_world(options, world, error), error);
+    /* A launcher's all-gather knows nothing of cables. */
+    if (gathers && (status == COVEY_ERR_TIMEOUT || status == COVEY_ERR_PEER_LOST))
+        cv_network_name_cables(&options->settings, error);
+    return status;
 }
 
 covey_status cv_launched_open_world(covey_options *options, covey_comm **world, cv_error *error)
 {
     if (options->allgather)
         return open_by_callback(options, world, error);
-    covey_status status = open_as_launched(options, world, error);
-    /* A launcher's all-gather knows nothing of cables. */
-    if (options->allgather && (status == COVEY_ERR_TIMEOUT || status == COVEY_ERR_PEER_LOST))
-        cv_network_name_cables(&options->settings, error);
-    CV_TRY(status);
+    CV_TRY(open_as_launched(options, world, error));
     int lifeline;
     if (find_lifeline(options, &lifeline))
         hold_lifeline((*world)->runtime, lifeline);

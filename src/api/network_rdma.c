@@ -16,6 +16,11 @@ bool cv_network_names_rdma(const cv_settings *settings)
     return settings->rdma_file[0] || settings->rdma_devices[0];
 }
 
+bool cv_network_rules_out_rdma(const cv_settings *settings)
+{
+    return cv_settings_has(settings, CV_SETTING_LINKS) && !(settings->links & RDMA);
+}
+
 covey_status cv_network_plan_rdma(cv_settings *settings, cv_error *error)
 {
     if (!cv_settings_has(settings, CV_SETTING_LINKS) &&
@@ -54,13 +59,18 @@ covey_status cv_network_open_rdma(const cv_link_config *config, const cv_setting
 
 void cv_network_name_cables(const cv_settings *settings, cv_error *error)
 {
-    cv_cabling cabling;
-    cv_error ignored;
-    if (!settings->rdma_file[0] || cv_cabling_read(settings, &cabling, &ignored) != COVEY_OK)
+    if (cv_network_rules_out_rdma(settings))
         return;
     cv_cables cables;
-    cv_cabling_name(&cabling, error->rank, cables.to_peer, sizeof cables.to_peer);
-    cv_cabling_name(&cabling, -1, cables.all, sizeof cables.all);
+    cv_cabling cabling;
+    cv_error ignored;
+    if (settings->rdma_file[0] && cv_cabling_read(settings, &cabling, &ignored) == COVEY_OK) {
+        cv_cabling_name(&cabling, error->rank, cables.to_peer, sizeof cables.to_peer);
+        cv_cabling_name(&cabling, -1, cables.all, sizeof cables.all);
+        free(cabling.row);
+    } else {
+        snprintf(cables.all, sizeof cables.all, "%.127s", settings->rdma_devices);
+        memcpy(cables.to_peer, cables.all, sizeof cables.to_peer);
+    }
     cv_cables_name(&cables, settings->rank, error);
-    free(cabling.row);
 }

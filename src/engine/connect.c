@@ -56,13 +56,6 @@ static void settle_dial(cv_flow *flow)
         end_dial(flow);
 }
 
-/* To start again would spoil the booking, and to give up could leave the flow on a worse link. */
-static void see_claim_through(cv_flow *flow)
-{
-    if (flow->failover.purpose == CV_DIAL_TO_CLAIM)
-        flow->failover.purpose = CV_DIAL_TO_CONNECT;
-}
-
 static void adopt(cv_flow *flow, cv_conn *conn, uint64_t ack)
 {
     cv_peer *peer = flow->peer;
@@ -81,7 +74,6 @@ static void adopt(cv_flow *flow, cv_conn *conn, uint64_t ack)
         failover->rest_until = failover->rests = 0;
     failover->outgrown = failover->told_to_move = false;
     failover->claim_due = 0;
-    see_claim_through(flow);
     failover->redials = direct && flow->number < CV_LANES;
     failover->by_choice = conn->pipe->link->kind != CV_LINK_RELAY &&
                           cv_topology_joins(peer->engine, peer->card->member.index);
@@ -182,17 +174,36 @@ static bool has_exited(cv_flow *flow)
     return !may_yet_dial && !cv_dial_awaits_relay(dial);
 }
 
+/* A break is most likely the cables', and no other route would fare better with those. */
+static bool is_claim_lost(const cv_attempt *attempt)
+{
+    const cv_dial *dial = attempt->dial;
+    return !cv_connect_is_greeting(dial->owner) &&
+           (attempt->last_failure == CV_CLOSE_BROKEN ||
+            (cv_dial_exhausted(dial) && !cv_dial_awaits_relay(dial)));
+}
+
+/* Either end dials as usual from now on, once it has something to send. */
+static void give_up_claim(cv_flow *flow)
+{
+    end_dial(flow);
+    flow->failover.claim_due = 0;
+    cv_failover_call_back(flow);
+    cv_engine_tick_soon(flow->peer->engine);
+}
+
 static void on_failure(cv_attempt *attempt)
 {
     cv_flow *flow = attempt->dial->owner;
     cv_dial_purpose purpose = flow->failover.purpose;
-    if (purpose == CV_DIAL_TO_CLAIM)
-        return;
     if (flow->conn) {
         if (flow->dial->paused)
             settle_dial(flow);
     } else if (purpose == CV_DIAL_TO_STRIPE) {
         end_dial(flow);
+    } else if (purpose == CV_DIAL_TO_CLAIM) {
+        if (is_claim_lost(attempt))
+            give_up_claim(flow);
     } else if (purpose != CV_DIAL_TO_CONNECT) {
         cv_connect_dial(flow);
     } else if (has_exited(flow)) {
@@ -257,7 +268,6 @@ void cv_connect_dial(cv_flow *flow)
     cv_engine_tick_soon(peer->engine);
     if (peer->engine->now < flow->failover.claim_due)
         return;
-    see_claim_through(flow);
     if (flow->dial && flow->failover.purpose == CV_DIAL_TO_CONNECT)
         flow->dial->paused = false;
     else if (!cv_connect_is_greeting(flow)) /* which may be why the last connection was closed */

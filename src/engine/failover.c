@@ -47,8 +47,11 @@ bool cv_failover_on_call_back(cv_peer *peer, const cv_frame *frame)
     /* This end may still hold a connection that the other has lost. Silence will show that. */
     if (flow->conn)
         cv_flow_offer(flow, &(cv_frame){.type = CV_FRAME_ACK, .flags = CV_FLAG_ANSWER}, NULL);
-    else
+    else if (peer->engine->now >= flow->failover.claim_due)
         cv_connect_dial(flow);
+    else /* Its claim has failed. It will ask again if it has data, and a tick dials for ours. */
+        cv_engine_tick_soon(peer->engine);
+    flow->failover.claim_due = 0;
     return true;
 }
 

@@ -17,7 +17,7 @@ typedef enum cv_dial_purpose {
     CV_DIAL_TO_MOVE,     /* a relay of its connection is leaving */
     CV_DIAL_TO_SHORTCUT, /* it is relayed to a peer that it would rather dial */
     CV_DIAL_TO_STRIPE,   /* to open one more path */
-    CV_DIAL_TO_CLAIM     /* a booked pipe, for which it has no use yet */
+    CV_DIAL_TO_CLAIM     /* a booked pipe, by RDMA alone */
 } cv_dial_purpose;
 
 typedef struct cv_failover {
@@ -30,7 +30,7 @@ typedef struct cv_failover {
     unsigned escapes;    /* in a row, with no frame acknowledged in between */
     uint64_t acked_at_escape;
     cv_time called_at;
-    cv_time claim_due; /* until then it leaves the dialling to a peer that has a booking to claim */
+    cv_time claim_due; /* until then it starts no dial, for a claim of either end's to succeed */
 
     cv_time rest_until; /* before the next move or shortcut */
     unsigned rests;

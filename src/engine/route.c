@@ -147,6 +147,16 @@ static void add_relayed_rdma(cv_routes *routes, const cv_flow *flow, cv_route re
         routes->at[routes->count++] = relay;
 }
 
+static void keep_only_rdma(cv_routes *routes)
+{
+    int kept = 0;
+    for (int i = 0; i < routes->count; i++) {
+        if (routes->at[i].link->kind == CV_LINK_RDMA)
+            routes->at[kept++] = routes->at[i];
+    }
+    routes->count = kept;
+}
+
 void cv_routes_for(cv_routes *routes, const cv_flow *flow)
 {
     const cv_peer *peer = flow->peer;
@@ -154,6 +164,8 @@ void cv_routes_for(cv_routes *routes, const cv_flow *flow)
     cv_routes_to(routes, peer, flow->lane);
     if (purpose == CV_DIAL_TO_ESCAPE)
         put_unlike_first(routes, flow);
+    if (purpose == CV_DIAL_TO_CLAIM)
+        keep_only_rdma(routes);
 
     bool local = routes->count > 0 && routes->at[0].link->kind == CV_LINK_SHM;
     bool joined = cv_topology_joins(peer->engine, peer->card->member.index);
@@ -162,7 +174,7 @@ void cv_routes_for(cv_routes *routes, const cv_flow *flow)
         return;
     if (joined)
         add_relayed_rdma(routes, flow, relay);
-    if (purpose == CV_DIAL_TO_SHORTCUT)
+    if (purpose == CV_DIAL_TO_SHORTCUT || purpose == CV_DIAL_TO_CLAIM)
         return;
     if (joined) {
         relay.in_reserve = routes->count > 0;

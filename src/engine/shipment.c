@@ -91,8 +91,8 @@ static void on_tick(cv_request *request)
 {
     cv_shipment *shipment = CV_CONTAINER(request, cv_shipment, request);
     if (awaits_device(shipment) && cv_request_overdue(request))
-        cv_error_set(&shipment->out.error, COVEY_ERR_TIMEOUT, COVEY_NO_PEER, "waited %.1f s for %s",
-                     cv_request_seconds_waited(request),
+        cv_error_set(&shipment->out.error, COVEY_ERR_TIMEOUT, request->engine->self.rank,
+                     "waited %.1f s for %s", cv_request_seconds_waited(request),
                      shipment->stream.pending ? "the earlier work on its stream"
                                               : shipment->device->name);
 }

@@ -162,8 +162,8 @@ typedef struct cv_booking_ops {
     /* Makes this end of a pipe for each data lane, and describes them. */
     void (*book)(cv_link *link, int row, cv_writer *details);
 
-    /* Connects them to what that rank has described, and returns whether it could. If not, as when
-     * `details` is empty, it cancels them. Harmless if nothing is booked. */
+    /* Connects them to what that rank has described, and returns whether both ends had booked. If
+     * not, as when `details` is empty, it cancels them. Harmless if nothing is booked. */
     bool (*confirm)(cv_link *link, int row, cv_reader *details);
 } cv_booking_ops;
 

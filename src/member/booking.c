@@ -75,44 +75,51 @@ static bool claims(const cv_peer *peer)
     return peer->engine->self.member.index > peer->card->member.index;
 }
 
-/* A dial of this rank's own would make new queue pairs, and beat the claim. */
-static void await_claim(cv_peer *peer)
+/* Any other dial would make new queue pairs, and might beat the claim. That gets time enough to try
+ * a relay, but never so much that a wait could fail for it. */
+static void await_claim(cv_flow *flow)
 {
-    const cv_engine *engine = peer->engine;
-    cv_time due = cv_min(engine->now + 2 * cv_route_patience(engine),
-                         cv_deadline(engine->now, engine->settings->timeout / 4));
-    for (cv_lane lane = CV_LANE_URGENT; lane < CV_LANES; lane++)
-        peer->flows[lane].failover.claim_due = peer->flows[lane].conn ? 0 : due;
+    const cv_engine *engine = flow->peer->engine;
+    const cv_settings *settings = engine->settings;
+    flow->failover.claim_due = cv_min(engine->now + 2 * cv_route_patience(engine),
+                                      cv_min(cv_deadline(engine->now, settings->timeout / 4),
+                                             cv_deadline(engine->now, settings->late_timeout / 4)));
 }
 
 void cv_booking_confirm(cv_engine *engine, uint32_t index, cv_reader entries)
 {
     cv_link *rdma = engine->links[CV_LINK_RDMA];
-    if (!ops_of(rdma))
-        return;
     cv_reader details = find_entry(entries, engine->self.member.index);
-    cv_peer *peer =
-        ops_of(rdma)->confirm(rdma, (int)index, &details) ? cv_peer_get(engine, index) : NULL;
+    if (!ops_of(rdma) || !ops_of(rdma)->confirm(rdma, (int)index, &details))
+        return;
+    cv_peer *peer = cv_peer_get(engine, index);
     if (!peer)
         return;
     peer->booked = true;
-    if (!claims(peer))
-        await_claim(peer);
+    for (cv_lane lane = CV_LANE_URGENT; lane < CV_LANES && !claims(peer); lane++) {
+        if (!peer->flows[lane].conn)
+            await_claim(&peer->flows[lane]);
+    }
 }
 
-static void claim(cv_peer *peer)
+static void settle(cv_flow *flow)
 {
-    for (cv_flow *flow = &peer->flows[CV_LANE_URGENT]; flow < peer->flows + CV_LANES; flow++) {
-        if (!flow->conn && !flow->dial)
-            cv_connect_run(flow, CV_DIAL_TO_CLAIM, NULL);
-    }
+    if (flow->conn || flow->dial)
+        return;
+    /* The other end counts from now too, unless it has heard that the claim has failed. */
+    if (claims(flow->peer) || flow->failover.claim_due != 0)
+        await_claim(flow);
+    if (claims(flow->peer))
+        cv_connect_run(flow, CV_DIAL_TO_CLAIM, NULL);
 }
 
 void cv_booking_claim(cv_engine *engine)
 {
     CV_LIST_EACH (node, &engine->peers) {
         cv_peer *peer = CV_CONTAINER(node, cv_peer, node);
-        if (peer->booked && peer->state == CV_PEER_PRESENT)
-            (claims(peer) ? claim : await_claim)(peer);
+        if (!peer->booked || peer->state != CV_PEER_PRESENT)
+            continue;
+        for (cv_lane lane = CV_LANE_URGENT; lane < CV_LANES; lane++)
+            settle(&peer->flows[lane]);
     }
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "engine/cables.h"
 #include "engine/conn.h"
 #include "engine/peer.h"
 #include "member/news.h"
@@ -319,6 +320,7 @@ static void keep_waiting(cv_muster *muster)
     cv_error_set(&late, COVEY_ERR_TIMEOUT, peer->card->rank,
                  "subgroup has waited %.3g s for %s, %s, to pass the same list",
                  cv_request_seconds_waited(request), cv_card_name(peer->card).text, health);
+    cv_cables_name_to(request->engine, peer->card, &late);
     if (overdue) {
         fail(muster, &late);
         return;

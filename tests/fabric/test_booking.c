@@ -1,6 +1,8 @@
 /* With a device file, the coordinator or the callback carries the queue pairs' details. */
 #include <stdatomic.h>
 
+#include "api/comm.h"
+#include "engine/peer.h"
 #include "link/rdma/state.h"
 #include "member/booking.h"
 #include "os/thread.h"
@@ -64,9 +66,20 @@ static void build(site plan)
     for (cv_time deadline = cv_clock_now() + PATIENCE; !(condition); cv_thread_yield())            \
     assert_true(cv_clock_now() < deadline)
 
-static job form_with(gather_hook *hook)
+/* Nothing but a connection, or news of the claim's failure, clears the time. */
+static bool awaits_claim(covey_comm *comm, int peer)
 {
-    recipe how = site_recipe(NULL);
+    cv_driver_enter(&comm->runtime->driver);
+    const cv_flow *flows = comm->runtime->job.engine.peer_at[peer]->flows;
+    bool awaits =
+        flows[CV_LANE_URGENT].failover.claim_due || flows[CV_LANE_BULK].failover.claim_due;
+    cv_driver_leave(&comm->runtime->driver);
+    return awaits;
+}
+
+static job form_with(gather_hook *hook, const char *settings)
+{
+    recipe how = site_recipe(settings);
     how.on_gathered = hook;
     return job_form(&how);
 }
@@ -127,7 +140,7 @@ static void queue_pairs_are_connected_as_the_callback_says(void **state)
 {
     (void)state;
     build((site){MESH, 2, 2, ""});
-    job team = form_with(misdirect_a_cable);
+    job team = form_with(misdirect_a_cable, NULL);
     AWAIT(strstr(site_log(), "nothing gets through between rdma_en100 here and rdma_en010"));
     work_and_close(&team);
 }
@@ -154,11 +167,70 @@ static void a_claim_may_overtake_the_details(void **state)
 {
     (void)state;
     build((site){MESH, 2, 1, ""});
-    job team = form_with(hold_rank_0_until_claimed);
+    job team = form_with(hold_rank_0_until_claimed, NULL);
     assert_true(spy.early_claims > 0);
     check_alltoall(&team, 100);
     assert_int_equal(spy.endpoint_notes, 0);
     work_and_close(&team);
+}
+
+static void hold_rank_0_until_answered(int rank, int round, uint8_t *all, size_t bytes)
+{
+    (void)round;
+    cv_time deadline = cv_clock_now() + PATIENCE;
+    while (rank == 0 && find_device(all, bytes) && !spy.endpoint_notes && cv_clock_now() < deadline)
+        cv_thread_yield();
+}
+
+static void a_claim_does_not_wait_for_details_until_it_fails(void **state)
+{
+    (void)state;
+    build((site){MESH, 2, 1, ""});
+    job team = form_with(hold_rank_0_until_answered,
+                         SANITIZED ? "links=tcp,rdma timeout=3s" : "links=tcp,rdma timeout=1s");
+    assert_true(spy.early_claims > 0 && spy.endpoint_notes > 0);
+    work_and_close(&team);
+}
+
+static void set_port_down(bool down)
+{
+    fake_fabric_set(site_device(0, 1, 0).text, (fake_traits){.state = down ? IBV_PORT_DOWN : 0});
+}
+
+static void raise_port(int rank, int round, uint8_t *all, size_t bytes)
+{
+    (void)rank, (void)round;
+    if (find_device(all, bytes))
+        set_port_down(false);
+}
+
+/* While the job forms, or after the claim has failed. */
+static void a_port_that_comes_up_before_its_first_use_is_used(void **state)
+{
+    (void)state;
+    for (int early = 0; early < 2; early++) {
+        build((site){MESH, 3, 1, ""});
+        set_port_down(true);
+        job team = form_with(early ? raise_port : NULL, "links=tcp,rdma");
+        await_dials(&team);
+        assert_int_equal(strstr(site_log(), "rdma_en010 is down") == NULL, early);
+        set_port_down(false);
+        work_and_close(&team);
+    }
+}
+
+static void a_failed_claim_holds_nobody_up(void **state)
+{
+    (void)state;
+    build((site){MESH, 3, 1, ""});
+    set_port_down(true);
+    job team = site_job("links=tcp,rdma");
+    await_dials(&team);
+    for (int rank = 0; rank < 2; rank++) {
+        AWAIT(!awaits_claim(team.ranks[rank], 1 - rank));
+        check_message(&team, rank, 1 - rank, 100);
+    }
+    job_close(&team);
 }
 
 static struct {
@@ -182,7 +254,7 @@ static void garbled_details_cost_only_the_booking(void **state)
         build((site){MESH, 2, 1, ""});
         damage.offset = offsets[i];
         damage.value = 0xff;
-        job team = form_with(damage_entry);
+        job team = form_with(damage_entry, NULL);
         check_allreduce(&team, 4);
         await_link(&team, "rdma");
         assert_true(spy.endpoint_notes > 0);
@@ -243,6 +315,16 @@ static void a_booking_that_nobody_claims_lapses(void **state)
     work_and_close(&team);
 }
 
+static void the_wait_for_a_claim_fails_no_call(void **state)
+{
+    (void)state;
+    build((site){MESH, 2, 1, ""});
+    spy.nobody_claims = true;
+    job team = site_job("late_timeout=3s");
+    check_message(&team, 0, 1, 100);
+    job_close(&team);
+}
+
 static covey_status leave(covey_comm *comm, void *context)
 {
     (void)context;
@@ -273,6 +355,10 @@ int main(int argc, char **argv)
         CASE(queue_pairs_are_connected_as_the_callback_says),
         CASE(an_idle_job_finds_its_dead_cable),
         CASE(a_claim_may_overtake_the_details),
+        CASE(a_claim_does_not_wait_for_details_until_it_fails),
+        CASE(a_port_that_comes_up_before_its_first_use_is_used),
+        CASE(a_failed_claim_holds_nobody_up),
+        CASE(the_wait_for_a_claim_fails_no_call),
         CASE(garbled_details_cost_only_the_booking),
         CASE(a_rank_of_an_earlier_release_keeps_all_from_booking),
         CASE(pairs_that_find_no_room_set_up_later),

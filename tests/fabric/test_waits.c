@@ -236,6 +236,21 @@ static void a_callback_that_is_slow_or_fails_is_named_with_the_cables(void **sta
     assert_outcome(outcomes[0], COVEY_ERR_SYSTEM, "42; rank 0's RDMA is on rdma_en010");
 }
 
+static void a_failed_callback_names_only_devices_that_are_wanted(void **state)
+{
+    (void)state;
+    for (int wanted = 0; wanted < 2; wanted++) {
+        site_build((site){ROCE, 2, 1, ""});
+        recipe how = site_recipe(wanted ? NULL : "links=tcp");
+        how.failing_round = 1;
+        job team;
+        outcome outcomes[MOST_RANKS];
+        job_try_form(&how, &team, outcomes);
+        assert_outcome(outcomes[0], COVEY_ERR_SYSTEM, "42");
+        assert_int_equal(strstr(outcomes[0].text, "RDMA is on hca0_0") != NULL, wanted);
+    }
+}
+
 int main(int argc, char **argv)
 {
 #define CASE(name) cmocka_unit_test_teardown(name, site_check)
@@ -248,6 +263,7 @@ int main(int argc, char **argv)
         CASE(every_rank_of_a_ring_names_its_way_to_a_silent_one),
         CASE(a_rank_that_never_comes_is_named_with_its_cable),
         CASE(a_callback_that_is_slow_or_fails_is_named_with_the_cables),
+        CASE(a_failed_callback_names_only_devices_that_are_wanted),
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);

@@ -56,6 +56,7 @@ static void a_stream_that_never_moves_is_named(void **state)
     assert_ok(covey_set_late_timeout(team.ranks[1], 0.05));
     assert_fails(covey_recv(team.ranks[1], call.data[1], 1, 0, 0, NULL, NULL), COVEY_ERR_TIMEOUT,
                  "for the earlier work on its stream");
+    assert_int_equal(covey_last_error_rank(), 1);
     sums_start(&call, team.ranks);
     assert_all_fail(&call, COVEY_ERR_TIMEOUT, "for the earlier work on its stream");
     assert_int_equal(covey_last_error_rank(), 1);

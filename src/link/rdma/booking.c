@@ -77,6 +77,12 @@ static bool confirm_lane(cv_rdma_link *link, int row, cv_lane lane, cv_reader *d
     /* The claimant's half lasts longer, to be there whenever the other is granted. */
     cv_time lifetime = link->config.handshake_limit * (is_claimant(booking) ? 2 : 1);
     booking->deadline = cv_deadline(cv_clock_now(), lifetime);
+    /* A cable that was down may be up by the time of the claim, which then builds its rails anew.
+     */
+    CV_EACH_RAIL (rail, booking) {
+        if (!rail->live)
+            cv_rdma_pipe_close(booking);
+    }
     return true;
 }
 

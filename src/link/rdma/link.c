@@ -104,8 +104,6 @@ static bool has_work(const cv_rdma_pipe *pipe)
         return pipe->report_due || is_unblocked(pipe) ||
                pipe->waiting[pipe->next_in % CV_RDMA_REORDER];
     }
-    if (pipe->phase == CV_PHASE_EARLY)
-        return !cv_rdma_is_early(pipe);
     return pipe->phase >= CV_PHASE_FAILED ||
            (pipe->phase == CV_PHASE_HEARD && pipe->peer_heard >= 0);
 }
@@ -123,8 +121,9 @@ static cv_time prepare_sleep(cv_link *base)
             return 0;
         if (pipe->phase != CV_PHASE_OPEN)
             due = cv_min(due, pipe->deadline);
-        /* The probes may all have come before the word that they were sent. */
-        armed &= pipe->phase != CV_PHASE_HARKING;
+        /* The probes may all have come before the word that they were sent; and a booking's
+         * confirmation wakes nobody. */
+        armed &= pipe->phase != CV_PHASE_HARKING && pipe->phase != CV_PHASE_EARLY;
     }
     if (link->carriers_to_flush || !cv_list_empty(&link->ended_puts))
         return 0;

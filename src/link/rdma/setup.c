@@ -116,8 +116,6 @@ static void probe(cv_rdma_pipe *pipe)
 static void grant_claim(cv_rdma_pipe *pipe, cv_rdma_pipe *booking)
 {
     cv_rdma_claim(pipe, booking);
-    if (!check_live(pipe))
-        return;
     uint8_t body[CV_IDENTITY_BYTES];
     cv_writer writer = cv_writer_of(body, sizeof body);
     cv_rdma_put_identity(pipe->link, &writer);
@@ -169,8 +167,7 @@ static bool on_booked(cv_rdma_pipe *pipe, cv_reader *body)
         return true;
     }
     cv_rdma_claim(pipe, booking);
-    if (check_live(pipe))
-        pipe->phase = CV_PHASE_PAIRED;
+    pipe->phase = CV_PHASE_PAIRED;
     return true;
 }
 
@@ -225,6 +222,18 @@ bool cv_rdma_on_setup_note(cv_rdma_pipe *pipe, cv_note type, cv_reader *body)
     }
 }
 
+/* It does without the booking rather than let the dialler run out of time. */
+static bool stop_being_early(cv_rdma_pipe *pipe)
+{
+    if (cv_rdma_is_early(pipe)) {
+        if (pipe->link->now < pipe->made_at + pipe->link->config.handshake_limit / 2)
+            return false;
+        cv_rdma_pipe_close(cv_rdma_find_booking(pipe));
+    }
+    answer_offer(pipe);
+    return true;
+}
+
 static void drop_silent(cv_rail *rail)
 {
     cv_rail_drop(rail, "nothing gets through between %s here and %s on rank %d: check that %s",
@@ -268,10 +277,8 @@ static void open_pipe(cv_rdma_pipe *pipe)
 
 bool cv_rdma_advance_setup(cv_rdma_pipe *pipe)
 {
-    if (pipe->phase == CV_PHASE_EARLY && !cv_rdma_is_early(pipe)) {
-        answer_offer(pipe);
+    if (pipe->phase == CV_PHASE_EARLY && stop_being_early(pipe))
         return true;
-    }
     if (pipe->phase == CV_PHASE_HARKING && stop_harking(pipe))
         return true;
     if (pipe->phase == CV_PHASE_HEARD && pipe->peer_heard >= 0) {
