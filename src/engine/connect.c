@@ -74,6 +74,7 @@ static void adopt(cv_flow *flow, cv_conn *conn, uint64_t ack)
         failover->rest_until = failover->rests = 0;
     failover->outgrown = failover->told_to_move = false;
     failover->claim_due = 0;
+    failover->owes_waiver = false;
     failover->redials = direct && flow->number < CV_LANES;
     failover->by_choice = conn->pipe->link->kind != CV_LINK_RELAY &&
                           cv_topology_joins(peer->engine, peer->card->member.index);
@@ -188,7 +189,7 @@ static void give_up_claim(cv_flow *flow)
 {
     end_dial(flow);
     flow->failover.claim_due = 0;
-    cv_failover_call_back(flow);
+    flow->failover.owes_waiver = true;
     cv_engine_tick_soon(flow->peer->engine);
 }
 

@@ -42,17 +42,28 @@ bool cv_failover_on_call_back(cv_peer *peer, const cv_frame *frame)
     if (frame->tag >= CV_FLOWS)
         return false;
     cv_flow *flow = &peer->flows[frame->tag];
-    if (peer->engine->left)
+    flow->failover.claim_due = 0;
+    if (peer->engine->left || frame->offset != 0) {
+        cv_engine_tick_soon(peer->engine); /* which dials if there is data */
         return true;
+    }
     /* This end may still hold a connection that the other has lost. Silence will show that. */
     if (flow->conn)
         cv_flow_offer(flow, &(cv_frame){.type = CV_FRAME_ACK, .flags = CV_FLAG_ANSWER}, NULL);
-    else if (peer->engine->now >= flow->failover.claim_due)
+    else
         cv_connect_dial(flow);
-    else /* Its claim has failed. It will ask again if it has data, and a tick dials for ours. */
-        cv_engine_tick_soon(peer->engine);
-    flow->failover.claim_due = 0;
     return true;
+}
+
+/* If no flow is open, a peer that is kept waiting soon opens one, to ask for heartbeats. */
+static void waive_claim(cv_flow *flow)
+{
+    cv_flow *other = cv_peer_open_flow(flow->peer);
+    if (!other)
+        return;
+    cv_frame frame = {.type = CV_FRAME_CALL_BACK, .tag = (uint64_t)flow->number, .offset = 1};
+    cv_flow_offer(other, &frame, NULL);
+    flow->failover.owes_waiver = false;
 }
 
 /* ---- Silence --------------------------------------------------------------------------------- */
@@ -152,6 +163,8 @@ void cv_failover_tick(cv_flow *flow)
     if (peer->state != CV_PEER_PRESENT || cv_peer_is_self(peer))
         return;
     listen_for_answer(flow);
+    if (flow->failover.owes_waiver)
+        waive_claim(flow);
     if (flow->failover.stalled)
         escape(flow);
     if (flow->dial)

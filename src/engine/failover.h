@@ -31,6 +31,7 @@ typedef struct cv_failover {
     uint64_t acked_at_escape;
     cv_time called_at;
     cv_time claim_due; /* until then it starts no dial, for a claim of either end's to succeed */
+    bool owes_waiver;  /* its claim has failed, and the peer has yet to be told */
 
     cv_time rest_until; /* before the next move or shortcut */
     unsigned rests;

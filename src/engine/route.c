@@ -170,7 +170,9 @@ void cv_routes_for(cv_routes *routes, const cv_flow *flow)
     bool local = routes->count > 0 && routes->at[0].link->kind == CV_LINK_SHM;
     bool joined = cv_topology_joins(peer->engine, peer->card->member.index);
     cv_route relay;
-    if ((local && joined) || !cv_relay_route(flow, &relay))
+    /* If a peer that has a direct way here cannot be called, its own call beats a relayed claim. */
+    if ((local && joined) || (purpose == CV_DIAL_TO_CLAIM && cv_route_is_direct(peer)) ||
+        !cv_relay_route(flow, &relay))
         return;
     if (joined)
         add_relayed_rdma(routes, flow, relay);

@@ -7,6 +7,9 @@
 
 #define ENTRY_HEADER 6
 
+/* For a claim to find a dead cable, however short `dead_after` is. */
+#define PROBING_TIME CV_SECOND
+
 static const cv_booking_ops *ops_of(const cv_link *rdma)
 {
     return rdma ? rdma->ops->booking : NULL;
@@ -109,8 +112,10 @@ static void settle(cv_flow *flow)
     /* The other end counts from now too, unless it has heard that the claim has failed. */
     if (claims(flow->peer) || flow->failover.claim_due != 0)
         await_claim(flow);
-    if (claims(flow->peer))
-        cv_connect_run(flow, CV_DIAL_TO_CLAIM, NULL);
+    if (!claims(flow->peer))
+        return;
+    cv_connect_run(flow, CV_DIAL_TO_CLAIM, NULL);
+    flow->failover.gives_up_at += PROBING_TIME;
 }
 
 void cv_booking_claim(cv_engine *engine)

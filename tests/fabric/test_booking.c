@@ -219,18 +219,35 @@ static void a_port_that_comes_up_before_its_first_use_is_used(void **state)
     }
 }
 
+/* Ranks 0 and 3 are not monitors, and so have no connection for the news until one needs it. */
 static void a_failed_claim_holds_nobody_up(void **state)
 {
     (void)state;
-    build((site){MESH, 3, 1, ""});
-    set_port_down(true);
+    build((site){MESH, 6, 1, ""});
+    for (int peer = 2; peer <= 3; peer++)
+        fake_fabric_pull(site_device(0, peer, 0).text);
     job team = site_job("links=tcp,rdma");
     await_dials(&team);
-    for (int rank = 0; rank < 2; rank++) {
-        AWAIT(!awaits_claim(team.ranks[rank], 1 - rank));
-        check_message(&team, rank, 1 - rank, 100);
+    for (int peer = 2; peer <= 3; peer++) {
+        check_message(&team, 0, peer, 100);
+        AWAIT(!awaits_claim(team.ranks[0], peer)); /* nor on the lane that it has not used */
     }
     job_close(&team);
+}
+
+/* The probes take longer to fail than the earlier rank waits for the claim. */
+static void an_idle_pair_does_not_take_tcp_for_a_silent_cable(void **state)
+{
+    (void)state;
+    build((site){MESH, 2, 1, ""});
+    fake_fabric_set(NULL, (fake_traits){.drop_one_in = 1});
+    job team = site_job("links=tcp,rdma late_timeout=1s");
+    AWAIT(!awaits_claim(team.ranks[0], 1));
+    await_dials(&team);
+    fake_fabric_set(NULL, (fake_traits){0});
+    for (int rank = 0; rank < team.size; rank++)
+        assert_ok(covey_set_late_timeout(team.ranks[rank], cv_seconds(PATIENCE)));
+    work_and_close(&team);
 }
 
 static struct {
@@ -358,6 +375,7 @@ int main(int argc, char **argv)
         CASE(a_claim_does_not_wait_for_details_until_it_fails),
         CASE(a_port_that_comes_up_before_its_first_use_is_used),
         CASE(a_failed_claim_holds_nobody_up),
+        CASE(an_idle_pair_does_not_take_tcp_for_a_silent_cable),
         CASE(the_wait_for_a_claim_fails_no_call),
         CASE(garbled_details_cost_only_the_booking),
         CASE(a_rank_of_an_earlier_release_keeps_all_from_booking),

@@ -3,14 +3,19 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "fabric/site.h"
+#include "api/comm.h"
+#include "engine/relay.h"
 #include "os/clock.h"
+
+#include "fabric/site.h"
 
 /* A test double in front of TCP sends the other ranks' dials astray. */
 static struct {
     _Atomic uint16_t coordinator; /* its port */
     _Atomic uint16_t deputy;      /* rank 1's, if that can be reached too */
     atomic_bool has_deputy;
+    _Atomic uint16_t open_door; /* rank 2's, likewise */
+    atomic_bool has_open_door;
     _Atomic cv_time lags_until; /* rank 4 reaches nobody before then */
     _Atomic(cv_link *) laggard;
     cv_address astray;
@@ -21,7 +26,8 @@ static struct {
 static covey_status dial_only_coordinator(cv_link *link, const cv_address *address, cv_lane lane,
                                           cv_pipe **pipe, cv_error *error)
 {
-    bool barred = address->port != network.coordinator && address->port != network.deputy;
+    bool barred = address->port != network.coordinator && address->port != network.deputy &&
+                  address->port != network.open_door;
     barred |= link == network.laggard && cv_clock_now() < network.lags_until;
     network.barred += barred;
     return atomic_load(&network.real)
@@ -44,6 +50,8 @@ covey_status __wrap_cv_tcp_create(const cv_link_config *config, cv_link **link, 
         network.laggard = *link;
     if (rank == 1)
         network.deputy = network.has_deputy ? (*link)->address.port : 0;
+    if (rank == 2)
+        network.open_door = network.has_open_door ? (*link)->address.port : 0;
     network.real = (*link)->ops;
     fenced[rank] = *(*link)->ops;
     fenced[rank].dial = dial_only_coordinator;
@@ -154,6 +162,27 @@ static void cables_move_to_another_relay_when_asked(void **state)
     site_check(NULL);
 }
 
+/* Rank 2's calls to rank 1 get no answer, but rank 1's calls get through. */
+static void a_pair_with_one_direct_way_takes_no_relay(void **state)
+{
+    (void)state;
+    int deaf = hold_dead_port(SOCK_STREAM, &network.astray);
+    assert_int_equal(listen(deaf, 256), 0);
+    network.has_open_door = true;
+    site_build((site){MESH, 3, 1, ""});
+    job team = site_job(SANITIZED ? NULL : "dead_after=5s");
+    network.has_open_door = false;
+    await_link_between(&team, 1, 2, "rdma");
+    cv_runtime *runtime = team.ranks[2]->runtime;
+    cv_driver_enter(&runtime->driver);
+    bool needs_relay = cv_flow_needs_relay(&runtime->job.engine.peer_at[1]->flows[CV_LANE_BULK]);
+    cv_driver_leave(&runtime->driver);
+    assert_false(needs_relay);
+    job_run(&team, leave, NULL);
+    site_check(NULL);
+    close(deaf);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -163,6 +192,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_job_forms_where_dials_are_refused),
         cmocka_unit_test(ranks_close_though_the_coordinator_has_left),
         cmocka_unit_test(cables_move_to_another_relay_when_asked),
+        cmocka_unit_test(a_pair_with_one_direct_way_takes_no_relay),
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
