@@ -19,15 +19,14 @@ typedef enum cv_frame_type {
     CV_FRAME_REFUSE = 3, /* payload: an error */
     CV_FRAME_ACK = 4,    /* `offset`, if not 0, is the connection's round trip */
     CV_FRAME_HEARTBEAT = 5,
-    CV_FRAME_JOIN = 6,      /* to the seed: a card */
-    CV_FRAME_SHARE = 7,     /* to the seed: a rank's part of a later round */
-    CV_FRAME_WAITING = 8,   /* from the seed: who is missing, in words */
-    CV_FRAME_GATHERED = 9,  /* from the seed: every rank's part */
-    CV_FRAME_KNOCK = 10,    /* from a joiner: its card */
-    CV_FRAME_LOBBY = 11,    /* both ways, while it waits */
-    CV_FRAME_ADMITTED = 12, /* to a joiner: the roster */
-    CV_FRAME_CALL_BACK =
-        26, /* the sender cannot open flow `tag`; with `offset`, only not claim it */
+    CV_FRAME_JOIN = 6,       /* to the seed: a card */
+    CV_FRAME_SHARE = 7,      /* to the seed: a rank's part of a later round */
+    CV_FRAME_WAITING = 8,    /* from the seed: who is missing, in words */
+    CV_FRAME_GATHERED = 9,   /* from the seed: every rank's part */
+    CV_FRAME_KNOCK = 10,     /* from a joiner: its card */
+    CV_FRAME_LOBBY = 11,     /* both ways, while it waits */
+    CV_FRAME_ADMITTED = 12,  /* to a joiner: the roster */
+    CV_FRAME_CALL_BACK = 26, /* the sender cannot open flow `tag`, or if `offset` claim it */
 
     /* So do these, of founding. */
     CV_FRAME_ASK = 20,    /* to a listed seed */
