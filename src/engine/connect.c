@@ -74,7 +74,10 @@ static void adopt(cv_flow *flow, cv_conn *conn, uint64_t ack)
         failover->rest_until = failover->rests = 0;
     failover->outgrown = failover->told_to_move = false;
     failover->claim_due = 0;
-    failover->owes_waiver = false;
+    failover->claim_failed = false;
+    /* A waiver may have been lost with the connection that this one replaces. */
+    for (cv_flow *each = peer->flows; each < peer->flows + CV_LANES; each++)
+        each->failover.owes_waiver = each->failover.claim_failed;
     failover->redials = direct && flow->number < CV_LANES;
     failover->by_choice = conn->pipe->link->kind != CV_LINK_RELAY &&
                           cv_topology_joins(peer->engine, peer->card->member.index);
@@ -189,7 +192,7 @@ static void give_up_claim(cv_flow *flow)
 {
     end_dial(flow);
     flow->failover.claim_due = 0;
-    flow->failover.owes_waiver = true;
+    flow->failover.claim_failed = flow->failover.owes_waiver = true;
     cv_engine_tick_soon(flow->peer->engine);
 }
 

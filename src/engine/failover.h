@@ -31,7 +31,8 @@ typedef struct cv_failover {
     uint64_t acked_at_escape;
     cv_time called_at;
     cv_time claim_due; /* until then it starts no dial, for a claim of either end's to succeed */
-    bool owes_waiver;  /* its claim has failed, and the peer has yet to be told */
+    bool claim_failed; /* and it has had no connection since */
+    bool owes_waiver;  /* the peer has yet to be told so */
 
     cv_time rest_until; /* before the next move or shortcut */
     unsigned rests;

@@ -73,10 +73,19 @@ static covey_status recover(covey_comm *comm)
     return covey_recover(comm, &next);
 }
 
-static void never_reply(void *context, covey_call *asked, int caller, const void *data,
-                        size_t bytes)
+static _Atomic(covey_call *) unanswered;
+
+static void keep_call(void *context, covey_call *asked, int caller, const void *data, size_t bytes)
 {
-    (void)context, (void)asked, (void)caller, (void)data, (void)bytes;
+    (void)context, (void)caller, (void)data, (void)bytes;
+    unanswered = asked;
+}
+
+static void answer_at_last(void)
+{
+    for (cv_time deadline = cv_clock_now() + PATIENCE; !unanswered; cv_thread_yield())
+        assert_true(cv_clock_now() < deadline);
+    covey_reply(atomic_exchange(&unanswered, NULL), NULL, 0);
 }
 
 static void check_late_rank(shape cabling, const char *devices)
@@ -86,12 +95,14 @@ static void check_late_rank(shape cabling, const char *devices)
     for (size_t i = 0; i < LENGTH(waits); i++) {
         site_build((site){cabling, 2, 2, ""});
         job team = site_job(NULL);
-        assert_ok(covey_set_handler(team.ranks[1], 7, never_reply, NULL, 0));
+        assert_ok(covey_set_handler(team.ranks[1], 7, keep_call, NULL, 0));
         assert_ok(covey_set_late_timeout(team.ranks[0], LATE));
         outcome waited = outcome_of(waits[i](team.ranks[0]));
         assert_outcome(waited, COVEY_ERR_TIMEOUT, devices);
         assert_int_equal(waited.blamed, 1);
         assert_null(strstr(strstr(waited.text, "RDMA") + 1, "RDMA"));
+        if (waits[i] == call)
+            answer_at_last();
         abandon(&team);
         site_check(NULL);
     }
