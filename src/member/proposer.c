@@ -88,7 +88,8 @@ static cv_blob *draft(cv_job *job)
     const cv_engine *engine = &job->engine;
     cv_meeting *ripe = cv_chair_find_ripe(job);
     size_t room = cv_suspicion_count_absent(job), omitted = 0, joiners = 0;
-    if (job->suspicion.healing && room > 0)
+    /* Promises that an outage has held up may make a quorum of members that are still suspect. */
+    if (room > 0 && cv_suspicion_in_outage(job))
         return NULL;
     if (ripe)
         cv_chair_measure(ripe, &room, &omitted, &joiners);

@@ -42,6 +42,12 @@ bool cv_suspicion_awaits_verdict(cv_job *job, const cv_error *cause);
 /* How long a state may last before this rank stops hoping that a verdict will end it. */
 cv_time cv_suspicion_grace(const cv_job *job);
 
+/* Whether this rank is without a quorum, or has only just got one back. */
+static inline bool cv_suspicion_in_outage(const cv_job *job)
+{
+    return job->suspicion.short_since != 0 || job->suspicion.healing;
+}
+
 size_t cv_suspicion_count_absent(const cv_job *job);
 
 /* Adds their removals to `decree`. Returns false if some did not fit. */
