@@ -218,6 +218,15 @@ bool cv_dial_refused(const cv_dial *dial, const cv_address *known)
     return refused > 0 && dead_ends == routes;
 }
 
+void cv_dial_forget_refusals(cv_dial *dial)
+{
+    for (int i = 0; i < dial->count; i++) {
+        cv_attempt *attempt = &dial->attempts[i];
+        if (attempt->last_failure == CV_CLOSE_REFUSED && !is_local(attempt))
+            attempt->last_failure = CV_CLOSE_UNREACHABLE;
+    }
+}
+
 bool cv_dial_exhausted(const cv_dial *dial)
 {
     for (int i = 0; i < dial->count; i++) {

@@ -71,6 +71,9 @@ void cv_dial_reject(cv_attempt *attempt, cv_close_reason reason, const char *det
  * address where it has been seen; or, without one, no route is left that it could be behind. */
 bool cv_dial_refused(const cv_dial *dial, const cv_address *known);
 
+/* The process has run since, so the network's refusals so far were a firewall's. */
+void cv_dial_forget_refusals(cv_dial *dial);
+
 /* Whether every route that is not through relays has failed. */
 bool cv_dial_exhausted(const cv_dial *dial);
 

@@ -1,5 +1,6 @@
 #include "member/suspicion.h"
 
+#include "engine/dial.h"
 #include "member/liveness.h"
 #include "member/news.h"
 #include "member/quorum.h"
@@ -196,10 +197,16 @@ void cv_suspicion_forgive_world(cv_job *job)
 {
     CV_LIST_EACH (node, &job->engine.peers) {
         cv_peer *peer = CV_CONTAINER(node, cv_peer, node);
-        if (peer->suspect == CV_SILENT && peer->cut_off && !cv_peer_gone(peer) &&
-            peer->card->in_world) {
+        if (cv_peer_gone(peer) || !peer->card->in_world)
+            continue;
+        /* Doubting a refusal costs one more dial; doubting silence costs a whole `dead_after`. */
+        if (peer->suspect == CV_REFUSING || peer->cut_off || cv_suspicion_in_outage(job)) {
             trust_again(peer);
             peer->silent_since = 0;
+        }
+        for (cv_flow *flow = peer->flows; flow < peer->flows + CV_FLOWS; flow++) {
+            if (flow->dial)
+                cv_dial_forget_refusals(flow->dial);
         }
     }
 }

@@ -25,8 +25,8 @@ void cv_suspicion_learn_exit(cv_job *job, uint64_t nonce);
 /* Drops a member as lost, and breaks the communicators that contain it. */
 void cv_suspicion_confirm(cv_job *job, cv_peer *peer, const cv_error *why);
 
-/* Every rank of a new world has just attended its meeting. One that this rank has yet to hear again
- * after an outage gets a whole `dead_after`, or the first call on that world would fail for it. */
+/* Every rank of a new world has just attended its meeting. What an outage has left against one is
+ * dropped, or the first call on that world would fail for it. */
 void cv_suspicion_forgive_world(cv_job *job);
 
 /* Comes before the other ticks of this layer. */
