@@ -227,6 +227,7 @@ static bool went_well(sim_actor *actor, comm *on, const cv_error *result)
         result->status == COVEY_ERR_TIMEOUT ||
         (!world->saga->troubled && result->status == COVEY_ERR_NO_QUORUM))
         sim_fail(world, "rank %d: %s", process->rank, result->text);
+    sim_ledger_check_failure(process, actor->world.group->id, result);
 
     if (fatal->status != COVEY_OK) {
         world->counters[fatal->status == COVEY_ERR_EVICTED ? SIM_EVICTIONS : SIM_STARVED]++;
@@ -310,6 +311,8 @@ static bool open_comm(sim_actor *actor, comm *opened, cv_group *group)
     for (int rank = 0; rank < group->size; rank++)
         ranks = cv_hash_word(ranks, cv_group_card(group, rank)->nonce);
     sim_ledger_enter(actor->process, "the ranks of a communicator", group->id, ranks);
+    if (opened == &actor->world)
+        sim_ledger_note_world(actor->process, group->id);
     if (cv_runner_create(group, &opened->runner, &error) == COVEY_OK)
         return true;
     give_up(actor, &error);

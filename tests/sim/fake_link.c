@@ -55,15 +55,29 @@ static end *end_of(cv_pipe *pipe)
     return CV_CONTAINER(pipe, handle, pipe)->end;
 }
 
+static bool parts(const sim_cut *cut, int from, int to)
+{
+    return from != to && (cut->from >> from & 1) && (cut->to >> to & 1);
+}
+
 static cv_time healed(const sim_world *world, int from, int to)
 {
     cv_time when = world->now;
-    for (size_t i = 0; from != to && i < world->weather.cut_count; i++) {
-        const sim_cut *cut = &world->weather.cuts[i];
-        if ((cut->from >> from & 1) && (cut->to >> to & 1))
-            when = cv_max(when, cut->heals_at);
+    for (size_t i = 0; i < world->weather.cut_count; i++) {
+        if (parts(&world->weather.cuts[i], from, to))
+            when = cv_max(when, world->weather.cuts[i].heals_at);
     }
     return when;
+}
+
+static bool is_rejected(const sim_world *world, int from, int to)
+{
+    for (size_t i = 0; i < world->weather.cut_count; i++) {
+        const sim_cut *cut = &world->weather.cuts[i];
+        if (cut->rejects && world->now < cut->heals_at && parts(cut, from, to))
+            return true;
+    }
+    return false;
 }
 
 /* When what `sender` writes now arrives. */
@@ -231,10 +245,18 @@ static covey_status dial(cv_link *visible, const cv_address *address, cv_lane la
     end *dialler = &both->dialler, *acceptor = &both->acceptor;
     both->world = link->process->world;
     both->world->connections++;
+    int from = link->process->host, to = stays_on_host(address) ? from : address->bytes[2];
+    cv_time lag = 0; /* it lets a refusal come after the cut has healed */
+    if (is_rejected(both->world, from, to)) {
+        both->world->counters[SIM_REJECTIONS]++;
+        lag = sim_up_to(both->world, 100) * CV_MILLISECOND;
+        listener = NULL;
+        to = from; /* so that the cut does not hold up the refusal */
+    }
     init_end(dialler, acceptor, both, link, END_DIALLING);
     init_end(acceptor, dialler, both, listener, END_CALLED);
-    dialler->host = link->process->host;
-    acceptor->host = stays_on_host(address) ? dialler->host : address->bytes[2];
+    dialler->host = from;
+    acceptor->host = to;
     pick_fate(both);
 
     dialler->remote = *address;
@@ -243,7 +265,7 @@ static covey_status dial(cv_link *visible, const cv_address *address, cv_lane la
             stays_on_host(address) ? *address : fake_host_address(link->process->host, 0);
     *pipe = show(dialler, lane);
     schedule(acceptor, &acceptor->open_at, one_way(both));
-    dialler->close_at = listener ? fake_handshake_deadline(both->world) : one_way(both);
+    dialler->close_at = listener ? fake_handshake_deadline(both->world) : one_way(both) + lag;
     dialler->reason = listener ? CV_CLOSE_BROKEN : CV_CLOSE_REFUSED;
     both->severed = !listener;
     return COVEY_OK;

@@ -3,6 +3,8 @@
 
 #include "sim/saga.h"
 
+#define A_WORLD "a world"
+
 static bool runs(const sim_process *process)
 {
     return process->job && process->life != SIM_LEAVING &&
@@ -20,26 +22,32 @@ static int find_holder(const sim_world *world, const sim_entry *entry)
     return COVEY_NO_PEER;
 }
 
+static sim_entry *find_entry(const sim_saga *saga, uint64_t key)
+{
+    for (size_t at = saga->entry_count; at-- > 0;) {
+        if (saga->ledger[at].key == key)
+            return &saga->ledger[at];
+    }
+    return NULL;
+}
+
 void sim_ledger_enter(sim_process *process, const char *what, uint64_t key, uint64_t value)
 {
     sim_world *world = process->world;
     sim_saga *saga = world->saga;
     key = cv_hash_bytes(key, what, strlen(what));
     sim_trace(world, cv_hash_word(key, value));
-    size_t at = saga->entry_count;
-    while (at > 0 && saga->ledger[at - 1].key != key)
-        at--;
-    if (at == 0) {
+    sim_entry *entry = find_entry(saga, key);
+    if (!entry) {
         saga->ledger = realloc(saga->ledger, (saga->entry_count + 1) * sizeof *saga->ledger);
-        saga->ledger[saga->entry_count] = (sim_entry){key, value, 0};
-        at = ++saga->entry_count;
+        entry = &saga->ledger[saga->entry_count++];
+        *entry = (sim_entry){key, value, 0, world->now};
     }
-    sim_entry *entry = &saga->ledger[at - 1];
     if (entry->value != value) {
         int holder = find_holder(world, entry);
         if (holder != COVEY_NO_PEER)
             sim_fail(world, "ranks %d and %d differ on %s", holder, process->rank, what);
-        *entry = (sim_entry){key, value, 0};
+        *entry = (sim_entry){key, value, 0, world->now};
     }
     entry->holders |= (uint64_t)1 << process->rank;
 }
@@ -47,6 +55,11 @@ void sim_ledger_enter(sim_process *process, const char *what, uint64_t key, uint
 static sim_process *process_of(const cv_job *job)
 {
     return CV_CONTAINER(job->engine.settings, sim_process, settings);
+}
+
+void sim_ledger_note_world(sim_process *process, uint64_t world_id)
+{
+    sim_ledger_enter(process, A_WORLD, world_id, 0);
 }
 
 void sim_ledger_note_view(cv_job *job)
@@ -61,6 +74,18 @@ void sim_ledger_note_view(cv_job *job)
     }
     sim_note(process, "epoch %" PRIu64 " has %u members", job->epoch, engine->view_size);
     sim_ledger_enter(process, "the members of an epoch", job->epoch, members);
+    sim_ledger_note_world(process, job->world_id);
+}
+
+void sim_ledger_check_failure(const sim_process *process, uint64_t world_id, const cv_error *why)
+{
+    const sim_saga *saga = process->world->saga;
+    const sim_entry *entry = find_entry(saga, cv_hash_bytes(world_id, A_WORLD, strlen(A_WORLD)));
+    bool is_loss = why->status == COVEY_ERR_PEER_LOST || why->status == COVEY_ERR_EVICTED;
+    if (saga->kinds == SIM_WITH_BLACKOUT && saga->troubled && is_loss && entry &&
+        entry->entered_at >= saga->quiet_at)
+        sim_fail(process->world, "rank %d has a world from after the blackout, yet: %s",
+                 process->rank, why->text);
 }
 
 void sim_ledger_check_stranded(const sim_process *process, const cv_error *why)

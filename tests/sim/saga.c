@@ -84,7 +84,7 @@ static void add_cut(sim_world *world, uint64_t from, uint64_t to, cv_time durati
 {
     sim_weather *weather = &world->weather;
     if (weather->cut_count < CV_COUNT_OF(weather->cuts))
-        weather->cuts[weather->cut_count++] = (sim_cut){from, to, world->now + duration};
+        weather->cuts[weather->cut_count++] = (sim_cut){from, to, world->now + duration, false};
     sim_note(&world->processes[0], "hosts %#llx cannot reach hosts %#llx for %.1f s",
              (unsigned long long)from, (unsigned long long)to, cv_seconds(duration));
 }
@@ -106,13 +106,47 @@ static void cut_network(sim_world *world, const sim_process *victim)
     world->counters[style == 0 || style == 4 ? SIM_ONE_WAY_CUTS : SIM_CUTS]++;
 }
 
+/* Whether the process could get a decree while no host reaches another: with the members on its
+ * own host, or with promises that it has already. */
+static bool may_decree_alone(const sim_process *process)
+{
+    const cv_job *job = process->job;
+    if (!job)
+        return false;
+    if (process->life != SIM_WORKING || job->council.promised != 0)
+        return true;
+    const cv_engine *engine = &job->engine;
+    uint32_t beside = 0;
+    for (uint32_t place = 0; place < engine->view_size; place++) {
+        uint32_t rank = engine->roster[engine->view[place]].host.pid - SIM_FIRST_PID;
+        beside += process->world->processes[rank].host == process->host;
+    }
+    return 2 * beside >= engine->view_size;
+}
+
+static void black_out(sim_world *world)
+{
+    for (int rank = 0; rank < world->size; rank++)
+        world->saga->may_evict |= may_decree_alone(&world->processes[rank]);
+    cv_time dead_after = world->settings.dead_after;
+    cv_time duration = dead_after / 2 + sim_below(world, 3 * dead_after);
+    /* A rank finds its monitors silent, then the rest, and only then knows it has no quorum. */
+    world->saga->may_evict |= duration < 5 * dead_after / 2;
+    world->saga->quiet_at = world->now + duration;
+    world->saga->budget = 0;
+    add_cut(world, UINT64_MAX, UINT64_MAX, duration);
+    world->weather.cuts[0].rejects = !sim_one_in(world, 3);
+}
+
 static void deal(sim_world *world, sim_process *victim, unsigned kind)
 {
     /* So short a fuse burns out within the meeting, if one is about to start. */
     unsigned fuse = (unsigned)sim_up_to(world, 120);
-    world->saga->may_evict |= kind != SIM_WITH_CRASHES;
+    world->saga->may_evict |= kind != SIM_WITH_CRASHES && kind != SIM_WITH_BLACKOUT;
     if (kind == SIM_WITH_CUTS) {
         cut_network(world, victim);
+    } else if (kind == SIM_WITH_BLACKOUT) {
+        black_out(world);
     } else if (kind == SIM_WITH_STARVATION) {
         victim->allocation_fuse = fuse;
     } else if (kind == SIM_WITH_FREEZES) {
@@ -135,10 +169,9 @@ void sim_saga_tempt_fate(sim_world *world, bool meeting)
     }
     if (saga->budget == 0 || !sim_one_in(world, (meeting ? 2 : 6) * (unsigned)world->founders))
         return;
-    unsigned kind;
-    do
+    unsigned kind = saga->kinds & SIM_WITH_BLACKOUT;
+    while (!(kind & saga->kinds))
         kind = 1U << sim_below(world, 4);
-    while (!(kind & saga->kinds));
     saga->budget--;
     saga->troubled = true;
     /* The first ranks chair the meetings, and are the first to propose. */

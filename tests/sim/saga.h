@@ -16,7 +16,8 @@ enum {
     SIM_WITH_FREEZES = 2,
     SIM_WITH_CUTS = 4,
     SIM_WITH_STARVATION = 8,
-    SIM_WITH_EVERYTHING = 15
+    SIM_WITH_EVERYTHING = 15,
+    SIM_WITH_BLACKOUT = 16 /* alone: once, no host reaches any other for a long time */
 };
 
 typedef struct sim_actor sim_actor;
@@ -24,6 +25,7 @@ typedef struct sim_actor sim_actor;
 typedef struct sim_entry {
     uint64_t key, value;
     uint64_t holders; /* a bit for each process */
+    cv_time entered_at;
 } sim_entry;
 
 struct sim_saga {
@@ -54,6 +56,11 @@ void sim_ledger_enter(sim_process *process, const char *what, uint64_t key, uint
 
 /* The job's `on_view`. */
 void sim_ledger_note_view(cv_job *job);
+
+void sim_ledger_note_world(sim_process *process, uint64_t world_id);
+
+/* Fails if a blackout has broken a world that no rank had before it ended. */
+void sim_ledger_check_failure(const sim_process *process, uint64_t world_id, const cv_error *why);
 
 /* Fails if the process is giving up although a majority of its view could go on. */
 void sim_ledger_check_stranded(const sim_process *process, const cv_error *why);

@@ -18,3 +18,5 @@ endfunction()
 pin_seed(late_guest freezes 22222)
 # A rank that loses its quorum during a recovery, with no peer left whose heartbeats could wake it.
 pin_seed(left_alone crowds 3226)
+# A dial that was refused in a blackout, and is still under way when the next world has formed.
+pin_seed(stale_refusal blackout 6187)

@@ -32,6 +32,11 @@ static void write_partitions(sim_program *program)
     sim_saga_write(program, SIM_WITH_CUTS);
 }
 
+static void write_blackout(sim_program *program)
+{
+    sim_saga_write(program, SIM_WITH_BLACKOUT);
+}
+
 static void write_starvation(sim_program *program)
 {
     sim_saga_write(program, SIM_WITH_STARVATION);
@@ -56,11 +61,13 @@ int main(void)
                            SIM_REACHES(REUSED_SLOTS);
     const uint64_t cuts = SIM_REACHES(CUTS) | SIM_REACHES(ONE_WAY_CUTS) | SIM_REACHES(NO_QUORUMS) |
                           SIM_REACHES(EVICTIONS);
-    const sim_terms small = {5, NULL}, doomed = {5, "differ on the members of an epoch"};
+    const sim_terms small = {5, NULL}, middling = {9, NULL};
+    const sim_terms doomed = {5, "differ on the members of an epoch"};
     const sim_scenario scenarios[] = {
         {"crashes", write_crashes, 400, life | calls | SIM_REACHES(TRIPPED_WIRES), 2, &small},
         {"freezes", write_freezes, 400, life | SIM_REACHES(EVICTIONS), 2, &small},
         {"partitions", write_partitions, 400, life | cuts, 2, &small},
+        {"blackout", write_blackout, 400, life | SIM_REACHES(REJECTIONS), 3, &middling},
         {"starvation", write_starvation, 400, life | SIM_REACHES(STARVED), 2, &small},
         {"everything", write_everything, 400, life, 2, &small},
         {"crowds", write_everything, 40, life, 6, NULL},

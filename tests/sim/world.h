@@ -38,7 +38,7 @@ typedef struct sim_world sim_world;
     X(TRUNCATED) X(TO_SELF) X(NO_CREDIT) X(VERDICTS) X(FAILED_CALLS) X(FAILED_FORMATIONS)          \
     X(RETRIED_SENDS) X(RETRIED_RECEIVES) X(CUTS) X(ONE_WAY_CUTS) X(RECOVERIES) X(CHILD_RECOVERIES) \
     X(RESIZES) X(JOINS) X(REUSED_SLOTS) X(DISMISSALS) X(AGREEMENTS) X(SHORT_AGREEMENTS)            \
-    X(NO_QUORUMS) X(EVICTIONS) X(STARVED) X(FINISHERS) X(TRIPPED_WIRES)
+    X(NO_QUORUMS) X(EVICTIONS) X(STARVED) X(FINISHERS) X(TRIPPED_WIRES) X(REJECTIONS)
 // clang-format on
 
 typedef enum sim_counter {
@@ -50,6 +50,7 @@ typedef enum sim_counter {
 typedef struct sim_cut {
     uint64_t from, to;
     cv_time heals_at;
+    bool rejects; /* a dial is refused instead */
 } sim_cut;
 
 /* How badly the links behave. Chances are "one in so many", and 0 is never. */
