@@ -49,8 +49,7 @@ class TwoPaths(unittest.TestCase):
             all_do(ranks, f"allreduce {COUNT} 2")
             self.assertGreater(sum(host.counted() for host in lan), 0)
             exercise(ranks)
-            for host in lan:
-                host.open_firewall()
+            hosts.open_firewalls(lan)
             reduce_until(ranks, lan[1], evenly)
 
     def test_the_first_goes_dark_and_returns(self):

@@ -115,8 +115,7 @@ class NoWay(unittest.TestCase):
             ranks = job.form(*hosts.place(job, lan))
             exercise(ranks)
             self.assertEqual(ranks[1].do("link 2"), "relay")
-            for host in lan:
-                host.open_firewall()
+            hosts.open_firewalls(lan)
             await_link(ranks[1], ranks[2], "tcp")
             exercise(ranks)
 

@@ -52,8 +52,7 @@ class Partitions(unittest.TestCase):
             for rank in few:
                 ends_with(rank, *INTERRUPTED)
                 ends_with(rank, "COVEY_ERR_NO_QUORUM")
-            for home in homes:
-                home.open_firewall()
+            hosts.open_firewalls(homes)
             for result in recover_at_last(few):
                 self.assertEqual(result.status, "COVEY_ERR_EVICTED")
             work(job.admit(many, many[0], home=homes[0]))
@@ -80,8 +79,7 @@ class Partitions(unittest.TestCase):
             for rank in ranks:
                 ends_with(rank, "COVEY_ERR_PEER_LOST")
                 ends_with(rank, "COVEY_ERR_NO_QUORUM")
-            for home in homes:
-                home.open_firewall()
+            hosts.open_firewalls(homes)
             ids = " ".join(map(str, range(size)))
             texts = [result.text for result in recover_at_last(ranks)]
             self.assertEqual(texts, [f"rank {place} of {ids}" for place in range(size)])

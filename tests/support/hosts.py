@@ -113,9 +113,6 @@ class Host(Namespace):
         """Adds nftables rules for what arrives on a wire."""
         self._add_chain(hook, kind, [f"iifname {wire} {rule}" for rule in rules])
 
-    def open_firewall(self):
-        _run(*self.prefix, "nft", "flush", "ruleset")
-
     def counted(self):
         """How many packets the rules with a `counter` have matched."""
         items = json.loads(_run(*self.prefix, "nft", "-j", "list", "ruleset"))["nftables"]
@@ -138,6 +135,24 @@ def add_network(lan, wire="spare", subnet="198.51.100"):
     bridge = _make_bridge()
     for host in lan:
         host.plug(bridge, wire, f"{subnet}.{host.number}/24")
+
+
+def open_firewalls(lan):
+    """All at one moment, however slowly a busy machine starts programs."""
+    waiting = "echo; read -r _; exec nft flush ruleset"
+    with contextlib.ExitStack() as cleanup:
+        openers = [
+            cleanup.enter_context(
+                tool.start(*host.prefix, "sh", "-c", waiting, stdin=subprocess.PIPE)
+            )
+            for host in lan
+        ]
+        for opener in openers:
+            opener.stdout.readline()
+        for opener in openers:
+            print(file=opener.stdin, flush=True)
+        for opener in openers:
+            tool.finish(opener).check_returncode()
 
 
 def keep_apart(one, other, verdict="drop"):
