@@ -37,6 +37,10 @@ class OnOneHost(unittest.TestCase):
                     rf"^COVEY_ERR_TIMEOUT: under Slurm: .* rank {missing} did not come",
                 )
 
+    def test_so_are_the_rdma_devices_that_it_would_have_used(self):
+        (result,) = together([slurm(0, 2, 4, COVEY_TIMEOUT=0.1, COVEY_RDMA_DEVICES="hca7")])
+        self.assertRegex(result.stderr, "rank 1 did not come.*; rank 0's RDMA.* is on hca7")
+
     def test_a_rank_that_comes_twice(self):
         results = together([slurm(rank, 3, 3) for rank in (0, 1, 1)])
         self.assertIn("rank 1 is claimed twice", results[0].stderr)
