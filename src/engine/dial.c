@@ -223,7 +223,7 @@ void cv_dial_forget_refusals(cv_dial *dial)
     for (int i = 0; i < dial->count; i++) {
         cv_attempt *attempt = &dial->attempts[i];
         if (attempt->last_failure == CV_CLOSE_REFUSED && !is_local(attempt))
-            attempt->last_failure = CV_CLOSE_UNREACHABLE;
+            attempt->last_failure = CV_CLOSE_BROKEN; /* which says nothing of the peer */
     }
 }
 
