@@ -21,12 +21,6 @@ def spread(size, link):
         yield job, ranks, homes
 
 
-def deafen(listeners, speakers, verdict="drop"):
-    sources = ", ".join(home.address for home in speakers)
-    for home in listeners:
-        home.firewall(f"ip saddr {{ {sources} }} {verdict}")
-
-
 def recover_at_last(ranks):
     """Each tries again for as long as it has no quorum, and the results are returned."""
     results = {}
@@ -45,8 +39,8 @@ class Partitions(unittest.TestCase):
     def check_two_against_three(self, link, verdict):
         with spread(5, link) as (job, ranks, homes):
             few, many = ranks[:2], ranks[2:]
-            deafen(homes[:2], homes[2:], verdict)
-            deafen(homes[2:], homes[:2], verdict)
+            apart = dict.fromkeys(homes[:2], homes[2:]) | dict.fromkeys(homes[2:], homes[:2])
+            hosts.close_firewalls(apart, verdict)
             tell(few, "sum", "recover")
             recover(many)
             for rank in few:
@@ -73,8 +67,7 @@ class Partitions(unittest.TestCase):
 
     def check_everyone_apart(self, size, link, verdict):
         with spread(size, link) as (_, ranks, homes):
-            for home in homes:
-                deafen([home], homes, verdict)
+            hosts.close_firewalls(dict.fromkeys(homes, homes), verdict)
             tell(ranks, "sum", "recover")
             for rank in ranks:
                 ends_with(rank, "COVEY_ERR_PEER_LOST")
@@ -88,7 +81,7 @@ class Partitions(unittest.TestCase):
     @on_each_link
     def test_a_host_that_hears_nothing(self, link):
         with spread(4, link) as (_, ranks, homes):
-            deafen(homes[:1], homes)
+            hosts.close_firewalls({homes[0]: homes})
             ranks[0].tell("recover")
             all_say(ranks[1:], "change", "lost 0 in epoch 1")
             recover(ranks[1:])
@@ -98,7 +91,7 @@ class Partitions(unittest.TestCase):
     def test_between_just_two_ranks(self, link):
         """The others relay for them, so the one verdict is that nobody is lost."""
         with spread(4, link) as (_, ranks, homes):
-            deafen(homes[1:2], homes[:1])
+            hosts.close_firewalls({homes[1]: homes[:1]})
             work(ranks)
             all_say(ranks, "agree 1", "0x1")
             all_say(ranks, "lost", "")

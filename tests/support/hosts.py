@@ -30,6 +30,12 @@ def _ip(commands, prefix=()):
     _run(*prefix, "ip", "-batch", "-", input="\n".join(commands) + "\n")
 
 
+def _chain(hook, kind, rules):
+    body = "".join(f"{rule}\n" for rule in rules)
+    chain = f"chain {hook} {{\ntype {kind} hook {hook} priority 0;\n{body}}}"
+    return f"table inet test {{\n{chain}\n}}\n"
+
+
 def _make_bridge():
     bridge = f"lan{next(_serials)}"
     _ip([f"link add {bridge} type bridge mcast_snooping 0", f"link set {bridge} up"])
@@ -105,9 +111,7 @@ class Host(Namespace):
         return inner
 
     def _add_chain(self, hook, kind, rules):
-        body = "".join(f"{rule}\n" for rule in rules)
-        chain = f"chain {hook} {{\ntype {kind} hook {hook} priority 0;\n{body}}}"
-        _run(*self.prefix, "nft", "-f", "-", input=f"table inet test {{\n{chain}\n}}\n")
+        _run(*self.prefix, "nft", "-f", "-", input=_chain(hook, kind, rules))
 
     def firewall(self, *rules, hook="input", kind="filter", wire="wire"):
         """Adds nftables rules for what arrives on a wire."""
@@ -137,22 +141,36 @@ def add_network(lan, wire="spare", subnet="198.51.100"):
         host.plug(bridge, wire, f"{subnet}.{host.number}/24")
 
 
-def open_firewalls(lan):
-    """All at one moment, however slowly a busy machine starts programs."""
-    waiting = "echo; read -r _; exec nft flush ruleset"
+def _change_firewalls(scripts):
+    """Runs each host's script at one moment, however slowly a busy machine starts programs."""
+    gated = ("sh", "-c", "echo; exec nft -f -")
     with contextlib.ExitStack() as cleanup:
-        openers = [
-            cleanup.enter_context(
-                tool.start(*host.prefix, "sh", "-c", waiting, stdin=subprocess.PIPE)
-            )
-            for host in lan
+        runs = [
+            cleanup.enter_context(tool.start(*host.prefix, *gated, stdin=subprocess.PIPE))
+            for host in scripts
         ]
-        for opener in openers:
-            opener.stdout.readline()
-        for opener in openers:
-            print(file=opener.stdin, flush=True)
-        for opener in openers:
-            tool.finish(opener).check_returncode()
+        for run, script in zip(runs, scripts.values()):
+            run.stdout.readline()
+            run.stdin.write(script)
+        for run in runs:
+            run.stdin.close()
+        for run in runs:
+            if run.wait(tool.DEADLINE) != 0:
+                raise OSError(f"nft: {run.stderr.read().strip()}")
+
+
+def close_firewalls(deaf_to, verdict="drop"):
+    """At one moment, each host stops hearing those that it maps to."""
+
+    def script(speakers):
+        sources = ", ".join(speaker.address for speaker in speakers)
+        return _chain("input", "filter", [f"iifname wire ip saddr {{ {sources} }} {verdict}"])
+
+    _change_firewalls({host: script(speakers) for host, speakers in deaf_to.items()})
+
+
+def open_firewalls(lan):
+    _change_firewalls(dict.fromkeys(lan, "flush ruleset\n"))
 
 
 def keep_apart(one, other, verdict="drop"):
