@@ -16,7 +16,8 @@ class Mpirun(cluster.Cluster):
     def setUpClass(cls):
         super().setUpClass()
         cls.ssh = cls.start_sshd()
-        cls.write(".bashrc", "")
+        # Open MPI names its folders after process ids, which repeat from host to host here.
+        cls.write(".bashrc", f'export TMPDIR=$(mktemp -dp "{cls.folder}")\n')
 
     def test_two_jobs_at_once_on_one_host_each_formed_twice(self):
         for launcher in OPEN_MPI, MPICH:
