@@ -16,11 +16,14 @@
 #define KEY_FORMAT "covey.%u"
 #define KEY_CAPACITY 32
 #define FENCE_INTERVAL CV_MILLISECOND
+#define FENCE_PATIENCE CV_SECOND
 #define FENCE_PENDING 1 /* no status: those are 0 or less */
 
 enum {
     PMIX_OPERATION_SUCCEEDED = -157,
+    PMIX_ERR_TIMEOUT = -24,
     PMIX_BOOL = 1,
+    PMIX_INT = 6,
     PMIX_BYTE_OBJECT = 27,
     PMIX_GLOBAL = 3
 };
@@ -34,6 +37,7 @@ typedef struct pmix_value {
     uint16_t type;
     union {
         bool flag;
+        int integer;
         struct {
             void *data;
             size_t bytes;
@@ -65,6 +69,7 @@ typedef struct pmix_gatherer {
     pmix_calls call;
     pmix_proc self;
     bool must_finalize;
+    bool has_returned; /* this process has used PMIx before */
 } pmix_gatherer;
 
 /* It is never unloaded: an MPI library may share it. */
@@ -139,6 +144,7 @@ static covey_status pmix_open(cv_gatherer *gatherer, cv_error *error)
     self->must_finalize = true;
     while (took_part_in(self, gatherer->round + 1))
         gatherer->round++;
+    self->has_returned = gatherer->round > 0;
     return COVEY_OK;
 }
 
@@ -150,7 +156,7 @@ static void on_fence(int status, void *context)
 }
 
 /* The blocking fence has no deadline that every server keeps. */
-static covey_status fence(const pmix_gatherer *self, cv_error *error)
+static covey_status fence(const pmix_gatherer *self, cv_time deadline, cv_error *error)
 {
     static const pmix_info collect = {"pmix.collect", 0, {.type = PMIX_BOOL, .flag = true}};
     atomic_int *outcome = malloc(sizeof *outcome);
@@ -159,7 +165,7 @@ static covey_status fence(const pmix_gatherer *self, cv_error *error)
     atomic_init(outcome, FENCE_PENDING);
     int status = self->call.fence(NULL, 0, &collect, 1, on_fence, outcome);
     if (status == 0) {
-        while (atomic_load(outcome) == FENCE_PENDING && cv_clock_now() < self->base.deadline)
+        while (atomic_load(outcome) == FENCE_PENDING && cv_clock_now() < deadline)
             cv_clock_sleep(FENCE_INTERVAL);
         status = atomic_exchange(outcome, 0);
         if (status == FENCE_PENDING)
@@ -172,10 +178,20 @@ static covey_status fence(const pmix_gatherer *self, cv_error *error)
 static covey_status get(const pmix_gatherer *self, int rank, const char *key, uint8_t *part,
                         size_t bytes, cv_error *error)
 {
+    static const pmix_info seconds = {"pmix.timeout", 0, {.type = PMIX_INT, .integer = 3}};
     pmix_proc owner = self->self;
     owner.rank = (uint32_t)rank;
     pmix_value *value;
-    CV_TRY(check(self, "PMIx_Get", self->call.get(&owner, key, NULL, 0, &value), error));
+    int status;
+    for (;; cv_clock_sleep(FENCE_INTERVAL)) {
+        if (cv_clock_now() >= self->base.deadline)
+            return cv_gatherer_fail_late(&self->base, error);
+        status = self->call.get(&owner, key, &seconds, 1, &value);
+        /* Without a fence the part may be yet to come, and servers word that in several ways. */
+        if (status == 0 || (status != PMIX_ERR_TIMEOUT && !self->has_returned))
+            break;
+    }
+    CV_TRY(check(self, "PMIx_Get", status, error));
     bool fits = value->type == PMIX_BYTE_OBJECT && value->object.bytes == bytes;
     if (fits)
         memcpy(part, value->object.data, bytes);
@@ -193,7 +209,14 @@ static covey_status pmix_gather(cv_gatherer *gatherer, const uint8_t *mine, uint
     pmix_value value = {.type = PMIX_BYTE_OBJECT, .object = {(void *)mine, bytes}};
     CV_TRY(check(self, "PMIx_Put", self->call.put(PMIX_GLOBAL, key, &value), error));
     CV_TRY(check(self, "PMIx_Commit", self->call.commit(), error));
-    CV_TRY(fence(self, error));
+    /* A server can miscount fences once a client has finalized and come back. Such a client can
+     * still ask for each part, though that takes seconds. Never to finalize would be no cure:
+     * mpirun ends a job in which a process leaves by _exit or exec without it. */
+    cv_time patience = cv_min(FENCE_PATIENCE, gatherer->timeout / 2);
+    if (self->has_returned)
+        (void)fence(self, cv_clock_now() + patience, &(cv_error){0});
+    else
+        CV_TRY(fence(self, gatherer->deadline, error));
     for (int rank = 0; rank < gatherer->place.size; rank++)
         CV_TRY(get(self, rank, key, all + (size_t)rank * bytes, bytes, error));
     return COVEY_OK;

@@ -3,9 +3,11 @@
 import contextlib
 import os
 import socket
+import tempfile
 import unittest
 
 from support import tool
+from support.ranks import BRIEF
 
 PROGRAM = tool.program("placed_rank")
 
@@ -45,6 +47,32 @@ class OnOneHost(unittest.TestCase):
         results = together([slurm(rank, 3, 3) for rank in (0, 1, 1)])
         self.assertIn("rank 1 is claimed twice", results[0].stderr)
         self.assertEqual([result.returncode for result in results], [1, 1, 1])
+
+
+class WithAFakePmixThatLosesFences(unittest.TestCase):
+    def form(self, *jobs, **settings):
+        """Each rank forms so many jobs in a row."""
+        with tempfile.TemporaryDirectory() as store, contextlib.ExitStack() as stack:
+            shared = {
+                "OMPI_COMM_WORLD_SIZE": len(jobs),
+                "OMPI_LIBDIR_LOC": tool.BUILD / "tests/doubles/fake_pmix",
+                "PMIX_NAMESPACE": store,
+                "TEST_PMIX_STORE": store,
+                **settings,
+            }
+            ranks = []
+            for rank, count in enumerate(jobs):
+                place = {"OMPI_COMM_WORLD_RANK": rank, **shared}
+                ranks.append(stack.enter_context(tool.start(PROGRAM, count, env=place)))
+            return [tool.finish(rank) for rank in ranks]
+
+    def test_a_second_job_forms(self):
+        for rank, result in enumerate(self.form(2, 2)):
+            self.assertEqual((result.stdout, result.stderr), (f"{rank} of 2 by shm\n" * 2, ""))
+
+    def test_a_rank_that_stays_away_from_it_is_a_timeout(self):
+        result, _ = self.form(2, 1, COVEY_TIMEOUT=BRIEF)
+        self.assertRegex(result.stderr, "^COVEY_ERR_TIMEOUT: .* not every rank called covey_init")
 
 
 class WithAFakePmiServer(unittest.TestCase):
